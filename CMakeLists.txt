@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.20)
+project(slurm-capacity VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/slurm-capacity)
+
+# Our libraries' headers cost far more to parse than our code, so each target is one unit.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# Designated initialisers leave out members on purpose.
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
+                    -ffunction-sections -fdata-sections -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
+add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+include_directories(include src .)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+include(CTest)
+
+add_subdirectory(providers)
+add_folders(src/core/* src/* job_submit spank)
+if(BUILD_TESTING)
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+  add_folders(tests/* tests/unit/*)
+endif()

@@ -1,0 +1,31 @@
+# Adds each folder that matches a pattern and has a CMakeLists.txt.
+function(add_folders)
+  list(TRANSFORM ARGN APPEND /CMakeLists.txt)
+  file(GLOB lists CONFIGURE_DEPENDS ${ARGN})
+  foreach(list IN LISTS lists)
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# A static library of the folder's sources, less main.cpp. Further arguments are what it links.
+function(capacity_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+# A GoogleTest program of the folder's sources, with the CTest label "unit".
+function(capacity_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name} ${sources})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test-bin)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_compile_definitions(${name} PRIVATE CAPACITY_SOURCE_DIR="${CMAKE_SOURCE_DIR}"
+                                             CAPACITY_BUILD_DIR="${CMAKE_BINARY_DIR}")
+  # Tests spend their time in the code under test, so optimising them only slows the build.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES LABELS unit TIMEOUT 300)
+endfunction()
