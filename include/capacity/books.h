@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capacity/config.h"
+#include "capacity/ids.h"
+
+// What the broker knows that sacct does not.
+namespace capacity {
+
+// What a machine's time went on.
+enum class Use {
+  kBoot,      // from the cloud's first charge until it first serves a node
+  kJob,       // serves an exclusive job's node
+  kShared,    // serves a semi-static node; sacct says which of its GPUs were allocated
+  kLocked,    // serves a user-exclusive node; whoever has a job on it keeps all others out
+  kKept,      // a spare kept for a user
+  kWindow,    // a spare held in a team's open window
+  kIdle,      // a spare that nobody pays for, or one being released
+  kLostRace,  // delivered after another source had won, or after a cancel
+  kFault,     // failed to boot
+  kUnusedReservation,
+};
+
+// A stretch of one machine's life. A machine's stints adjoin, from its start until it is gone.
+struct Stint {
+  std::string machine;  // for an unused reservation, the source's name
+  int count = 1;        // more only for an unused reservation
+  std::string pool;
+  std::string source;
+  std::string cloud;
+  int gpus = 0;
+  Money price;  // paid per machine-hour
+  Money rate;   // charged, as Pool::rate
+  Use use = Use::kBoot;
+  Time from;
+  std::optional<Time> to;
+  std::string node;     // set while it serves one; the stint starts when the node was given to it
+  std::string account;  // who pays for kKept and kWindow, and for a window machine's idle GPUs
+  std::string user;
+  std::optional<RunKey> run;  // the run that it serves, or was kept after
+
+  bool operator==(const Stint&) const = default;
+};
+
+// What the meter on one node reported of a run.
+struct Metered {
+  std::string node;
+  std::optional<Time> opened;  // by the prolog
+  std::optional<Time> closed;  // by the epilog
+
+  bool operator==(const Metered&) const = default;
+};
+
+// Why a run ended, where the broker knows better than Slurm's state.
+enum class Verdict { kNone, kSiteFault, kPreempted };
+
+struct RunRecord {
+  RunKey key;
+  std::string pool;  // empty on the site's own nodes
+  std::string source;
+  Mode mode = Mode::kExclusive;
+  std::vector<Metered> nodes;  // every node of the run
+  Verdict verdict = Verdict::kNone;
+  std::string evidence;  // the cause of the verdict, in a sentence
+};
+
+// Everything that overlaps a period and that the caller may see.
+struct Books {
+  std::vector<RunRecord> runs;
+  std::vector<Stint> stints;
+};
+
+}  // namespace capacity

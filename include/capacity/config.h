@@ -1,0 +1,131 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capacity/cloud_kind.h"
+#include "capacity/money.h"
+#include "capacity/result.h"
+#include "capacity/time.h"
+
+namespace capacity {
+
+enum class Mode { kExclusive, kSemiStatic, kUserExclusive };
+
+// A program and its arguments. No shell ever reads it.
+using Command = std::vector<std::string>;
+
+struct CloudConfig {
+  std::string name;
+  std::string kind;
+  Seconds poll = 10s;  // how often an order that waits in this cloud's queue is looked at
+  Settings settings;
+};
+
+struct Source {
+  std::string name;  // unique in the whole config
+  std::string pool;
+  std::string cloud;
+  std::string kind;
+  std::vector<std::string> zones;  // in order of preference; never empty
+  Money price;                     // paid per machine-hour
+  std::optional<Money> rate;       // charged in place of the pool's rate
+  std::optional<Seconds> wait;     // time in its queue before the next source is tried as well
+  Traits traits;
+  Settings settings;
+};
+
+struct WarmSet {
+  int max_machines = 0;
+  int min_machines = 0;
+  Seconds short_job = 2h;
+  Seconds lease = 7 * kDay;
+  std::optional<Seconds> idle = 20min;  // none for "never"
+  Seconds lead = 2h;                    // how early a machine that must stay is replaced
+  std::vector<std::string> sources;     // never empty: the default is all that are not preemptible
+};
+
+struct RecurringWindow {
+  std::string name;
+  std::vector<unsigned> days;  // on which it starts; 0 is Sunday
+  Seconds from{};              // local time of day
+  Seconds to{};                // on the next day if not after `from`
+  std::string time_zone = "UTC";
+  int machines = 0;
+  std::vector<std::string> accounts;  // the first pays for time held
+  Seconds lead = 30min;
+  std::vector<std::string> sources;  // never empty, as in WarmSet
+};
+
+struct Pool {
+  std::string name;
+  int cpus = 0;
+  std::int64_t memory_mb = 0;
+  std::string gpu;
+  int gpus = 0;
+  int max_machines = 0;  // over all modes
+  Money rate;            // per GPU-hour, or per machine-hour if there are no GPUs
+  Seconds default_time = 1h;
+  std::vector<std::string> allow_accounts;
+  Seconds boot_allowance = 10min;  // a machine that takes longer has failed to boot
+  Seconds margin = 5min;           // lease left over after a job's time limit
+  Seconds early_failure = 5min;
+  Seconds keep_after_failure = 15min;  // 0 keeps nothing
+  std::optional<WarmSet> semi_static;
+  std::optional<WarmSet> user_exclusive;
+  std::vector<Source> sources;
+  std::vector<RecurringWindow> windows;
+
+  // A pool of the site's own nodes has these, and no sources.
+  std::vector<std::string> nodes;
+  std::string node_class;
+  bool share = false;
+};
+
+struct BrokerConfig {
+  std::string host = "127.0.0.1";  // where clients reach it, and where it listens
+  int port = 6830;
+  std::string user = "slurm-capacity";
+  std::string ledger = "/var/lib/slurm-capacity/ledger.db";
+  std::string munge_socket;      // empty for munge's own default
+  Seconds source_pause = 10min;  // after three failed boots
+};
+
+struct NodeConfig {
+  Command poweroff_command;
+  Command slurmd_command = {"slurmd"};  // -D -b -N NODE are appended
+  std::string nvml_library = "libnvidia-ml.so.1";
+  std::string spool = "/var/spool/slurm-capacity";
+  Seconds sample_interval = 30s;
+};
+
+// What `scapacity slurm-conf` prints, and the programs that the site had before ours.
+struct SlurmConfig {
+  Seconds resume_timeout = 1h;
+  Seconds suspend_timeout = 5s;
+  std::string previous_prolog;
+  std::string previous_resume;
+  std::string previous_suspend;
+};
+
+struct Config {
+  std::string install_id;
+  std::string currency = "USD";
+  bool route_gpu_jobs = false;
+  std::string default_gpu;
+  Command notify_command;
+  BrokerConfig broker;
+  NodeConfig node;
+  SlurmConfig slurm;
+  std::map<std::string, CloudConfig> clouds;
+  std::vector<Pool> pools;  // in the file's order
+};
+
+// `file` is used only in messages, which name it and the line.
+Result<Config> parse_config(std::string_view text, std::string_view file,
+                            const std::vector<CloudKind>& kinds);
+
+}  // namespace capacity

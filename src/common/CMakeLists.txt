@@ -1,0 +1,1 @@
+capacity_library(common core_base)

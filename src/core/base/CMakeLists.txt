@@ -1,0 +1,1 @@
+capacity_library(core_base fmt::fmt tl::expected)

@@ -1,0 +1,103 @@
+#include "capacity/tag.h"
+
+#include <algorithm>
+
+#include "capacity/pool.h"
+#include "capacity/text.h"
+
+namespace capacity {
+namespace {
+
+constexpr std::string_view kTagStart = "capacity:v1";
+constexpr std::string_view kNoteStart = "[capacity: ";
+
+struct FoundTag {
+  Tag tag;
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+template <class Field, class Parsed>
+bool assign(Field& field, const Parsed& parsed) {
+  if (parsed) field = *parsed;
+  return parsed.has_value();
+}
+
+bool read_field(Tag& tag, std::string_view word) {
+  const auto equals = word.find('=');
+  if (equals == std::string_view::npos) return false;
+  const auto key = word.substr(0, equals);
+  const auto value = word.substr(equals + 1);
+  if (key == "pool" && tag.pool.empty()) {
+    tag.pool = value;
+    return true;
+  }
+  if (key == "sources" && tag.sources.empty()) {
+    for (const auto name : split(value, ',')) tag.sources.emplace_back(name);
+    return true;
+  }
+  if (key == "mode") return assign(tag.mode, parse_mode(value));
+  if (key == "max_wait") return assign(tag.max_wait, parse_duration(value));
+  if (key == "max_cost") return assign(tag.max_cost, parse_money(value));
+  if (key == "keep") return assign(tag.keep, parse_duration(value));
+  return false;
+}
+
+// The tag ends at the first word that is not one of its fields: the rest is another tool's.
+std::optional<FoundTag> locate_tag(std::string_view comment) {
+  FoundTag found{.begin = comment.rfind(kTagStart)};
+  if (found.begin == std::string_view::npos) return std::nullopt;
+  found.end = found.begin + kTagStart.size();
+  while (found.end < comment.size() && comment[found.end] == ' ') {
+    const auto rest = comment.substr(found.end + 1);
+    const auto word = rest.substr(0, rest.find_first_of(" ;\n"));
+    if (!read_field(found.tag, word)) break;
+    found.end += 1 + word.size();
+  }
+  return found.tag.pool.empty() ? std::nullopt : std::optional(found);
+}
+
+std::string spaced(std::string_view first, std::string_view second) {
+  return fmt::format("{}{}{}", first, first.empty() || second.empty() ? "" : " ", second);
+}
+
+}  // namespace
+
+std::string format_tag(const Tag& tag) {
+  auto text = fmt::format("{} pool={} mode={} sources={}", kTagStart, tag.pool, mode_name(tag.mode),
+                          join(tag.sources, ","));
+  if (tag.max_wait) text += " max_wait=" + format_duration(*tag.max_wait);
+  if (tag.max_cost) text += " max_cost=" + format_exact(*tag.max_cost);
+  if (tag.keep > 0s) text += " keep=" + format_duration(tag.keep);
+  return text;
+}
+
+std::optional<Tag> find_tag(std::string_view comment) {
+  const auto found = locate_tag(comment);
+  return found ? std::optional(found->tag) : std::nullopt;
+}
+
+std::string with_tag(std::string_view comment, const Tag& tag) {
+  const auto old = locate_tag(comment);
+  if (!old) return spaced(comment, format_tag(tag));
+  return std::string(comment).replace(old->begin, old->end - old->begin, format_tag(tag));
+}
+
+std::string with_note(std::string_view comment, std::string_view note) {
+  std::string rest(comment);
+  const auto begin = comment.find(kNoteStart);
+  if (const auto end = comment.find(']', begin); end != std::string_view::npos) {
+    rest = spaced(trim(comment.substr(0, begin)), trim(comment.substr(end + 1)));
+  }
+  if (note.empty()) return rest;
+  // A note quotes the cloud, whose words must neither end it early nor read as a tag.
+  auto clean = one_line(note);
+  std::ranges::replace(clean, '[', '(');
+  std::ranges::replace(clean, ']', ')');
+  for (auto at = clean.find(kTagStart); at != std::string::npos; at = clean.find(kTagStart)) {
+    clean[at + kTagStart.find(':')] = ' ';
+  }
+  return spaced(fmt::format("{}{}]", kNoteStart, clean), rest);
+}
+
+}  // namespace capacity

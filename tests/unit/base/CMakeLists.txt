@@ -1,0 +1,1 @@
+capacity_test(base_test core_base common)
