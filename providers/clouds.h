@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "capacity/provider.h"
+
+namespace capacity {
+
+// The context's kind must be one of cloud_kinds(), as it is in any parsed config.
+std::unique_ptr<Cloud> make_cloud(const CloudContext& context);
+
+}  // namespace capacity

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capacity/meter.h"
+#include "capacity/status.h"
+#include "common/books_json.h"
+
+namespace capacity {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(MeterRecord::Kind, {{MeterRecord::Kind::kProlog, "prolog"},
+                                                 {MeterRecord::Kind::kEpilog, "epilog"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Event::Kind, {{Event::Kind::kNote, "note"},
+                                           {Event::Kind::kCloudChange, "cloud-change"},
+                                           {Event::Kind::kAlert, "alert"}})
+CAPACITY_JSON(MeterRecord, kind, node, job, restarts, time, gpus)
+CAPACITY_JSON(PoolStatus, name, machines, max_machines, jobs_waiting)
+CAPACITY_JSON(SourceStatus, name, pool, problem)
+CAPACITY_JSON(OrderStatus, key, source, zone, state, machines, lease, created, purpose, reason)
+CAPACITY_JSON(MachineStatus, name, pool, source, state, address, node, lease_end, purpose)
+CAPACITY_JSON(WindowStatus, name, pool, recurring, from, to, machines, held, accounts, guaranteed)
+CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows)
+CAPACITY_JSON(Attempt, time, source, zone, outcome)
+CAPACITY_JSON(Explanation, job, state, text, expected, attempts)
+CAPACITY_JSON(Event, time, kind, topic, purpose, text)
+
+}  // namespace capacity
+
+// The broker's routes. Each is a POST of a request's JSON, answered with its Reply's.
+namespace capacity::api {
+
+// A long poll is answered within this time, with news or without.
+constexpr Seconds kLongPoll = 10s;
+
+struct Done {
+  std::string message;
+};
+
+// From ResumeProgram and SuspendProgram.
+struct Wake {
+  static constexpr const char* kRoute = "/v1/wake";
+  using Reply = Done;
+  std::string hook;
+};
+
+struct GateReply {
+  bool leave = false;  // the run's nodes are up, or it no longer waits
+  std::string reason;  // why it waits, for a waiting srun or salloc
+};
+
+// From PrologSlurmctld. A long poll, answered once `leave` is true or the reason has changed.
+struct Gate {
+  static constexpr const char* kRoute = "/v1/gate";
+  using Reply = GateReply;
+  JobId job;
+  int restarts = 0;
+  std::string tag;     // the copy in the job's SPANK environment
+  std::string reason;  // the last one heard
+};
+
+struct JoinReply {
+  // Rises whenever slurmd must stop, and then start as `node` if there is one.
+  int generation = 0;
+  std::string node;
+  Time lease_end;
+  int gpus = 0;  // what the pool promises
+};
+
+// From a cloud machine, which the broker knows by its address. A long poll, answered once the
+// generation differs. An address that no order lists yet is refused with 403: ask again soon.
+struct Join {
+  static constexpr const char* kRoute = "/v1/join";
+  using Reply = JoinReply;
+  int generation = -1;  // the last one acted on
+  int gpus = 0;         // what NVML found; too few is a failed boot
+  std::string fault;    // why this machine cannot serve, such as slurmd exiting at once
+};
+
+// From any node. Sending a record again changes nothing.
+struct Meter {
+  static constexpr const char* kRoute = "/v1/meter";
+  using Reply = Done;
+  std::vector<MeterRecord> records;
+};
+
+struct GetStatus {
+  static constexpr const char* kRoute = "/v1/status";
+  using Reply = Status;
+  std::string pool;  // empty for all
+};
+
+struct Why {
+  static constexpr const char* kRoute = "/v1/why";
+  using Reply = Explanation;
+  std::string job;  // "42", "42_3" or "42+1"
+};
+
+struct GetBooks {
+  static constexpr const char* kRoute = "/v1/books";
+  using Reply = Books;
+  Time from;
+  Time to;
+};
+
+// Stops keeping machines for the caller or, for an admin, for the user named.
+struct Release {
+  static constexpr const char* kRoute = "/v1/release";
+  using Reply = Done;
+  std::string user;
+  std::string job;  // only those kept after this job, if given
+};
+
+// The changes made in clouds, oldest first. Admins only.
+struct GetLog {
+  static constexpr const char* kRoute = "/v1/log";
+  using Reply = std::vector<Event>;
+  Time from;
+};
+
+CAPACITY_JSON(Done, message)
+CAPACITY_JSON(Wake, hook)
+CAPACITY_JSON(GateReply, leave, reason)
+CAPACITY_JSON(Gate, job, restarts, tag, reason)
+CAPACITY_JSON(JoinReply, generation, node, lease_end, gpus)
+CAPACITY_JSON(Join, generation, gpus, fault)
+CAPACITY_JSON(Meter, records)
+CAPACITY_JSON(GetStatus, pool)
+CAPACITY_JSON(Why, job)
+CAPACITY_JSON(GetBooks, from, to)
+CAPACITY_JSON(Release, user, job)
+CAPACITY_JSON(GetLog, from)
+
+}  // namespace capacity::api
