@@ -26,8 +26,22 @@ class Server {
   virtual ~Server() = default;
 };
 
-// `handle` runs on a server thread and must not block.
+// What keeps one caller from crowding out the others.
+struct ServerLimits {
+  // When all are taken, whoever holds the most loses their oldest.
+  std::size_t connections = 16384;
+  // A user's further calls wait for these to be answered. Root and long polls do not wait.
+  std::size_t calls_per_user = 32;
+  std::size_t body_bytes = 1U << 20U;
+  std::size_t body_bytes_per_user = 64U << 20U;
+  Seconds header_timeout = 10s;
+  Seconds call_timeout = 5min;
+};
+
+// `handle` runs on a server thread and must not block. If it throws, the call is answered with 400.
+// Raises this process's limit on open files, to have room for the connections.
 Result<std::unique_ptr<Server>> start_server(const BrokerConfig& config,
-                                             std::function<void(Call)> handle);
+                                             std::function<void(Call)> handle,
+                                             ServerLimits limits = {});
 
 }  // namespace capacity::api

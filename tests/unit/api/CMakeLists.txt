@@ -1,0 +1,1 @@
+capacity_test(api_test api_client api_server)
