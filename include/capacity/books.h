@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -65,12 +66,16 @@ struct RunRecord {
   std::vector<Metered> nodes;  // every node of the run
   Verdict verdict = Verdict::kNone;
   std::string evidence;  // the cause of the verdict, in a sentence
+  // Samples explain a bill and never change it. Time that was not sampled is unknown.
+  std::int64_t sampled_gpu_seconds = 0;
+  std::int64_t idle_gpu_seconds = 0;  // part of those sampled
 };
 
 // Everything that overlaps a period and that the caller may see.
 struct Books {
   std::vector<RunRecord> runs;
   std::vector<Stint> stints;
+  bool whole = false;  // the caller is an admin, so nothing was left out
 };
 
 }  // namespace capacity

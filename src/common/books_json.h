@@ -21,7 +21,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Verdict, {{Verdict::kNone, "none"},
 CAPACITY_JSON(Stint, machine, count, pool, source, cloud, gpus, price, rate, use, from, to, node,
               account, user, run)
 CAPACITY_JSON(Metered, node, opened, closed)
-CAPACITY_JSON(RunRecord, key, pool, source, mode, nodes, verdict, evidence)
-CAPACITY_JSON(Books, runs, stints)
+CAPACITY_JSON(RunRecord, key, pool, source, mode, nodes, verdict, evidence, sampled_gpu_seconds,
+              idle_gpu_seconds)
+CAPACITY_JSON(Books, runs, stints, whole)
 
 }  // namespace capacity
