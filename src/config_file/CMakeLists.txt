@@ -1,0 +1,1 @@
+capacity_library(config_file core_config cloud_kinds common)
