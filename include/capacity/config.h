@@ -60,6 +60,9 @@ struct RecurringWindow {
   std::vector<std::string> sources;  // never empty, as in WarmSet
 };
 
+// The class of site node that runs one job at a time, on all its cores.
+constexpr std::string_view kMpiClass = "mpi";
+
 struct Pool {
   std::string name;
   int cpus = 0;
@@ -79,7 +82,8 @@ struct Pool {
   std::vector<Source> sources;
   std::vector<RecurringWindow> windows;
 
-  // A pool of the site's own nodes has these, and no sources.
+  // A pool of the site's own nodes has these, and no sources. Its partition has the pool's name,
+  // and the first `max_machines` of `nodes` that are of its class.
   std::vector<std::string> nodes;
   std::string node_class;
   bool share = false;

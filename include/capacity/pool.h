@@ -36,6 +36,11 @@ std::string node_name(const Pool& pool, Mode mode, int number);
 std::optional<Partition> find_partition(const Config& config, std::string_view name);
 std::optional<Partition> partition_of_node(const Config& config, std::string_view node);
 
+// What Slurm may hand out on one machine: its kernel keeps part of the advertised memory.
+std::int64_t usable_memory_mb(const Pool& pool);
+// The longest time limit that a new machine of a warm set can serve.
+Seconds longest_limit(const Pool& pool, const WarmSet& set);
+
 // The shortest lease on a new machine that lets a job run to its limit.
 Seconds lease_needed(const Pool& pool, Seconds limit);
 // The longest time limit that a new machine of this source can serve; none if there is no bound.

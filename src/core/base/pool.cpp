@@ -110,6 +110,16 @@ std::optional<Partition> partition_of_node(const Config& config, std::string_vie
   return find_partition(config, node.substr(0, dash));
 }
 
+std::int64_t usable_memory_mb(const Pool& pool) {
+  // Page tables grow with the machine; the kernel's image and crash area do not.
+  const auto kernel = std::max<std::int64_t>(pool.memory_mb / 20, 512);
+  return pool.memory_mb - std::min(kernel, pool.memory_mb / 2);
+}
+
+Seconds longest_limit(const Pool& pool, const WarmSet& set) {
+  return set.lease - lease_needed(pool, 0s);
+}
+
 Seconds lease_needed(const Pool& pool, Seconds limit) {
   return limit + pool.boot_allowance + pool.margin;
 }

@@ -115,7 +115,13 @@ void read_shape_and_terms(TableReader& table, Pool& pool) {
 void read_site_pool(TableReader& table, Pool& pool, const Config& config) {
   table.require({"nodes", "class"});
   if (pool.nodes.empty()) table.refuse("nodes", "list at least one node");
-  if (pool.node_class == "mpi") table.require({"cpus"});
+  if (pool.node_class == kMpiClass) {
+    table.require({"cpus"});
+  } else if (table.has("share") && !pool.share) {
+    table.refuse("share", R"(only class = "mpi" can keep other jobs off its nodes; remove it)");
+  } else {
+    pool.share = true;
+  }
   if (std::ranges::count(config.pools, pool.node_class, &Pool::node_class) > 0) {
     table.refuse("class", fmt::format("another pool has the class '{}'; list all its nodes in one",
                                       pool.node_class));
@@ -125,7 +131,7 @@ void read_site_pool(TableReader& table, Pool& pool, const Config& config) {
     table.ignore_other_keys();
   }
   if (pool.max_machines == 0) {
-    pool.max_machines = pool.node_class == "mpi" ? 1 : static_cast<int>(pool.nodes.size());
+    pool.max_machines = pool.node_class == kMpiClass ? 1 : static_cast<int>(pool.nodes.size());
   }
 }
 

@@ -1,0 +1,1 @@
+capacity_library(core_slurm_conf core_base)
