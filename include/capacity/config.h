@@ -110,6 +110,7 @@ struct NodeConfig {
 struct SlurmConfig {
   Seconds resume_timeout = 1h;
   Seconds suspend_timeout = 5s;
+  std::string scontrol = "scontrol";  // shows a message to a job
   std::string previous_prolog;
   std::string previous_resume;
   std::string previous_suspend;

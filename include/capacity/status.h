@@ -58,6 +58,26 @@ struct WindowStatus {
   bool guaranteed = false;
 };
 
+// A job that has been warned about GPUs which it holds and does not use.
+struct IdleStatus {
+  std::string job;
+  std::string user;
+  std::string account;
+  int gpus = 0;
+  int idle_gpus = 0;
+  Time since;
+  std::optional<Money> per_hour;  // for the idle ones, if they have a rate
+  std::optional<Time> cancel_at;
+};
+
+// This month so far.
+struct BudgetStatus {
+  std::string account;  // empty for the whole site
+  Money limit;
+  Money spent;
+  Money committed;  // the most that what has already been ordered may still add
+};
+
 struct Status {
   Time now;
   std::vector<std::string> problems;  // Slurm unreachable, a config that was refused
@@ -66,6 +86,8 @@ struct Status {
   std::vector<OrderStatus> orders;
   std::vector<MachineStatus> machines;
   std::vector<WindowStatus> windows;
+  std::vector<IdleStatus> idle;
+  std::vector<BudgetStatus> budgets;
 };
 
 // One try at one source and zone.

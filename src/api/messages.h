@@ -11,17 +11,23 @@
 namespace capacity {
 
 NLOHMANN_JSON_SERIALIZE_ENUM(MeterRecord::Kind, {{MeterRecord::Kind::kProlog, "prolog"},
-                                                 {MeterRecord::Kind::kEpilog, "epilog"}})
+                                                 {MeterRecord::Kind::kEpilog, "epilog"},
+                                                 {MeterRecord::Kind::kSample, "sample"},
+                                                 {MeterRecord::Kind::kXid, "xid"},
+                                                 {MeterRecord::Kind::kTold, "told"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Event::Kind, {{Event::Kind::kNote, "note"},
                                            {Event::Kind::kCloudChange, "cloud-change"},
                                            {Event::Kind::kAlert, "alert"}})
-CAPACITY_JSON(MeterRecord, kind, node, job, restarts, time, gpus)
+CAPACITY_JSON(MeterRecord, kind, node, job, restarts, time, gpus, idle, span, xid)
+CAPACITY_JSON(Notice, node, job, restarts, time, text)
 CAPACITY_JSON(PoolStatus, name, machines, max_machines, jobs_waiting)
 CAPACITY_JSON(SourceStatus, name, pool, problem)
 CAPACITY_JSON(OrderStatus, key, source, zone, state, machines, lease, created, purpose, reason)
 CAPACITY_JSON(MachineStatus, name, pool, source, state, address, node, lease_end, purpose)
 CAPACITY_JSON(WindowStatus, name, pool, recurring, from, to, machines, held, accounts, guaranteed)
-CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows)
+CAPACITY_JSON(IdleStatus, job, user, account, gpus, idle_gpus, since, per_hour, cancel_at)
+CAPACITY_JSON(BudgetStatus, account, limit, spent, committed)
+CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows, idle, budgets)
 CAPACITY_JSON(Attempt, time, source, zone, outcome)
 CAPACITY_JSON(Explanation, job, state, text, expected, attempts)
 CAPACITY_JSON(Event, time, kind, topic, purpose, text)
@@ -78,10 +84,14 @@ struct Join {
   std::string fault;    // why this machine cannot serve, such as slurmd exiting at once
 };
 
+struct MeterReply {
+  std::vector<Notice> notices;  // repeated until a kTold record comes back
+};
+
 // From any node. Sending a record again changes nothing.
 struct Meter {
   static constexpr const char* kRoute = "/v1/meter";
-  using Reply = Done;
+  using Reply = MeterReply;
   std::vector<MeterRecord> records;
 };
 
@@ -125,6 +135,7 @@ CAPACITY_JSON(GateReply, leave, reason)
 CAPACITY_JSON(Gate, job, restarts, tag, reason)
 CAPACITY_JSON(JoinReply, generation, node, lease_end, gpus)
 CAPACITY_JSON(Join, generation, gpus, fault)
+CAPACITY_JSON(MeterReply, notices)
 CAPACITY_JSON(Meter, records)
 CAPACITY_JSON(GetStatus, pool)
 CAPACITY_JSON(Why, job)

@@ -63,6 +63,7 @@ void read_node(TableReader& table, NodeConfig& node) {
 void read_slurm(TableReader& table, SlurmConfig& slurm) {
   table.read("resume_timeout", slurm.resume_timeout, 1s, kLongestSlurmTimeout);
   table.read("suspend_timeout", slurm.suspend_timeout, 1s, kLongestSlurmTimeout);
+  table.read("scontrol", slurm.scontrol);
   table.read_with("previous_prolog", slurm.previous_prolog, parse_path);
   table.read_with("previous_resume", slurm.previous_resume, parse_path);
   table.read_with("previous_suspend", slurm.previous_suspend, parse_path);

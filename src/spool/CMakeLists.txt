@@ -1,0 +1,1 @@
+capacity_library(spool core_base)
