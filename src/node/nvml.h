@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capacity/result.h"
+
+namespace capacity::node {
+
+struct XidEvent {
+  int gpu = 0;
+  int xid = 0;
+};
+
+// NVIDIA's management library. It is loaded at run time, so that one build serves nodes with and
+// without a driver, and it stays loaded.
+class Nvml {
+ public:
+  static Result<Nvml> open(const std::string& library);
+
+  int gpu_count() const { return static_cast<int>(devices_.size()); }
+  // Whether each GPU ran a kernel in the last moment, where that can be told.
+  std::vector<std::optional<bool>> busy() const;
+  // Xids are heard from the first call on. Returns at once if the driver has no events to give.
+  std::optional<XidEvent> wait_for_xid(std::chrono::milliseconds timeout);
+
+ private:
+  // NVML's functions all return a status, of which 0 is success.
+  template <class... Args>
+  int call(const char* function, Args... args) const;
+
+  void* library_ = nullptr;
+  std::vector<void*> devices_;
+  void* events_ = nullptr;
+};
+
+}  // namespace capacity::node

@@ -1,0 +1,51 @@
+#include "node/slurmd.h"
+
+#include <csignal>
+#include <thread>
+
+#include "capacity/text.h"
+#include "common/files.h"
+#include "common/process.h"
+
+namespace capacity::node {
+namespace {
+
+// Empty if the process has ended.
+std::string start_ticks(pid_t pid) {
+  const auto stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  // The program's name comes first, and may hold anything.
+  const auto fields = split(trim(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
+  constexpr std::size_t kStartField = 19;
+  if (fields.size() <= kStartField || fields[0] == "Z") return "";
+  return std::string(fields[kStartField]);
+}
+
+}  // namespace
+
+Result<> Slurmd::start(const Command& command, const std::string& node, bool booted) {
+  auto words = command;
+  words.emplace_back("-D");
+  if (booted) words.emplace_back("-b");
+  words.insert(words.end(), {"-N", node});
+  exit_status_.reset();
+  return spawn(words).map([this](pid_t pid) { process_ = {pid, start_ticks(pid)}; });
+}
+
+void Slurmd::stop() {
+  const auto patience = std::chrono::steady_clock::now() + 10s;
+  if (running()) kill(process_.pid, SIGTERM);
+  while (running()) {
+    if (std::chrono::steady_clock::now() > patience) kill(process_.pid, SIGKILL);
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
+bool Slurmd::running() {
+  if (process_.pid == 0) return false;
+  if (!process_.started.empty() && start_ticks(process_.pid) == process_.started) return true;
+  exit_status_ = wait_for_exit(process_.pid, 1s);
+  process_ = {};
+  return false;
+}
+
+}  // namespace capacity::node
