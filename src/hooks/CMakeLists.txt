@@ -1,0 +1,10 @@
+add_library(hooks STATIC gate.cpp power.cpp)
+target_link_libraries(hooks PUBLIC api_client config_file)
+
+foreach(hook gate_helper resume suspend)
+  string(REPLACE _ - program capacity-${hook})
+  add_executable(${program} main.cpp)
+  target_compile_definitions(${program} PRIVATE CAPACITY_HOOK=run_${hook})
+  target_link_libraries(${program} PRIVATE hooks)
+endforeach()
+configure_file(capacity-gate ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/capacity-gate COPYONLY)
