@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "sandbox/setup.h"
+#include "standins/stand_in.h"
+
+// Turns a site's config into one that reaches only the sandbox.
+namespace capacity::sandbox {
+
+using StandIns = std::map<std::string, std::unique_ptr<standins::StandIn>>;  // by cloud name
+
+// One for each cloud, holding what the site would have made there.
+StandIns start_stand_ins(const Setup& setup, const Config& site,
+                         const standins::Hardware& hardware);
+
+// `text` with every endpoint, credential, port and path replaced. Throws if one would be left.
+std::string rehearsal_config(const Setup& setup, const std::string& text, const Config& site,
+                             const StandIns& clouds);
+
+// The config as one machine sees it.
+std::string machine_config(const Setup& setup, const std::string& address, bool slurmd_fails);
+
+}  // namespace capacity::sandbox
