@@ -1,0 +1,252 @@
+#include "tests/e2e/harness/sandbox.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <csignal>
+#include <iostream>
+#include <thread>
+
+#include "capacity/text.h"
+#include "common/descriptor.h"
+#include "common/files.h"
+#include "common/json.h"
+
+namespace capacity::e2e {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSandbox = CAPACITY_BUILD_DIR "/bin/capacity-sandbox";
+
+template <class... Args>
+[[noreturn]] void give_up(fmt::format_string<Args...> format, Args&&... args) {
+  throw std::runtime_error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+Finished finished(const std::vector<std::string>& command) {
+  auto done = run_program(command, {.timeout = 5min});
+  if (!done) give_up("{}: {}", command.back(), done.error());
+  return std::move(*done);
+}
+
+bool is_final(const std::string& state) {
+  return contains(
+      std::array<std::string_view, 5>{"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL"},
+      state.substr(0, state.find(' ')));
+}
+
+}  // namespace
+
+std::string default_config() { return finished({kSandbox, "config"}).output; }
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  const auto at = text.find(from);
+  if (at == std::string::npos) give_up("'{}' is not in: {}", from, text);
+  return text.replace(at, from.size(), to);
+}
+
+std::string shell_quoted(const std::string& text) {
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return word + "'";
+}
+
+std::vector<std::string> lines_of(const std::string& text) {
+  const auto views = split(trim(text), '\n');
+  return {views.begin(), views.end()};
+}
+
+void wait_until(const std::string& what, const std::function<bool()>& condition, Seconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (auto pause = 50ms; !condition(); pause = std::min(2 * pause, 500ms)) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      give_up("waited {} s in vain until {}", patience.count(), what);
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+void SandboxTest::SetUp() {
+  folder_ = "/tmp/capacity-e2e-XXXXXX";
+  ASSERT_NE(mkdtemp(folder_.data()), nullptr);
+  dir_ = folder_ + "/box";
+  work_ = folder_ + "/work";
+  fs::create_directory(work_);
+  fs::permissions(folder_, fs::perms(0755));
+  fs::permissions(work_, fs::perms::all);
+}
+
+void SandboxTest::TearDown() {
+  if (HasFailure()) print_evidence();
+  for (const pid_t child : started_) {
+    kill(-child, SIGKILL);
+    wait_for_exit(child, 1min);
+  }
+  if (fs::exists(dir_ + "/run")) {
+    const auto down = finished({kSandbox, "down", dir_});
+    EXPECT_EQ(down.status, 0) << down.errors;
+  }
+  if (HasFailure() && std::getenv("CAPACITY_KEEP_FAILED") != nullptr) {
+    std::cout << "The sandbox's files are in " << folder_ << '\n';
+  } else {
+    fs::remove_all(folder_);
+  }
+}
+
+void SandboxTest::print_evidence() const {
+  std::cout << attempt(fmt::format(R"(exec 2>&1; [ -e {0}/env ] || exit
+    timeout 5 squeue -t all -O JobArrayID:10,UserName:8,State:12,Reason:24,NodeList:20,admin_comment:200
+    timeout 5 sinfo -h -o '%P %T %N %E'; timeout 5 scapacity status; capacity-sandbox resources {0}
+    tail -n 80 {0}/log/capacityd.log {0}/log/slurmctld.log
+    tail -n 12 {0}/log/sandbox.log {0}/log/machine-*.1.*.log *.out)",
+                                   dir_))
+                   .output;
+}
+
+void SandboxTest::up(const UpOptions& options) {
+  auto command =
+      fmt::format("{} up {} --owner {} {}", shell_quoted(kSandbox), dir_, getpid(), options.flags);
+  if (!options.config.empty()) {
+    put("given.toml", options.config);
+    command += " --config given.toml";
+  }
+  if (!options.slurm_lines.empty()) {
+    put("given.conf", options.slurm_lines);
+    command += " --slurm-lines given.conf";
+  }
+  sh(command);
+}
+
+std::vector<std::string> SandboxTest::command_for(const std::string& script,
+                                                  const std::string& user) const {
+  const passwd* entry = user.empty() ? getpwuid(geteuid()) : getpwnam(user.c_str());
+  if (entry == nullptr) give_up("there is no user '{}'", user);
+  // Until the sandbox is up, Slurm's commands must not find the host's own cluster.
+  std::vector<std::string> command{"env",
+                                   "-i",
+                                   "PATH=/usr/local/bin:/usr/bin:/bin",
+                                   "HOME=" + work_,
+                                   fmt::format("USER={}", entry->pw_name),
+                                   fmt::format("SLURM_CONF={}/etc/slurm.conf", dir_)};
+  if (!user.empty()) {
+    command.insert(command.end(), {"setpriv", fmt::format("--reuid={}", entry->pw_uid),
+                                   fmt::format("--regid={}", entry->pw_gid), "--clear-groups"});
+  }
+  command.insert(command.end(),
+                 {"bash", "--norc", "-o", "pipefail", "-c",
+                  fmt::format("cd; [ ! -e {0}/env ] || . {0}/env\n{1}", dir_, script)});
+  return command;
+}
+
+Finished SandboxTest::attempt(const std::string& script, const std::string& user) const {
+  return finished(command_for(script, user));
+}
+
+std::string SandboxTest::sh(const std::string& script, const std::string& user) const {
+  const auto done = attempt(script, user);
+  if (done.status != 0) {
+    give_up("`{}` exited with {}:\n{}{}", script, done.status, done.output, done.errors);
+  }
+  return std::string(trim(done.output));
+}
+
+void SandboxTest::start(const std::string& name, const std::string& script,
+                        const std::string& user) {
+  const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+  const auto child = spawn(
+      command_for(fmt::format("({1}\n) >{0}.out 2>&1; echo $? >{0}.status", name, script), user),
+      {{}, nothing.get(), nothing.get(), nothing.get(), true});
+  if (!child) give_up("{}", child.error());
+  started_.push_back(*child);
+}
+
+int SandboxTest::wait_for_status(const std::string& name) const {
+  wait_until(name + " has ended", [&] { return contents(name + ".status").ends_with('\n'); });
+  return std::stoi(contents(name + ".status"));
+}
+
+void SandboxTest::wait_for_output(const std::string& script, const std::string& part) const {
+  Finished last;
+  try {
+    wait_until(fmt::format("`{}` prints '{}'", script, part), [&] {
+      last = attempt(script);
+      return last.output.find(part) != std::string::npos;
+    });
+  } catch (const std::runtime_error& error) {
+    give_up("{}; it printed:\n{}{}", error.what(), last.output, last.errors);
+  }
+}
+
+void SandboxTest::put(const std::string& name, const std::string& text) const {
+  const auto written =
+      write_file(fs::path(work_) / name, text, text.starts_with("#!") ? 0755 : 0644);
+  if (!written) give_up("{}", written.error());
+}
+
+std::string SandboxTest::contents(const std::string& name) const {
+  return read_file(fs::path(work_) / name).value_or("");
+}
+
+std::string SandboxTest::sandbox(const std::string& verb_and_arguments) const {
+  const auto verb = verb_and_arguments.substr(0, verb_and_arguments.find(' '));
+  return sh(
+      fmt::format("capacity-sandbox {} {}{}", verb, dir_, verb_and_arguments.substr(verb.size())));
+}
+
+void SandboxTest::wait_until_nothing_billable(Seconds patience) const {
+  wait_until(
+      "nothing is billable", [&] { return billable().empty(); }, patience);
+}
+
+std::vector<CloudCall> SandboxTest::calls(const std::string& action) const {
+  std::vector<CloudCall> all;
+  for (const auto& line : lines_of(sandbox("calls " + action))) {
+    const auto call = Json::parse(line);
+    all.push_back({call.at("unix_micros"), call.at("action"), call.at("target"), call.at("body"),
+                   call.at("status")});
+  }
+  return all;
+}
+
+std::string SandboxTest::submit(const std::string& options, const std::string& script,
+                                const std::string& user) const {
+  return sh(fmt::format("sbatch --parsable {} --wrap {}", options, shell_quoted(script)), user);
+}
+
+std::string SandboxTest::job_field(const std::string& job, const std::string& field) const {
+  return sh(fmt::format("squeue -h -t all -j {} -O {}:1000", job, field));
+}
+
+void SandboxTest::wait_for_state(const std::string& job, const std::string& state,
+                                 Seconds patience) const {
+  const auto reached = [&] {
+    const auto now = job_field(job, "State");
+    if (now != state && is_final(now)) give_up("job {} is {}, not {}", job, now, state);
+    return now == state;
+  };
+  wait_until(fmt::format("job {} is {}", job, state), reached, patience);
+}
+
+std::string SandboxTest::accounted(const std::string& job, const std::string& fields) const {
+  const auto sacct = "sacct -X -n -P -j " + job + " -o ";
+  wait_until("sacct shows the end of job " + job, [&] { return is_final(sh(sacct + "State")); });
+  return sh(sacct + fields);
+}
+
+std::string SandboxTest::billed(const std::string& job, const std::string& column) const {
+  accounted(job, "State");
+  // From the day before, since the month may have turned during the test.
+  const auto rows = lines_of(sh("sbill --by job --format csv --from $(date -d yesterday +%F)"));
+  const auto header = split(trim(rows.at(0)), ',');
+  const auto at = static_cast<std::size_t>(std::ranges::find(header, column) - header.begin());
+  for (const auto& row : rows) {
+    if (row.starts_with(job + ',')) return std::string(split(trim(row), ',').at(at));
+  }
+  give_up("job {} is not in the bill:\n{}", job, join(rows, "\n"));
+}
+
+std::string SandboxTest::address_of(const std::string& node) const {
+  return sh(fmt::format("sinfo -h -N -n {} -o %o | sort -u", node));
+}
+
+}  // namespace capacity::e2e
