@@ -29,3 +29,14 @@ function(capacity_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()
+
+# A Slurm plugin of the folder's sources, which exports only what the folder's exports.map lists.
+# Slurm's own symbols are left for the program that loads it.
+function(capacity_plugin name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} MODULE ${sources})
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set_target_properties(${name} PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
+  target_link_options(${name} PRIVATE -Wl,--version-script=${exports})
+  target_link_libraries(${name} PRIVATE ${ARGN} Slurm::headers)
+endfunction()

@@ -56,6 +56,8 @@ Result<> TableReader::read_document(std::string_view text, std::string_view file
     return tl::unexpected(
         at_line(file, error.source(), "not valid TOML: " + one_line(error.description())));
   }
+  // A file that is being rewritten is empty for a moment, and must not pass for a valid one.
+  if (document.empty()) return fail("{}:1: the file sets nothing", file);
   Problems problems{.file = file};
   TableReader top(document, "", "", problems);
   visit(top);

@@ -1,0 +1,1 @@
+capacity_plugin(job_submit_capacity core_placement core_config cloud_kinds common Threads::Threads)

@@ -1,0 +1,125 @@
+#include "job_submit/job_desc.h"
+
+#include <algorithm>
+#include <span>
+
+namespace capacity {
+namespace {
+
+std::string_view text_of(const char* text) { return text == nullptr ? "" : text; }
+
+// Slurm marks a number as unset or infinite with the two largest values of its type.
+template <class Number>
+std::int64_t count_of(Number value) {
+  return value >= static_cast<Number>(NO_VAL64) ? 0 : static_cast<std::int64_t>(value);
+}
+
+std::span<char*> spank_environment(const job_desc_msg_t& job) {
+  return {job.spank_job_env, job.spank_job_env == nullptr ? 0 : job.spank_job_env_size};
+}
+
+void free_text(char*& text) { slurm_xfree(reinterpret_cast<void**>(&text)); }
+
+void replace_text(char*& field, const std::string& text) {
+  free_text(field);
+  field = slurm_xstrdup(text.c_str());
+}
+
+void add_variable(job_desc_msg_t& job, const std::string& entry) {
+  const auto size = static_cast<std::uint32_t>(spank_environment(job).size());
+  slurm_xrecalloc(reinterpret_cast<void**>(&job.spank_job_env), size + 2, sizeof(char*), true,
+                  false, __FILE__, __LINE__, "add_variable");
+  job.spank_job_env[size] = slurm_xstrdup(entry.c_str());
+  job.spank_job_env_size = size + 1;
+}
+
+void read_memory(const job_desc_msg_t& job, JobRequest& request) {
+  request.mb_per_gpu = read_gpus(text_of(job.mem_per_tres)).count;
+  if (job.pn_min_memory == NO_VAL64) return;
+  const auto mb = static_cast<std::int64_t>(job.pn_min_memory & ~MEM_PER_CPU);
+  ((job.pn_min_memory & MEM_PER_CPU) != 0 ? request.mb_per_cpu : request.mb_per_node) = mb;
+  request.all_memory = mb == 0;
+}
+
+JobRequest::Sharing sharing_of(const job_desc_msg_t& job) {
+  if (job.shared == JOB_SHARED_NONE) return JobRequest::Sharing::kNone;
+  return job.shared == JOB_SHARED_USER ? JobRequest::Sharing::kOwnJobsOnly
+                                       : JobRequest::Sharing::kAllowed;
+}
+
+}  // namespace
+
+Result<JobRequest> read_request(const job_desc_msg_t& job) {
+  std::vector<std::string_view> environment;
+  for (const char* entry : spank_environment(job)) environment.push_back(text_of(entry));
+  auto options = read_job_options(text_of(job.comment), environment);
+  if (!options) return tl::unexpected(options.error());
+
+  JobRequest request{.options = std::move(*options),
+                     .partitions = text_of(job.partition),
+                     .account = text_of(job.account),
+                     .unlimited_time = job.time_limit == INFINITE || job.time_limit == 0,
+                     .least_time = count_of(job.time_min) * 1min,
+                     .gpus_per_job = read_gpus(text_of(job.tres_per_job)),
+                     .gpus_per_node = read_gpus(text_of(job.tres_per_node)),
+                     .gpus_per_socket = read_gpus(text_of(job.tres_per_socket)),
+                     .gpus_per_task = read_gpus(text_of(job.tres_per_task)),
+                     .min_nodes = count_of(job.min_nodes),
+                     .max_nodes = count_of(job.max_nodes),
+                     .sockets_per_node = count_of(job.sockets_per_node),
+                     .tasks = count_of(job.num_tasks),
+                     .tasks_per_node = count_of(job.ntasks_per_node),
+                     .tasks_per_gpu = count_of(job.ntasks_per_tres),
+                     .cpus_per_node = count_of(job.pn_min_cpus),
+                     .cpus_per_task = count_of(job.cpus_per_task),
+                     .cpus_per_gpu = read_gpus(text_of(job.cpus_per_tres)).count,
+                     .overcommit = count_of(job.overcommit) > 0,
+                     .sharing = sharing_of(job),
+                     .array_tasks = count_array_tasks(text_of(job.array_inx)),
+                     .names_nodes = !text_of(job.req_nodes).empty() ||
+                                    !text_of(job.features).empty() ||
+                                    !text_of(job.reservation).empty(),
+                     .later_component = count_of(job.het_job_offset) > 0};
+  if (count_of(job.time_limit) > 0) request.time_limit = count_of(job.time_limit) * 1min;
+  read_memory(job, request);
+  return request;
+}
+
+void apply_placement(const Placement& placement, job_desc_msg_t& job) {
+  replace_text(job.partition, placement.partitions);
+  if (job.time_limit == NO_VAL) job.time_limit = placement.time_limit / 1min;
+  if (placement.tasks_per_node > 0) {
+    job.min_nodes = job.max_nodes = placement.machines;
+    job.ntasks_per_node = placement.tasks_per_node;
+    job.num_tasks = placement.tasks_per_node * placement.machines;
+    job.min_cpus = job.num_tasks * std::max<std::int64_t>(count_of(job.cpus_per_task), 1);
+    job.bitflags |= JOB_NTASKS_SET;
+  }
+  if (!placement.tag) return;
+  // A range of nodes must not grow past the quote.
+  if (count_of(job.max_nodes) > placement.machines) job.max_nodes = placement.machines;
+  replace_text(job.admin_comment, with_tag(text_of(job.admin_comment), *placement.tag));
+  add_variable(job, fmt::format("{}={}", kTagVariable, format_tag(*placement.tag)));
+}
+
+void remove_tag_variable(job_desc_msg_t& job) {
+  std::uint32_t kept = 0;
+  for (char*& slot : spank_environment(job)) {
+    const auto entry = text_of(slot);
+    if (entry.substr(0, entry.find('=')) == kTagVariable) {
+      free_text(slot);
+    } else {
+      std::swap(job.spank_job_env[kept++], slot);
+    }
+  }
+  job.spank_job_env_size = kept;
+}
+
+void tell_user(char** message, const std::string& line) {
+  if (message == nullptr) return;
+  const auto earlier = text_of(*message);
+  replace_text(*message,
+               fmt::format("{}{}capacity: {}", earlier, earlier.empty() ? "" : "\n", line));
+}
+
+}  // namespace capacity

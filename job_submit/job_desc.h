@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "capacity/placement.h"
+#include "job_submit/slurm_abi.h"
+
+// Translates between Slurm's job description and the core's types.
+namespace capacity {
+
+// The request points into `job`.
+Result<JobRequest> read_request(const job_desc_msg_t& job);
+void apply_placement(const Placement& placement, job_desc_msg_t& job);
+// The client writes the SPANK environment, so a tag that is there already is not ours.
+void remove_tag_variable(job_desc_msg_t& job);
+// Adds a line to anything that an earlier plugin had to say.
+void tell_user(char** message, const std::string& line);
+
+}  // namespace capacity

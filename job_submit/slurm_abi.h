@@ -1,0 +1,16 @@
+#pragma once
+
+#include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
+#include <cstddef>
+
+extern "C" {
+#include <slurm/spank.h>  // for slurm_info and slurm_error
+
+// Slurm frees what we put in a job, so it must come from Slurm's allocator. Every release exports
+// these, and no public header declares them.
+char* slurm_xstrdup(const char* text);
+void slurm_xfree(void** memory);
+void* slurm_xrecalloc(void** memory, std::size_t count, std::size_t size, bool clear, bool try_only,
+                      const char* file, int line, const char* function);
+}

@@ -1,0 +1,19 @@
+#include <exception>
+
+#include "spank/options.h"
+
+// SPANK_PLUGIN defines these without `extern`, which in C++ exports nothing.
+extern "C" const char plugin_name[] = "capacity";
+extern "C" const char plugin_type[] = "spank";
+extern "C" const unsigned int plugin_version = SLURM_VERSION_NUMBER;
+extern "C" const unsigned int spank_plugin_version = 1;
+
+// A failure would stop every sbatch on the cluster, ours or not.
+extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments*/) {
+  try {
+    capacity::register_options(spank);
+  } catch (const std::exception& error) {
+    slurm_error("capacity: cannot add options: %s", error.what());
+  }
+  return ESPANK_SUCCESS;
+}

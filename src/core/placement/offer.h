@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capacity/placement.h"
+#include "core/placement/sources.h"
+
+namespace capacity {
+
+// The terms on which one pool would run a job.
+struct Offer {
+  const Pool* pool = nullptr;
+  Mode mode = Mode::kExclusive;
+  Seconds time_limit{};
+  int machines = 0;
+  int gpus = 0;  // charged for, over all machines
+  Sources sources;
+  Money per_hour;  // on the dearest of them
+  Money most_charged;
+  std::vector<std::string> notes;  // why the terms are not what the user might expect
+};
+
+// A refusal continues the sentence "pool NAME ...". `mode` is none if the choice is ours.
+Result<Offer> make_offer(const Pool& pool, std::optional<Mode> mode, const JobRequest& job,
+                         std::string_view currency);
+
+// These serve the site's own pools too.
+Result<> check_account(const Pool& pool, const JobRequest& job);
+Seconds time_limit_of(const Pool& pool, const JobRequest& job);
+
+}  // namespace capacity
