@@ -1,0 +1,2 @@
+capacity_test(node_test node_service api_server)
+add_dependencies(node_test scapacity capacity-gate-helper capacity-resume capacity-suspend)

@@ -1,0 +1,67 @@
+#include "common/clock.h"
+#include "scripted_broker.h"
+
+namespace capacity {
+namespace {
+
+using testing::HasSubstr;
+using Cli = ScriptedBroker;
+
+TEST_F(Cli, StatusPrintsOnlyTheTablesThatHaveRows) {
+  const Status status{.now = from_epoch(4000),
+                      .pools = {{"a100", 1, 4, 0}},
+                      .idle = {{"42", "user1", "", 8, 7, from_epoch(400), Money{17'500'000}}}};
+  reply_to<api::GetStatus>(status);
+  EXPECT_EQ(run({"scapacity", "status"}).output,
+            "POOL  MACHINES  MAX  JOBS_WAITING\n"
+            "a100  1         4    0\n\n"
+            "IDLE_JOB  USER   ACCOUNT  IDLE_GPUS  FOR  PER_HOUR  CANCEL_AT\n"
+            "42        user1  -        7/8        1h   $17.50    -\n");
+  EXPECT_EQ(Json::parse(run({"scapacity", "status", "a100", "--json"}).output), Json(status));
+  EXPECT_EQ(heard<api::GetStatus>().back().pool, "a100");
+}
+
+TEST_F(Cli, WhyKeepsACloudsWordsFromDrivingTheTerminal) {
+  reply_to<api::Why>(
+      {.text = "Waits.\nNo \x1b[2Jbill.", .attempts = {{from_epoch(0), "flex", "", "a\nb"}}});
+  EXPECT_EQ(run({"scapacity", "why", "42_3"}, {{"TZ", "UTC"}}).output,
+            "Waits.\nNo  [2Jbill.\n\n"
+            "TRIED                SOURCE  ZONE  OUTCOME\n"
+            "1970-01-01T00:00:00  flex    -     a b\n");
+}
+
+TEST_F(Cli, LogTakesADurationOrATime) {
+  reply_to<api::GetLog>({});
+  const auto before = wall_clock();
+  run({"scapacity", "log", "--since", "2h"});
+  EXPECT_THAT(heard<api::GetLog>().back().from + 2h,
+              testing::AllOf(testing::Ge(before), testing::Le(wall_clock())));
+  run({"scapacity", "log", "--since", "1970-01-01T00:01:00Z"});
+  EXPECT_EQ(heard<api::GetLog>().back().from, from_epoch(60));
+  EXPECT_THAT(run({"scapacity", "log", "--since", "soon"}).errors, HasSubstr("--since takes"));
+}
+
+TEST_F(Cli, TheExitStatusTellsAFailureFromAWrongCommandLine) {
+  const auto refused = run({"scapacity", "release"});
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_EQ(refused.errors, "scapacity: not yours\n");
+  EXPECT_EQ(run({"scapacity", "why"}).status, 2);
+  EXPECT_EQ(run({"scapacity", "wyh"}).status, 2);
+  EXPECT_EQ(run({"scapacity"}).status, 2);
+  write_config("colour = 1");
+  EXPECT_THAT(run({"scapacity", "status"}).errors, HasSubstr("capacity.toml:3"));
+  for (const char* command : {"status", "why", "release", "log", "check", "slurm-conf", "node"}) {
+    const auto help = run({"scapacity", command, "--help"});
+    EXPECT_EQ(help.status, 0);
+    EXPECT_THAT(help.output, HasSubstr("Example:"));
+  }
+}
+
+TEST_F(Cli, SlurmConfPrintsEachFilesLines) {
+  EXPECT_THAT(run({"scapacity", "slurm-conf"}).output, HasSubstr("/bin/capacity-gate\n"));
+  EXPECT_THAT(run({"scapacity", "slurm-conf", "gres.conf"}).output,
+              testing::StartsWith("NodeName=a100-excl-[1-4] Name=gpu"));
+}
+
+}  // namespace
+}  // namespace capacity

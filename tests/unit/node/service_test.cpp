@@ -1,0 +1,180 @@
+#include "capacity/text.h"
+#include "common/clock.h"
+#include "scripted_broker.h"
+#include "spool/spool.h"
+
+namespace capacity {
+namespace {
+
+using testing::HasSubstr;
+
+class NodeService : public ScriptedBroker {
+ protected:
+  void SetUp() override {
+    start_broker();
+    script("slurmd", "echo $$ >slurmd.pid; echo \"$@\" >>starts; exec sleep 300");
+    write_config(
+        fmt::format("node = {{ spool = '{}', slurmd_command = ['{}'], poweroff_command = ['{}'], "
+                    "nvml_library = '/nonexistent.so' }}\nslurm.scontrol = '{}'",
+                    path("spool"), path("slurmd"), script("poweroff", "echo off >off"),
+                    script("scontrol", "echo \"$@\" >>notices")));
+    reply_to<api::Meter>({});
+  }
+
+  void TearDown() override {
+    stop();
+    for (const pid_t group : groups_) kill(-group, SIGKILL);
+  }
+
+  void start(const Command& options = {}) {
+    Command command{program("scapacity"), "--config", path("capacity.toml"), "node"};
+    command.insert(command.end(), options.begin(), options.end());
+    service_ = spawn(command, {.own_session = true}).value();
+    groups_.push_back(service_);
+  }
+
+  void stop() {
+    if (service_ == 0) return;
+    kill(service_, SIGKILL);
+    wait_for_exit(std::exchange(service_, 0), 60s);
+  }
+
+  void serve(int generation, const std::string& node, int gpus = 0) {
+    reply_to<api::Join>({generation, node, wall_clock() + 1h, gpus});
+  }
+
+  bool started(const std::string& lines) {
+    return soon([&] { return contents("starts") == lines; });
+  }
+
+  pid_t slurmd() { return static_cast<pid_t>(parse_count(trim(contents("slurmd.pid"))).value()); }
+
+  void meter(MeterRecord::Kind kind, std::uint32_t job) {
+    ASSERT_TRUE(append_record(path("spool"), {kind, "n1", JobId{job}, 0, wall_clock(), {0}}));
+  }
+
+  std::size_t records_heard() {
+    std::size_t count = 0;
+    for (const auto& call : heard<api::Meter>()) count += call.records.size();
+    return count;
+  }
+
+  bool joins_again(std::size_t times) {
+    const auto before = heard<api::Join>().size();
+    return soon([&] { return heard<api::Join>().size() >= before + times; });
+  }
+
+  std::string fault() {
+    EXPECT_TRUE(soon(
+        [&] { return !heard<api::Join>().empty() && !heard<api::Join>().back().fault.empty(); }));
+    return heard<api::Join>().back().fault;
+  }
+
+ private:
+  pid_t service_ = 0;
+  std::vector<pid_t> groups_;
+};
+
+TEST_F(NodeService, AsksUntilItIsKnownAndThenFollowsEachGeneration) {
+  start();
+  ASSERT_TRUE(joins_again(3));
+  EXPECT_EQ(contents("starts"), "");
+  serve(1, "n1");
+  ASSERT_TRUE(started("-D -b -N n1\n"));
+  const pid_t first = slurmd();
+  meter(MeterRecord::Kind::kEpilog, 7);
+  serve(2, "");
+  ASSERT_TRUE(soon([&] { return heard<api::Join>().back().generation == 2; }));
+  EXPECT_NE(kill(first, 0), 0);
+  EXPECT_EQ(records_heard(), 1U);
+  serve(3, "n2");
+  EXPECT_TRUE(started("-D -b -N n1\n-D -b -N n2\n"));
+  EXPECT_EQ(contents("off"), "");
+}
+
+TEST_F(NodeService, ARestartLeavesSlurmdAloneAndStillStopsItLater) {
+  serve(1, "n1");
+  start();
+  ASSERT_TRUE(started("-D -b -N n1\n"));
+  ASSERT_TRUE(joins_again(2));
+  stop();
+  start();
+  ASSERT_TRUE(joins_again(3));
+  EXPECT_EQ(contents("starts"), "-D -b -N n1\n");
+  const auto stat = fmt::format("/proc/{}/stat", slurmd());
+  EXPECT_THAT(read_file(stat).value_or(""), HasSubstr("(sleep) S"));
+  serve(2, "");
+  EXPECT_TRUE(soon([&] { return read_file(stat).value_or("").find(") S") == std::string::npos; }));
+}
+
+TEST_F(NodeService, RestartsAJobsSlurmdWithNoBrokerAndWithoutClaimingAReboot) {
+  serve(1, "n1");
+  start();
+  ASSERT_TRUE(started("-D -b -N n1\n"));
+  meter(MeterRecord::Kind::kProlog, 7);
+  ASSERT_TRUE(soon([&] { return records_heard() == 1; }));
+  server.reset();
+  kill(slurmd(), SIGKILL);
+  ASSERT_TRUE(started("-D -b -N n1\n-D -N n1\n"));
+  stop();
+  kill(slurmd(), SIGKILL);
+  start();
+  EXPECT_TRUE(started("-D -b -N n1\n-D -N n1\n-D -N n1\n"));
+}
+
+TEST_F(NodeService, ReportsASlurmdThatKeepsDying) {
+  script("slurmd", "exit 3");
+  serve(1, "n1");
+  start();
+  EXPECT_EQ(fault(), "slurmd keeps failing: it exited with status 3");
+}
+
+TEST_F(NodeService, StartsNoSlurmdWithoutThePromisedGpus) {
+  serve(1, "n1", 8);
+  start();
+  EXPECT_THAT(fault(), HasSubstr("found 0 GPUs where its pool promises 8: cannot load NVML"));
+  EXPECT_EQ(contents("starts"), "");
+}
+
+TEST_F(NodeService, PowersOffAfterItsLease) {
+  reply_to<api::Join>({1, "", wall_clock() - 1min, 0});
+  start();
+  EXPECT_TRUE(soon([&] { return contents("off") == "off\n"; }));
+}
+
+TEST_F(NodeService, PowersOffIfItNeverJoins) {
+  auto config = contents("capacity.toml");
+  config.insert(config.find("[cloud"), "slurm.resume_timeout = '1s'\n");
+  config.insert(config.find("[[pool"), "boot_allowance = '1s'\n");
+  ASSERT_TRUE(write_file(path("capacity.toml"), config));
+  start();
+  EXPECT_TRUE(soon([&] { return contents("off") == "off\n"; }));
+}
+
+TEST_F(NodeService, OnASiteNodeItOnlyShipsAndTellsEachNoticeOnce) {
+  server.reset();
+  meter(MeterRecord::Kind::kProlog, 7);
+  start({"--site", "n1"});
+  ASSERT_TRUE(soon([&] { return !std::filesystem::exists(path("spool/n1.spool")); }));
+  reply_to<api::Meter>({{{"n1", JobId{7}, 0, wall_clock(), "idle; $(id)"},
+                         {"n1", JobId{8}, 0, wall_clock(), "not here"}}});
+  start_broker();
+  ASSERT_TRUE(soon([&] { return records_heard() == 2; }));
+  EXPECT_EQ(heard<api::Meter>().back().records.back().kind, MeterRecord::Kind::kTold);
+  meter(MeterRecord::Kind::kEpilog, 7);
+  ASSERT_TRUE(soon([&] { return records_heard() == 3; }));
+  EXPECT_EQ(contents("notices"), "notify 7 capacity: idle; $(id)\n");
+  EXPECT_TRUE(heard<api::Join>().empty());
+  EXPECT_THAT(run({"scapacity", "node", "--site", "n1"}).errors,
+              HasSubstr("another scapacity node"));
+}
+
+TEST_F(NodeService, RefusesToStartUnsafely) {
+  EXPECT_EQ(run({"scapacity", "node", "--site", ""}).status, 2);
+  std::filesystem::create_directory(path("spool"));
+  std::filesystem::permissions(path("spool"), std::filesystem::perms::all);
+  EXPECT_THAT(run({"scapacity", "node"}).errors, HasSubstr("chmod 700"));
+}
+
+}  // namespace
+}  // namespace capacity
