@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <pugixml.hpp>
+#include <string>
+
+#include "providers/ec2/credentials.h"
+#include "providers/ec2/pacer.h"
+#include "providers/shared/encoding.h"
+#include "providers/shared/http.h"
+
+namespace capacity::ec2 {
+
+// How the broker should react to one of EC2's error codes.
+CloudError::Kind kind_of_code(std::string_view code, int http_status);
+bool has_code(const CloudError& error, std::string_view code);
+// Appends "Filter.N.Name" and its values.
+void add_filter(FormFields& fields, const std::string& name,
+                const std::vector<std::string>& values);
+
+// One region's Query API. Safe to share between threads.
+class Api {
+ public:
+  explicit Api(const CloudContext& context);
+
+  // Whether call() would go out now, and not be held back as kThrottled.
+  bool has_room(const std::string& action, int machines = 0);
+  CloudResult<pugi::xml_document> call(const std::string& action, FormFields fields,
+                                       int machines = 0);
+  // Gives `read` the root element of every page.
+  CloudResult<> list(const std::string& action, const FormFields& fields,
+                     const std::function<void(pugi::xml_node)>& read);
+
+ private:
+  CloudResult<pugi::xml_document> send(const std::string& action, FormFields fields);
+
+  std::string region_;
+  std::string url_;
+  HttpClient http_;
+  Credentials credentials_;
+  Pacer pacer_;
+};
+
+}  // namespace capacity::ec2

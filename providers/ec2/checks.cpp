@@ -1,0 +1,266 @@
+#include "providers/ec2/checks.h"
+
+#include <thread>
+
+#include "capacity/text.h"
+
+namespace capacity::ec2 {
+namespace {
+
+class Checker {
+ public:
+  Checker(const Channel& channel, Recipe recipe) : channel_(channel), recipe_(std::move(recipe)) {}
+
+  std::vector<Finding> run(const Pool& pool) {
+    if (const auto listed = instances_tagged(channel_.api, channel_.marks()); !listed) {
+      refused("cannot list instances", listed.error(), "check the cloud's region and endpoint");
+      return findings_;
+    }
+    check_override();
+    check_shape(pool);
+    check_template();
+    check_reservations();
+    check_reserved_instances();
+    check_launches();
+    return findings_;
+  }
+
+ private:
+  using Level = Finding::Level;
+
+  void add(Level level, std::string what, std::string fix = {}) {
+    findings_.push_back({level, std::move(what), std::move(fix)});
+  }
+
+  void refused(const std::string& what, const CloudError& error, std::string fix) {
+    auto level = Level::kError;
+    if (error.kind == CloudError::Kind::kAuth) {
+      fix = "the keys are missing, wrong or expired, or this host's clock is off; check credentials";
+    } else if (has_code(error, "UnauthorizedOperation")) {
+      fix = "the keys are right but a rule refuses this; attach what `scapacity policy " +
+            channel_.cloud + "` prints";
+    } else if (error.kind == CloudError::Kind::kThrottled) {
+      level = Level::kWarning;
+      fix = "run the check again";
+    }
+    add(level, what + ": " + error.message, std::move(fix));
+  }
+
+  void check_override() {
+    if (!channel_.source.settings.has("overrides_file")) return;
+    const auto arguments = channel_.overrides.read().value_or(Json::object());
+    std::vector<std::string> names;
+    for (const auto& [name, value] : arguments.items()) {
+      if (contains(kOwnArguments, name)) {
+        add(Level::kWarning, fmt::format("the override's {} is ignored", name), "remove it");
+      } else {
+        names.push_back(name);
+      }
+    }
+    add(Level::kOk, fmt::format("the overrides for {} set {}", channel_.overrides.entry(),
+                                names.empty() ? "nothing" : join(names, ", ")));
+  }
+
+  void check_shape(const Pool& pool) {
+    const auto& type = recipe_.instance_type;
+    const auto reply = channel_.api.call("DescribeInstanceTypes", {{"InstanceType.1", type}});
+    if (!reply) return refused("instance type " + type, reply.error(), "correct instance_type");
+    const auto item = reply->document_element().child("instanceTypeSet").child("item");
+    const int cpus = item.child("vCpuInfo").child("defaultVCpus").text().as_int();
+    const auto memory_mb = item.child("memoryInfo").child("sizeInMiB").text().as_llong();
+    int gpus = 0;
+    for (const auto model : item.child("gpuInfo").child("gpus").children("item")) {
+      gpus += model.child("count").text().as_int();
+    }
+    if (cpus >= pool.cpus && memory_mb >= pool.memory_mb && gpus >= pool.gpus) return;
+    add(Level::kError,
+        fmt::format("{} has {} CPUs, {} MB and {} GPUs, and pool {} promises {}, {} and {}", type,
+                    cpus, memory_mb, gpus, pool.name, pool.cpus, pool.memory_mb, pool.gpus),
+        "correct instance_type, or the pool's cpus, memory and gpus");
+  }
+
+  // The template may bring a placement group of its own.
+  void check_template() {
+    group_ = recipe_.placement_group;
+    FormFields fields = {{"LaunchTemplateVersion.1", "$Default"}};
+    for (const auto& [name, value] : recipe_.arguments.at("LaunchTemplate").items()) {
+      const auto text = value.is_string() ? value.get<std::string>() : value.dump();
+      if (name == "Version") {
+        fields.front().second = text;
+      } else {
+        fields.emplace_back(name, text);
+      }
+    }
+    const auto reply = channel_.api.call("DescribeLaunchTemplateVersions", fields);
+    if (!reply) return refused("launch template", reply.error(), "create it, or correct template");
+    if (!group_.empty()) return;
+    const auto version = reply->document_element().child("launchTemplateVersionSet").child("item");
+    group_ = version.child("launchTemplateData").child("placement").child_value("groupName");
+    if (group_.empty() || !(recipe_.block || channel_.reserves_per_job())) return;
+    add(Level::kError, "the template's placement group " + group_ + " is not the reservation's",
+        recipe_.block ? "remove it: a Capacity Block has its own placement"
+                      : "set placement_group, so that each reservation is made in it");
+  }
+
+  void check_named_reservation() {
+    const auto found = reservation_named(channel_.api, recipe_.reservation);
+    const auto name = "reservation " + recipe_.reservation;
+    if (!found) return refused(name, found.error(), "correct the id, or have it shared with you");
+    const auto before = findings_.size();
+    if (found->instance_type != recipe_.instance_type) {
+      add(Level::kError,
+          fmt::format("{} is for {}, not {}", name, found->instance_type, recipe_.instance_type),
+          fmt::format("set instance_type = \"{}\", or use another", found->instance_type));
+    }
+    if (channel_.source.zones != std::vector{found->zone}) {
+      add(Level::kError,
+          fmt::format("{} is in {}, not {}", name, found->zone, join(channel_.source.zones, ", ")),
+          fmt::format("set zones = [\"{}\"]", found->zone));
+    }
+    if (found->block != recipe_.block) {
+      add(Level::kError, fmt::format("{} is {}a Capacity Block", name, found->block ? "" : "not "),
+          fmt::format("set kind = \"{}\"", found->block ? "capacity-block" : "reservation"));
+    }
+    if (found->state == "scheduled" || found->state.ends_with("pending")) {
+      add(Level::kWarning, fmt::format("{} is {}", name, found->state),
+          "wait: jobs can use it from " + format_time(found->start.value_or(channel_.now())));
+    } else if (!found->active()) {
+      add(Level::kError, fmt::format("{} is {}", name, found->state),
+          "name an active reservation, or remove the source");
+    }
+    if (findings_.size() == before) check_usable(*found);
+  }
+
+  void check_usable(const Reservation& reservation) {
+    const auto name = "reservation " + reservation.id;
+    // Reservations give their group's name, so a group that is given by its id cannot be compared.
+    const bool same_group = reservation.placement_group == group_ ||
+                            (group_.starts_with("pg-") && !reservation.placement_group.empty());
+    if (!same_group && !reservation.placement_group.empty()) {
+      add(Level::kError,
+          fmt::format("{} is in placement group {}, which launches do not name", name,
+                      reservation.placement_group),
+          fmt::format("set placement_group = \"{}\"", reservation.placement_group));
+    } else if (!same_group) {
+      warn_of_group(name);
+    } else if (recipe_.reserved) {
+      const auto end = reservation.block ? reservation.usable_until() : reservation.end;
+      add(Level::kOk, fmt::format("{} in {} has {} of {} free{}", name, reservation.zone,
+                                  reservation.available, reservation.total,
+                                  end ? ", until " + format_time(*end) : ""));
+    }
+  }
+
+  void warn_of_group(const std::string& holder) {
+    add(Level::kWarning,
+        fmt::format("{} holds its capacity outside placement group {}, so a launch may be refused "
+                    "for lack of capacity",
+                    holder, group_),
+        "remove the placement group, or make a reservation inside it");
+  }
+
+  void check_reservations() {
+    if (!recipe_.reservation.empty()) return check_named_reservation();
+    if (channel_.reserves_per_job() || channel_.source.kind == "spot") return;
+    if (!recipe_.reserved && group_.empty()) return;
+    const auto all = current_reservations(channel_.api);
+    if (!all) return refused("cannot list reservations", all.error(), "run the check again");
+    bool any = false;
+    for (const auto& reservation : *all) {
+      const bool fits = channel_.could_use(recipe_, reservation);
+      if (!reservation.active() || !(fits || !recipe_.resource_group.empty())) continue;
+      if (!recipe_.resource_group.empty()) {
+        const auto member = is_in_group(channel_.api, reservation.id, recipe_.resource_group);
+        if (!member) return refused("resource group", member.error(), "run the check again");
+        if (!*member) continue;
+      }
+      any = any || fits;
+      if (!fits) {
+        add(Level::kWarning,
+            fmt::format("reservation {} of the group is for {} in {}, so this source cannot use it",
+                        reservation.id, reservation.instance_type, reservation.zone),
+            "add a source for it, or correct instance_type and zones");
+      } else if (recipe_.reserved || reservation.placement_group.empty()) {
+        check_usable(reservation);
+      }
+    }
+    if (!any && recipe_.reserved) report_no_reservation();
+  }
+
+  void report_no_reservation() {
+    const auto wanted = recipe_.instance_type + " in " + join(channel_.source.zones, ", ");
+    if (recipe_.block) {
+      add(Level::kWarning, "no Capacity Block is active for " + wanted,
+          "book one with `scapacity window add`, or set reservation");
+    } else if (recipe_.resource_group.empty()) {
+      add(Level::kError, "no open reservation is active for " + wanted,
+          "correct instance_type and zones, or set reservation to a targeted one's id");
+    } else {
+      add(Level::kError, "the resource group has no active reservation for " + wanted,
+          "add one to the group, or correct instance_type and zones");
+    }
+  }
+
+  void check_reserved_instances() {
+    if (group_.empty() || recipe_.reserved || channel_.source.kind == "spot") return;
+    FormFields fields;
+    add_filter(fields, "state", {"active"});
+    add_filter(fields, "instance-type", {recipe_.instance_type});
+    const auto reply = channel_.api.call("DescribeReservedInstances", fields);
+    if (!reply) return refused("Reserved Instances", reply.error(), "run the check again");
+    for (const auto item : reply->document_element().child("reservedInstancesSet")) {
+      if (contains(channel_.source.zones, item.child_value("availabilityZone"))) {
+        warn_of_group(fmt::format("zonal Reserved Instance {}", item.child_value("reservedInstancesId")));
+      }
+    }
+  }
+
+  CloudResult<> dry_run(const std::string& zone, const Tags& marks) {
+    auto recipe = recipe_;
+    // Which block a launch goes into is settled only when there is one.
+    if (recipe.block && recipe.reservation.empty()) recipe.arguments.erase("InstanceMarketOptions");
+    auto call = launch_call(channel_.source, recipe, {.zone = zone, .marks = marks});
+    if (!call) return cloud_error(CloudError::Kind::kPermanent, call.error());
+    call->parameters.emplace_back("DryRun", "true");
+    for (int i = 0; i < 50 && !channel_.api.has_room("RunInstances"); ++i) {
+      std::this_thread::sleep_for(100ms);
+    }
+    const auto reply = channel_.api.call("RunInstances", call->parameters);
+    if (reply || has_code(reply.error(), "DryRunOperation")) return {};
+    return tl::unexpected(reply.error());
+  }
+
+  void check_launches() {
+    if (std::ranges::count(findings_, Level::kError, &Finding::level) > 0) return;
+    for (const auto& zone : channel_.source.zones) {
+      if (const auto tried = dry_run(zone, channel_.marks()); tried) {
+        add(Level::kOk, fmt::format("EC2 would launch {} in {}", recipe_.instance_type, zone));
+      } else {
+        refused("a dry run in " + zone + " was refused", tried.error(),
+                "correct the source's keys, its template or its override");
+      }
+    }
+    if (dry_run(channel_.source.zones.front(), {})) {
+      add(Level::kWarning, "these keys can launch instances that lack this install's tag",
+          "give them only what `scapacity policy " + channel_.cloud + "` prints");
+    }
+  }
+
+  const Channel& channel_;
+  Recipe recipe_;
+  std::string group_;  // the placement group of a launch, from wherever it comes
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> check_source(const Channel& channel, const Pool& pool) {
+  const auto recipe = channel.recipe();
+  if (!recipe) {
+    return {{Finding::Level::kError, recipe.error(),
+             "correct the overrides file; until then this source launches nothing"}};
+  }
+  return Checker(channel, *recipe).run(pool);
+}
+
+}  // namespace capacity::ec2
