@@ -72,6 +72,7 @@ struct CloudContext {
   std::string install_id;
   CloudConfig config;
   std::function<Time()> now;
+  std::vector<Pool> pools;  // the whole config's, for what sources of different pools share
 };
 
 // One [cloud.NAME]: the credentials and rate limits that its sources' threads share. Making one

@@ -82,26 +82,27 @@ void add_filter(FormFields& fields, const std::string& name,
 }
 
 Api::Api(const CloudContext& context)
-    : region_(context.config.settings.get("region")),
+    : now_(context.now),
+      region_(context.config.settings.get("region")),
       url_(endpoint_of(context.config.settings)),
       http_(context.config.settings.get("ca_file")),
       credentials_(context, http_) {}
 
 bool Api::has_room(const std::string& action, int machines) {
-  return pacer_.has_room(action, machines, Pacer::Clock::now());
+  return pacer_.has_room(action, machines, now_());
 }
 
 CloudResult<pugi::xml_document> Api::call(const std::string& action, FormFields fields,
                                           int machines) {
-  if (!pacer_.take(action, machines, Pacer::Clock::now())) {
+  if (!pacer_.take(action, machines, now_())) {
     return cloud_error(CloudError::Kind::kThrottled,
                        action + " is held back to stay inside EC2's rate limit");
   }
   auto reply = send(action, std::move(fields));
   if (reply) return reply;
   const auto kind = reply.error().kind;
-  if (kind != CloudError::Kind::kUnknown) pacer_.give_back(action, machines, Pacer::Clock::now());
-  if (kind == CloudError::Kind::kThrottled) pacer_.drain(action, Pacer::Clock::now());
+  if (kind != CloudError::Kind::kUnknown) pacer_.give_back(action, machines, now_());
+  if (kind == CloudError::Kind::kThrottled) pacer_.drain(action, now_());
   if (kind == CloudError::Kind::kAuth) credentials_.forget();
   return reply;
 }

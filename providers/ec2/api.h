@@ -34,6 +34,7 @@ class Api {
  private:
   CloudResult<pugi::xml_document> send(const std::string& action, FormFields fields);
 
+  std::function<Time()> now_;
   std::string region_;
   std::string url_;
   HttpClient http_;

@@ -82,6 +82,12 @@ std::optional<Step> Releaser::fit_reservation(Standing& standing) {
   const auto id = is_listed ? listed->id : notes.own_reservation;
   const auto slots = slots_needed(standing);
   if (id.empty() || !slots || !is_due(id)) return std::nullopt;
+  if (!is_listed && !standing.reservations.empty()) {
+    // EC2 failed to fill it, which leaves nothing to cancel.
+    notes.own_reservation.clear();
+    notes.watch_until.reset();
+    return standing.step();
+  }
   const bool cancel = *slots == 0;
   if (!cancel && (!is_listed || *slots >= listed->total)) return std::nullopt;
 
