@@ -24,7 +24,8 @@ std::string replaced(std::string text, std::string_view from, std::string_view t
 }
 
 CloudError read_refusal(const pugi::xml_document& reply, int status, const Keys& keys) {
-  const auto error = reply.find_node([](pugi::xml_node node) { return !node.child("Code").empty(); });
+  const auto error =
+      reply.find_node([](pugi::xml_node node) { return !node.child("Code").empty(); });
   const std::string_view code = error.child_value("Code");
   if (code.empty()) {
     return {CloudError::Kind::kUnknown, fmt::format("HTTP {} with no answer from EC2", status)};

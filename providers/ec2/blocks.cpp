@@ -62,7 +62,8 @@ CloudResult<std::vector<Offer>> block_offers(const Channel& channel, const Offer
   const auto start = std::chrono::floor<std::chrono::days>(query.from - kChangeover) + kChangeover;
   const auto days = block_days(start, query.to + early_termination(type));
   if (query.machines > kLargestBlock) {
-    return ruled_out("a Capacity Block holds at most {} machines; add several windows", kLargestBlock);
+    return ruled_out("a Capacity Block holds at most {} machines; add several windows",
+                     kLargestBlock);
   }
   if (query.from < now + kShortestNotice || query.from > now + kLongestNotice) {
     return ruled_out("a Capacity Block bought now can start from {} to {}",
@@ -78,9 +79,10 @@ CloudResult<std::vector<Offer>> block_offers(const Channel& channel, const Offer
                                 {"StartDateRange", format_time(std::max<Time>(start, now))}});
   if (!offers) {
     if (!has_code(offers.error(), "InvalidParameterValue")) return offers;
-    return ruled_out("{} (for a shape with no Capacity Blocks, hold a reservation, or accept a "
-                     "best-effort window)",
-                     offers.error().message);
+    return ruled_out(
+        "{} (for a shape with no Capacity Blocks, hold a reservation, or accept a "
+        "best-effort window)",
+        offers.error().message);
   }
   if (offers->empty()) {
     return cloud_error(CloudError::Kind::kNoCapacity,
@@ -101,7 +103,8 @@ CloudResult<std::vector<Offer>> block_offers(const Channel& channel, const Offer
   return offers;
 }
 
-CloudResult<std::string> buy_block(const Channel& channel, const Offer& offer, const OrderKey& key) {
+CloudResult<std::string> buy_block(const Channel& channel, const Offer& offer,
+                                   const OrderKey& key) {
   // The purchase takes no idempotency key, so the tag is all that shows an earlier one.
   const auto marks = channel.marks({{kBookingTag, key.value}});
   const auto held = current_reservations(channel.api);
@@ -116,9 +119,10 @@ CloudResult<std::string> buy_block(const Channel& channel, const Offer& offer, c
   if (reply) return read_reservation(reply->document_element().child("capacityReservation")).id;
   auto error = reply.error();
   if (error.kind == CloudError::Kind::kUnknown) {
-    error.message += fmt::format("; it may have been bought, so look for a Capacity Block tagged "
-                                 "{}={} before buying again",
-                                 kBookingTag, key.value);
+    error.message += fmt::format(
+        "; it may have been bought, so look for a Capacity Block tagged "
+        "{}={} before buying again",
+        kBookingTag, key.value);
   }
   return tl::unexpected(error);
 }

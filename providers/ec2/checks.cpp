@@ -35,7 +35,8 @@ class Checker {
   void refused(const std::string& what, const CloudError& error, std::string fix) {
     auto level = Level::kError;
     if (error.kind == CloudError::Kind::kAuth) {
-      fix = "the keys are missing, wrong or expired, or this host's clock is off; check credentials";
+      fix =
+          "the keys are missing, wrong or expired, or this host's clock is off; check credentials";
     } else if (has_code(error, "UnauthorizedOperation")) {
       fix = "the keys are right but a rule refuses this; attach what `scapacity policy " +
             channel_.cloud + "` prints";
@@ -145,9 +146,9 @@ class Checker {
       warn_of_group(name);
     } else if (recipe_.reserved) {
       const auto end = reservation.block ? reservation.usable_until() : reservation.end;
-      add(Level::kOk, fmt::format("{} in {} has {} of {} free{}", name, reservation.zone,
-                                  reservation.available, reservation.total,
-                                  end ? ", until " + format_time(*end) : ""));
+      add(Level::kOk,
+          fmt::format("{} in {} has {} of {} free{}", name, reservation.zone, reservation.available,
+                      reservation.total, end ? ", until " + format_time(*end) : ""));
     }
   }
 
@@ -210,7 +211,8 @@ class Checker {
     if (!reply) return refused("Reserved Instances", reply.error(), "run the check again");
     for (const auto item : reply->document_element().child("reservedInstancesSet")) {
       if (contains(channel_.source.zones, item.child_value("availabilityZone"))) {
-        warn_of_group(fmt::format("zonal Reserved Instance {}", item.child_value("reservedInstancesId")));
+        warn_of_group(
+            fmt::format("zonal Reserved Instance {}", item.child_value("reservedInstancesId")));
       }
     }
   }

@@ -78,10 +78,9 @@ class Region final : public Cloud {
   std::unique_ptr<Provider> make_provider(const Pool& pool, const Source& source) override {
     auto pools = context_.pools;
     pools.push_back(pool);
-    return std::make_unique<SourceProvider>(
-        Channel{api_, context_.install_id, context_.config.name, context_.now, source,
-                Overrides(source, pools)},
-        pool);
+    return std::make_unique<SourceProvider>(Channel{api_, context_.install_id, context_.config.name,
+                                                    context_.now, source, Overrides(source, pools)},
+                                            pool);
   }
 
  private:

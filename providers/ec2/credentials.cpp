@@ -19,8 +19,9 @@ Result<Keys> checked_keys(Keys keys) {
     return fail("aws_access_key_id and aws_secret_access_key must both be set");
   }
   if (!std::ranges::all_of(keys.id + keys.secret + keys.session_token, visible)) {
-    return fail("a key holds a space, a quotation mark or another character that AWS never "
-                "issues; write each key bare, with nothing after it");
+    return fail(
+        "a key holds a space, a quotation mark or another character that AWS never "
+        "issues; write each key bare, with nothing after it");
   }
   return keys;
 }

@@ -60,7 +60,8 @@ std::optional<Time> Reservation::usable_until() const {
 }
 
 Seconds early_termination(std::string_view instance_type) {
-  const bool ultra_server = instance_type.starts_with("p6e-gb") || instance_type.starts_with("trn2u");
+  const bool ultra_server =
+      instance_type.starts_with("p6e-gb") || instance_type.starts_with("trn2u");
   return ultra_server ? 60min : 30min;
 }
 

@@ -23,7 +23,9 @@ struct Instance {
 
   bool up() const { return state == "pending" || state == "running"; }
   bool terminating() const { return state == "shutting-down" || state == "terminated"; }
-  bool preempted() const { return terminating() && reason_code == "Server.SpotInstanceTermination"; }
+  bool preempted() const {
+    return terminating() && reason_code == "Server.SpotInstanceTermination";
+  }
   bool gone() const { return state == "terminated" || preempted(); }
 };
 

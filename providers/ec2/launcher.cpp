@@ -161,7 +161,8 @@ void Launcher::advance(Survey& survey, std::vector<Step>& steps) {
   std::map<std::string, Orders> waiting;    // by zone
   const auto now = channel_.now();
   for (auto& standing : survey.orders) {
-    if (!standing.wanted() || stepped.contains(standing.order.key) || standing.failure(now)) continue;
+    if (!standing.wanted() || stepped.contains(standing.order.key) || standing.failure(now))
+      continue;
     const auto stage = standing.notes.stage;
     if (catch_up(standing, now)) {
       steps.push_back(standing.step());
@@ -170,8 +171,9 @@ void Launcher::advance(Survey& survey, std::vector<Step>& steps) {
     } else if (stage < Stage::kReserved && channel_.reserves_per_job()) {
       if (backs_off(steps)) continue;
       if (auto step = reserve(standing, survey.recipe)) steps.push_back(std::move(*step));
-    } else if (stage == Stage::kNew || (stage == Stage::kReserved && !standing.reservations.empty() &&
-                                        standing.reservations.front().active())) {
+    } else if (stage == Stage::kNew ||
+               (stage == Stage::kReserved && !standing.reservations.empty() &&
+                standing.reservations.front().active())) {
       waiting[standing.order.zone].push_back(&standing);
     }
   }
@@ -254,9 +256,9 @@ void Launcher::launch(const Orders& members, const Survey& survey, const Orders&
     const auto position = std::ranges::find(batch, member->order.key) - batch.begin();
     if (launched && position < launched->machines) {
       enter(*member, Stage::kLaunched, channel_.now() + kLongestLag);
-      steps.push_back(member->step(fmt::format("launched {} with RunInstances {}",
-                                               counted(member->order.count, "machine"),
-                                               launched->summary)));
+      steps.push_back(
+          member->step(fmt::format("launched {} with RunInstances {}",
+                                   counted(member->order.count, "machine"), launched->summary)));
     } else if (launched) {
       retract(*member);
       steps.push_back(member->step());

@@ -56,18 +56,21 @@ Result<> Overrides::check_entries(const Json& queues) const {
   const auto unmatched = [&](const std::string& key) {
     std::vector<std::string> entries;
     for (const auto& [queue, resources] : known_) {
-      for (const auto& resource : resources) entries.push_back(fmt::format("{}/{}", queue, resource));
+      for (const auto& resource : resources)
+        entries.push_back(fmt::format("{}/{}", queue, resource));
     }
-    return fail("\"{}\" matches no source; those that use this file are {}. Rename it, or set a "
-                "source's queue and compute_resource",
-                one_line(key, 80), join(entries, ", "));
+    return fail(
+        "\"{}\" matches no source; those that use this file are {}. Rename it, or set a "
+        "source's queue and compute_resource",
+        one_line(key, 80), join(entries, ", "));
   };
   if (!queues.is_object()) return misshapen();
   for (const auto& [queue, resources] : queues.items()) {
     if (!resources.is_object()) return misshapen();
     if (!known_.contains(queue)) return unmatched(queue);
     for (const auto& [resource, arguments] : resources.items()) {
-      if (!known_.at(queue).contains(resource)) return unmatched(fmt::format("{}/{}", queue, resource));
+      if (!known_.at(queue).contains(resource))
+        return unmatched(fmt::format("{}/{}", queue, resource));
       if (!arguments.is_object()) return misshapen();
     }
   }
@@ -80,7 +83,8 @@ Result<Json> Overrides::read() const {
   if (!text) return tl::unexpected(text.error());
   const auto queues = parse_overrides(*text);
   if (!queues) return fail("{}: {}", file_, queues.error());
-  if (const auto sound = check_entries(*queues); !sound) return fail("{}: {}", file_, sound.error());
+  if (const auto sound = check_entries(*queues); !sound)
+    return fail("{}: {}", file_, sound.error());
   auto arguments = queues->value(queue_, Json::object()).value(resource_, Json::object());
   if (const auto encoded = run_instances_parameters(arguments); !encoded) {
     return fail("{}: {}: {}", file_, entry(), encoded.error());

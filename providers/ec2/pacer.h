@@ -8,8 +8,8 @@
 
 namespace capacity::ec2 {
 
-// Our own copy of EC2's token buckets. Ours refill in whole seconds, so each is smaller by a second's
-// worth, and a little slower. Safe to share between threads.
+// Our own copy of EC2's token buckets. Ours refill in whole seconds, so each is smaller by a
+// second's worth, and a little slower. Safe to share between threads.
 class Pacer {
  public:
   // `machines` is how many the call launches or terminates.

@@ -93,8 +93,8 @@ Result<> check_shapes(const Json& arguments) {
 void add_network(Json& arguments, const Source& source, const std::string& zone) {
   const auto subnets = source.settings.get<Texts>("subnets");
   const auto groups = source.settings.get<Texts>("security_groups");
-  const auto at = static_cast<std::size_t>(std::ranges::find(source.zones, zone) -
-                                           source.zones.begin());
+  const auto at =
+      static_cast<std::size_t>(std::ranges::find(source.zones, zone) - source.zones.begin());
   const auto fill = [&](Json& holder, const char* groups_name) {
     if (holder.contains("NetworkInterfaceId")) return;
     if (at < subnets.size()) holder.emplace("SubnetId", subnets[at]);
@@ -131,9 +131,10 @@ Result<Recipe> make_recipe(const Source& source, const Json& override_arguments)
     return tl::unexpected(sound.error());
   }
   if (source.kind == "job-reservation" && override_arguments.contains(kReservationSpec)) {
-    return fail("the override's {} would leave the job's own reservation unused; remove it, or "
-                "make {} a source of kind \"reservation\"",
-                kReservationSpec, source.name);
+    return fail(
+        "the override's {} would leave the job's own reservation unused; remove it, or "
+        "make {} a source of kind \"reservation\"",
+        kReservationSpec, source.name);
   }
   Recipe recipe;
   auto& arguments = recipe.arguments;
@@ -182,8 +183,9 @@ Result<LaunchCall> launch_call(const Source& source, const Recipe& recipe, const
   auto shown = arguments;
   shown.erase("UserData");
   add_marks(arguments, launch.marks);
-  return run_instances_parameters(arguments).map(
-      [&](FormFields parameters) { return LaunchCall{std::move(parameters), dump_json(shown)}; });
+  return run_instances_parameters(arguments).map([&](FormFields parameters) {
+    return LaunchCall{std::move(parameters), dump_json(shown)};
+  });
 }
 
 }  // namespace capacity::ec2

@@ -60,7 +60,8 @@ void Releaser::terminate(std::span<const std::string> ids, Outcomes& outcomes) {
   const auto count = static_cast<int>(ids.size());
   if (ids.empty() || !channel_.api.has_room("TerminateInstances", count)) return;
   FormFields fields;
-  for (const auto& id : ids) fields.emplace_back(fmt::format("InstanceId.{}", fields.size() + 1), id);
+  for (const auto& id : ids)
+    fields.emplace_back(fmt::format("InstanceId.{}", fields.size() + 1), id);
   const CloudResult<> outcome =
       channel_.api.call("TerminateInstances", fields, count).map([](const auto& /*reply*/) {});
   if (!outcome && outcome.error().kind == CloudError::Kind::kPermanent && ids.size() > 1) {

@@ -14,11 +14,13 @@ CloudResult<Room> room_in_block(const OrderSpec& order, const std::vector<Reserv
     if (block.zone != order.zone) continue;
     const auto until = block.usable_until().value_or(Time::max());
     if (!block.active()) {
-      if (block.start) why = fmt::format("Capacity Block {} starts at {}", block.id, format_time(*block.start));
+      if (block.start)
+        why = fmt::format("Capacity Block {} starts at {}", block.id, format_time(*block.start));
     } else if (until < order.created + order.needed) {
-      why = fmt::format("EC2 terminates the machines of Capacity Block {} from {}, too soon for the "
-                        "{} needed",
-                        block.id, format_time(until), format_duration(order.needed));
+      why = fmt::format(
+          "EC2 terminates the machines of Capacity Block {} from {}, too soon for the "
+          "{} needed",
+          block.id, format_time(until), format_duration(order.needed));
     } else if (best == nullptr || block.available > best->available) {
       best = &block;
     }

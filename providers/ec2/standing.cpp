@@ -27,7 +27,8 @@ CloudError ended_early(const Instance& instance) {
   if (code == "Client.InternalError" || code.starts_with("Client.Invalid")) {
     kind = CloudError::Kind::kPermanent;
   }
-  return {kind, one_line(fmt::format("{} is {}: {}", instance.id, instance.state, instance.reason))};
+  return {kind,
+          one_line(fmt::format("{} is {}: {}", instance.id, instance.state, instance.reason))};
 }
 
 std::optional<CloudError> misplaced(const Instance& instance, const Standing& standing) {

@@ -12,7 +12,8 @@ namespace capacity::ec2 {
 
 // The longest that EC2's lists are taken to leave out something that exists.
 constexpr Seconds kLongestLag = 5min;
-// How long we watch for the result of a call that may never have arrived. Anything later is a stray.
+// How long we watch for the result of a call that may never have arrived. Anything later is a
+// stray.
 constexpr Seconds kWatchTime = 2min;
 
 // An order's `progress`.
@@ -30,9 +31,9 @@ struct Notes {
   int attempts = 0;   // each has its own token
   std::string token;  // of the call that is announced
   std::vector<OrderKey> batch;
-  bool alone = false;     // a batch with it was refused
-  bool reserved = false;  // its machines must land in a reservation
-  std::string block;      // the Capacity Block chosen for it
+  bool alone = false;           // a batch with it was refused
+  bool reserved = false;        // its machines must land in a reservation
+  std::string block;            // the Capacity Block chosen for it
   std::string own_reservation;  // until it is cancelled
   std::optional<Time> reserve_until;
   std::optional<Time> watch_until;  // what the last call made may yet appear in a list

@@ -62,7 +62,8 @@ CloudResult<> Surveyor::find_unlisted(std::vector<Standing>& orders) {
   const auto found = instances_named(channel_.api, ids);
   if (!found) return tl::unexpected(found.error());
   for (const auto& instance : *found) {
-    if (const auto owner = owners.extract(instance.id)) owner.mapped()->instances.push_back(instance);
+    if (const auto owner = owners.extract(instance.id))
+      owner.mapped()->instances.push_back(instance);
   }
   std::erase_if(unlisted_since_, [&](const auto& entry) { return !owners.contains(entry.first); });
   const auto now = channel_.now();
@@ -77,7 +78,8 @@ CloudResult<> Surveyor::find_usable(Survey& survey) {
   if (!survey.recipe || !survey.recipe->reserved || channel_.reserves_per_job()) return {};
   const auto& group = survey.recipe->resource_group;
   const auto now = channel_.now();
-  // Each reservation's groups cost a call, so they are asked afresh only when a launch depends on it.
+  // Each reservation's groups cost a call, so they are asked afresh only when a launch depends on
+  // it.
   const bool launching = survey.recipe->spills && std::ranges::any_of(survey.orders, [](auto& s) {
                            return s.wanted() && s.notes.stage == Notes::Stage::kNew;
                          });

@@ -1,6 +1,7 @@
 # One line registers a stand-in. Its folder has a CMakeLists.txt for the library standin_NAME, which
 # defines make_NAME_service().
 set(stand_ins
+  ec2
 )
 
 add_subdirectory(shared)

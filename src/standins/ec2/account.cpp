@@ -158,8 +158,9 @@ int require_capacity(const Account& account, const Setup& setup, const std::stri
   const int out = account.out(name);
   const int quota = account.world.quota(name) - out;
   if (quota < least) {
-    throw Refusal{setup.source.kind == "spot" ? "MaxSpotInstanceCountExceeded" : "VcpuLimitExceeded",
-                  "You have requested more vCPU capacity than your current vCPU limit allows."};
+    throw Refusal{
+        setup.source.kind == "spot" ? "MaxSpotInstanceCountExceeded" : "VcpuLimitExceeded",
+        "You have requested more vCPU capacity than your current vCPU limit allows."};
   }
   const int stock = setup.empty_zones.contains(zone) ? 0 : account.world.stock(name) - out;
   if (stock < least) {

@@ -140,7 +140,8 @@ Setup& template_named(Account& account, const Query& query, const std::string& p
                       const Fields& tags = {});
 void require_placement_group(const Account& account, const std::string& name);
 // How many more machines the source can have in the zone. Throws if that is fewer than `least`.
-int require_capacity(const Account& account, const Setup& setup, const std::string& zone, int least);
+int require_capacity(const Account& account, const Setup& setup, const std::string& zone,
+                     int least);
 // The first 11:30 UTC at or after `time`, when Capacity Blocks change hands.
 Time next_changeover(Time time);
 

@@ -36,7 +36,8 @@ std::string describe_instance_types(Account& account, const Query& query) {
     throw Refusal{"InvalidInstanceType", "The following instance types do not exist: " + type};
   }
   const auto& pool = setup->pool;
-  const auto gpus = branch("gpus", branch("item", leaf("name", pool.gpu) + leaf("count", pool.gpus)));
+  const auto gpus =
+      branch("gpus", branch("item", leaf("name", pool.gpu) + leaf("count", pool.gpus)));
   return branch("instanceTypeSet",
                 branch("item", leaf("instanceType", type) +
                                    branch("vCpuInfo", leaf("defaultVCpus", pool.cpus)) +
@@ -65,9 +66,10 @@ std::string describe_reserved_instances(Account& account, const Query& query) {
     const auto type = setup.source.settings.get("instance_type");
     if (setup.zonal_reserved_instance &&
         query.passes_filters({{"state", "active"}, {"instance-type", type}})) {
-      items += branch("item", leaf("reservedInstancesId", "ri-" + name) + leaf("instanceType", type) +
-                                  leaf("availabilityZone", setup.source.zones.front()) +
-                                  leaf("scope", "Availability Zone"));
+      items +=
+          branch("item", leaf("reservedInstancesId", "ri-" + name) + leaf("instanceType", type) +
+                             leaf("availabilityZone", setup.source.zones.front()) +
+                             leaf("scope", "Availability Zone"));
     }
   }
   return branch("reservedInstancesSet", items);

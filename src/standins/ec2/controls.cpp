@@ -66,8 +66,8 @@ Outcome set_reservation(Account& account, const Words& words) {
 
 // Another install's machine of the same source, which takes a slot of the site's reservation.
 Outcome start_stranger(Account& account, const Setup& setup) {
-  const bool has_slot = !setup.reservation.empty() &&
-                        account.free_in(account.reservations.at(setup.reservation)) > 0;
+  const bool has_slot =
+      !setup.reservation.empty() && account.free_in(account.reservations.at(setup.reservation)) > 0;
   return account
       .start({.launch = account.new_id("r"),
               .source = setup.source.name,
@@ -83,8 +83,9 @@ Outcome start_stranger(Account& account, const Setup& setup) {
 
 std::vector<Control> instance_controls(Account& account) {
   const auto ending = [&account](const char* usage, const char* state, const char* reason) {
-    return on_instance(account, usage,
-                       [&account, state, reason](Instance& i) { account.change(i, state, reason); });
+    return on_instance(account, usage, [&account, state, reason](Instance& i) {
+      account.change(i, state, reason);
+    });
   };
   return {
       ending("preempt ADDRESS", "shutting-down", "Server.SpotInstanceTermination"),
@@ -104,9 +105,11 @@ std::vector<Control> source_controls(Account& account) {
     });
   };
   return {
-      setting("empty-zone SOURCE ZONE", [](Setup& s, const Words& w) { s.empty_zones.insert(w[1]); }),
+      setting("empty-zone SOURCE ZONE",
+              [](Setup& s, const Words& w) { s.empty_zones.insert(w[1]); }),
       setting("fail-late SOURCE", [](Setup& s, const Words&) { s.dooms = true; }),
-      setting("template-group SOURCE NAME", [](Setup& s, const Words& w) { s.template_group = w[1]; }),
+      setting("template-group SOURCE NAME",
+              [](Setup& s, const Words& w) { s.template_group = w[1]; }),
       setting("reserved-instance SOURCE",
               [](Setup& s, const Words&) { s.zonal_reserved_instance = true; }),
       on_source(account, "stranger SOURCE",
@@ -126,15 +129,16 @@ Reservation& add_site_reservation(Account& account, const Setup& setup, const st
                                   int machines) {
   const auto& source = setup.source;
   const auto now = account.world.now();
-  auto& held = account.reservations[id] = {.id = id,
-                                           .source = source.name,
-                                           .type = source.settings.get("instance_type"),
-                                           .zone = source.zones.front(),
-                                           .placement_group = source.settings.get("placement_group"),
-                                           .total = machines,
-                                           .block = source.kind == "capacity-block",
-                                           .created = now,
-                                           .start = now};
+  auto& held =
+      account.reservations[id] = {.id = id,
+                                  .source = source.name,
+                                  .type = source.settings.get("instance_type"),
+                                  .zone = source.zones.front(),
+                                  .placement_group = source.settings.get("placement_group"),
+                                  .total = machines,
+                                  .block = source.kind == "capacity-block",
+                                  .created = now,
+                                  .start = now};
   if (held.block) held.end = next_changeover(now + 7 * kDay);
   return held;
 }

@@ -11,7 +11,8 @@ namespace capacity::standins::ec2 {
 namespace {
 
 std::vector<std::string> one_or_many(const nlohmann::json& value) {
-  return (value.is_array() ? value : nlohmann::json::array({value})).get<std::vector<std::string>>();
+  return (value.is_array() ? value : nlohmann::json::array({value}))
+      .get<std::vector<std::string>>();
 }
 
 bool any_matches(const std::vector<std::string>& patterns, const std::string& name) {
@@ -26,7 +27,8 @@ Result<> Iam::attach(const std::string& document) {
   std::vector<Statement> statements;
   try {
     const auto policy = nlohmann::json::parse(document);
-    if (policy.at("Version") != "2012-10-17") return fail("the policy's Version must be 2012-10-17");
+    if (policy.at("Version") != "2012-10-17")
+      return fail("the policy's Version must be 2012-10-17");
     for (const auto& entry : policy.at("Statement")) {
       if (entry.at("Effect") != "Allow") return fail("only Allow statements are understood");
       Statement statement{one_or_many(entry.at("Action")), one_or_many(entry.at("Resource"))};

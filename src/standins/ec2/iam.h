@@ -14,7 +14,8 @@ class Iam {
  public:
   Result<> attach(const std::string& document);
   // Throws Refusal unless a statement allows it. `context` holds the request's condition keys.
-  void authorize(const std::string& action, const std::string& resource, const Fields& context = {});
+  void authorize(const std::string& action, const std::string& resource,
+                 const Fields& context = {});
   // The policy's actions that no call has needed yet.
   std::vector<std::string> unused() const;
 

@@ -34,12 +34,14 @@ std::string describe_instances(Account& account, const Query& query) {
     const bool current = account.world.now() >= instance.changed + account.world.lag;
     const auto& state = current ? instance.state : instance.earlier_state;
     if (!is_known(account, instance) ||
-        !query.passes_filters({{"instance-id", id}, {"instance-state-name", state}}, instance.tags)) {
+        !query.passes_filters({{"instance-id", id}, {"instance-state-name", state}},
+                              instance.tags)) {
       continue;
     }
     instance.listed = true;
-    items.push_back({id, leaf("reservationId", instance.launch) +
-                             branch("instancesSet", branch("item", instance_xml(instance, state)))});
+    items.push_back(
+        {id, leaf("reservationId", instance.launch) +
+                 branch("instancesSet", branch("item", instance_xml(instance, state)))});
   }
   return page(query, "reservationSet", items, account.world.page_size);
 }
@@ -69,7 +71,8 @@ std::string terminate_instances(Account& account, const Query& query) {
     if (instance.up() || instance.state == "stopped") {
       account.change(instance, "shutting-down", "Client.UserInitiatedShutdown");
     }
-    items += branch("item", leaf("instanceId", id) + state_xml("currentState", instance.state) + before);
+    items +=
+        branch("item", leaf("instanceId", id) + state_xml("currentState", instance.state) + before);
   }
   return branch("instancesSet", items);
 }

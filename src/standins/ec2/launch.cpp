@@ -13,7 +13,8 @@ constexpr const char* kTargetId =
 constexpr const char* kTargetGroup =
     "CapacityReservationSpecification.CapacityReservationTarget."
     "CapacityReservationResourceGroupArn";
-constexpr const char* kPreference = "CapacityReservationSpecification.CapacityReservationPreference";
+constexpr const char* kPreference =
+    "CapacityReservationSpecification.CapacityReservationPreference";
 
 struct Request {
   Setup& setup;
@@ -30,7 +31,8 @@ std::string zone_of_subnet(const Account& account, const std::string& subnet) {
       if (subnets[i] == subnet) return setup.source.zones.at(i);
     }
   }
-  throw Refusal{"InvalidSubnetID.NotFound", fmt::format("The subnet ID '{}' does not exist", subnet)};
+  throw Refusal{"InvalidSubnetID.NotFound",
+                fmt::format("The subnet ID '{}' does not exist", subnet)};
 }
 
 std::string launch_zone(const Account& account, const Query& query, const Setup& setup) {
@@ -77,7 +79,8 @@ Request read_request(Account& account, const Query& query) {
                                                           : setup.template_group,
       .least = query.number("MinCount"),
       .most = query.number("MaxCount")};
-  if (request.least > request.most) throw Refusal{"InvalidParameterValue", "MinCount exceeds MaxCount"};
+  if (request.least > request.most)
+    throw Refusal{"InvalidParameterValue", "MinCount exceeds MaxCount"};
   if (query.has("Placement.GroupName")) require_placement_group(account, request.placement_group);
   const auto user_data = decode_base64(query.text("UserData"));
   if (!user_data || user_data->size() > 16384) {
@@ -98,7 +101,8 @@ void authorize_launch(Account& account, const Query& query, const Request& reque
   if (!request.placement_group.empty()) {
     used.push_back(account.arn("placement-group/" + request.placement_group));
   }
-  if (query.has(kTargetId)) used.push_back(account.arn("capacity-reservation/" + query.text(kTargetId)));
+  if (query.has(kTargetId))
+    used.push_back(account.arn("capacity-reservation/" + query.text(kTargetId)));
   if (query.has(kTargetGroup)) used.push_back(query.text(kTargetGroup));
   for (const auto& resource : used) account.iam.authorize("ec2:RunInstances", resource);
   // The site's templates give machines this role.
@@ -144,7 +148,8 @@ std::vector<std::string> find_slots(Account& account, const Query& query, const 
   } else if (request.model.market.empty() && query.text(kPreference) != "none") {
     for (const auto& [id, held] : account.reservations) {
       const bool chosen = group.empty() ? held.open : held.groups.contains(group);
-      if (chosen && held.state == "active" && matches(held, request)) use(id, account.free_in(held));
+      if (chosen && held.state == "active" && matches(held, request))
+        use(id, account.free_in(held));
     }
   }
   const int missing = request.least - static_cast<int>(slots.size());

@@ -59,7 +59,8 @@ class Ec2Service final : public Service {
                                    instance.state, instance.address, home)});
     }
     for (const auto& [id, held] : account_.reservations) {
-      if (!held.ours || contains(std::array{"cancelled", "expired", "failed"}, held.state)) continue;
+      if (!held.ours || contains(std::array{"cancelled", "expired", "failed"}, held.state))
+        continue;
       // A block was paid for when it was bought, and costs nothing more.
       found.push_back({fmt::format("{} {} {} {} {} of {}", held.source,
                                    held.block ? "capacity-block" : "reservation", id, held.zone,
