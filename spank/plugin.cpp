@@ -1,5 +1,6 @@
 #include <exception>
 
+#include "spank/meter.h"
 #include "spank/options.h"
 
 // SPANK_PLUGIN defines these without `extern`, which in C++ exports nothing.
@@ -15,5 +16,15 @@ extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments
   } catch (const std::exception& error) {
     slurm_error("capacity: cannot add options: %s", error.what());
   }
+  return ESPANK_SUCCESS;
+}
+
+extern "C" int slurm_spank_job_prolog(spank_t spank, int count, char** arguments) {
+  capacity::meter_prolog(spank, count, arguments);
+  return ESPANK_SUCCESS;
+}
+
+extern "C" int slurm_spank_job_epilog(spank_t spank, int count, char** arguments) {
+  capacity::meter_epilog(spank, count, arguments);
   return ESPANK_SUCCESS;
 }
