@@ -198,6 +198,16 @@ void SandboxTest::wait_until_nothing_billable(Seconds patience) const {
       "nothing is billable", [&] { return billable().empty(); }, patience);
 }
 
+void SandboxTest::wait_until_nothing_left() const {
+  wait_until("nothing is left in the clouds",
+             [&] { return sandbox("resources").empty() && sandbox("machines").empty(); });
+}
+
+// The site's own nodes have the addresses 127.x.0.y.
+int SandboxTest::machines_booted() const {
+  return std::stoi(sh("ls " + dir_ + "/machines | awk -F. '$3 > 0 { n++ } END { print n + 0 }'"));
+}
+
 std::vector<CloudCall> SandboxTest::calls(const std::string& action) const {
   std::vector<CloudCall> all;
   for (const auto& line : lines_of(sandbox("calls " + action))) {

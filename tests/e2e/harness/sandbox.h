@@ -75,6 +75,10 @@ class SandboxTest : public ::testing::Test {
   std::string sandbox(const std::string& verb_and_arguments) const;
   std::string billable() const { return sandbox("billable"); }
   void wait_until_nothing_billable(Seconds patience = kPatience) const;
+  // Free resources too, such as groups and templates, and no machine is on.
+  void wait_until_nothing_left() const;
+  // How many cloud machines have ever booted.
+  int machines_booted() const;
   std::vector<CloudCall> calls(const std::string& action = "") const;
 
   // sbatch OPTIONS --wrap SCRIPT. Returns the job's id.
@@ -92,6 +96,10 @@ class SandboxTest : public ::testing::Test {
   // A column of the job's row in `sbill --by job --format csv`, once the job has ended.
   std::string billed(const std::string& job, const std::string& column = "gpu_seconds") const;
   std::string why(const std::string& job) const { return sh("scapacity why " + job); }
+  // Until `scapacity why` says that the job waits in a cloud's queue.
+  void wait_until_queued(const std::string& job) const {
+    wait_for_output("scapacity why " + job, "'s queue");
+  }
   // The 127.x address of the machine that serves this node.
   std::string address_of(const std::string& node) const;
 
