@@ -69,6 +69,8 @@ struct RunRecord {
   // Samples explain a bill and never change it. Time that was not sampled is unknown.
   std::int64_t sampled_gpu_seconds = 0;
   std::int64_t idle_gpu_seconds = 0;  // part of those sampled
+
+  bool operator==(const RunRecord&) const = default;
 };
 
 // Everything that overlaps a period and that the caller may see.

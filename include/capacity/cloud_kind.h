@@ -20,6 +20,7 @@ struct Traits {
   bool queues = false;       // an order waits in the cloud's own queue
   bool reservation = false;  // --reservation-pool can name it
   bool prepaid = false;      // capacity that the site already holds, and pays for used or not
+  bool bookable = false;     // has capacity only for dates that an admin has bought
   bool preemptible = false;  // used only when a job or warm set asks for it
   bool idempotent = true;    // the cloud recognises a repeated order
   bool fixed_names = false;  // machines are listed in the config, and started and stopped

@@ -17,8 +17,9 @@ Result<> check_launch_keys(Source& source) {
   const auto efa = settings.get<std::int64_t>("efa_interfaces");
   if (efa < 0 || efa > 64) return fail("efa_interfaces must be from 0 to 64");
   if (efa > 0 && (subnets.empty() || !settings.has("security_groups"))) {
-    return fail("efa_interfaces replaces the template's interfaces, so set subnets and "
-                "security_groups as well");
+    return fail(
+        "efa_interfaces replaces the template's interfaces, so set subnets and "
+        "security_groups as well");
   }
   if (settings.has("placement_group") && source.zones.size() > 1) {
     return fail("a placement group lies in one zone; make one source for each zone");
@@ -88,10 +89,13 @@ CloudKind ec2_kind() {
            launch_keys({group, platform}),
            ec2::check_launch_keys},
           {"capacity-block",
-           {.reservation = true, .prepaid = true, .backstop = Backstop::kCloud},
+           {.reservation = true, .prepaid = true, .bookable = true, .backstop = Backstop::kCloud},
            launch_keys({reservation, platform}),
            ec2::check_reservation_keys},
-          {"on-demand", {.backstop = Backstop::kNode}, launch_keys({group}), ec2::check_launch_keys},
+          {"on-demand",
+           {.backstop = Backstop::kNode},
+           launch_keys({group}),
+           ec2::check_launch_keys},
           {"spot",
            {.preemptible = true, .backstop = Backstop::kNode},
            launch_keys({group}),

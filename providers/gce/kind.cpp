@@ -72,13 +72,15 @@ CloudKind gce_kind() {
                {.name = "endpoint"},
                {.name = "metadata_endpoint"},
                {.name = "ca_file"}},
-      .sources = {gce_source("dws", {.queues = true, .min_lease = 10min, .max_lease = 7 * kDay}),
-                  gce_source("on-demand", {}), gce_source("spot", {.preemptible = true}),
-                  gce_source("reservation", {.reservation = true, .prepaid = true},
-                             {{.name = "reservation", .required = true}}),
-                  gce_source("calendar",
-                             {.reservation = true, .prepaid = true, .max_lease = 90 * kDay},
-                             {{.name = "reservation"}})},
+      .sources =
+          {gce_source("dws", {.queues = true, .min_lease = 10min, .max_lease = 7 * kDay}),
+           gce_source("on-demand", {}), gce_source("spot", {.preemptible = true}),
+           gce_source("reservation", {.reservation = true, .prepaid = true},
+                      {{.name = "reservation", .required = true}}),
+           gce_source(
+               "calendar",
+               {.reservation = true, .prepaid = true, .bookable = true, .max_lease = 90 * kDay},
+               {{.name = "reservation"}})},
   };
 }
 

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "capacity/meter.h"
+#include "capacity/provider.h"
 #include "capacity/status.h"
+#include "capacity/window.h"
 #include "common/books_json.h"
 
 namespace capacity {
@@ -30,6 +32,9 @@ CAPACITY_JSON(BudgetStatus, account, limit, spent, committed)
 CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows, idle, budgets)
 CAPACITY_JSON(Attempt, time, source, zone, outcome)
 CAPACITY_JSON(Explanation, job, state, text, expected, attempts)
+CAPACITY_JSON(Window, name, pool, from, to, lead, machines, accounts, sources, recurring, booking,
+              unconfirmed)
+CAPACITY_JSON(Offer, id, zone, machines, from, to, price, price_is_estimate, cancelling)
 CAPACITY_JSON(Event, time, kind, topic, purpose, text)
 
 }  // namespace capacity
@@ -129,6 +134,30 @@ struct GetLog {
   Time from;
 };
 
+// What one source could book for a window. Admins only, as are the two routes after it.
+struct FindOffers {
+  static constexpr const char* kRoute = "/v1/offers";
+  using Reply = std::vector<Offer>;
+  Window window;  // with that one source
+};
+
+// Adding the same window again changes nothing, and above all buys nothing.
+struct AddWindow {
+  static constexpr const char* kRoute = "/v1/window/add";
+  using Reply = Done;
+  Window window;
+  std::optional<Offer> offer;  // to buy from the window's one source
+};
+
+struct CancelWindow {
+  static constexpr const char* kRoute = "/v1/window/cancel";
+  using Reply = Done;
+  std::string name;
+};
+
+CAPACITY_JSON(FindOffers, window)
+CAPACITY_JSON(AddWindow, window, offer)
+CAPACITY_JSON(CancelWindow, name)
 CAPACITY_JSON(Done, message)
 CAPACITY_JSON(Wake, hook)
 CAPACITY_JSON(GateReply, leave, reason)

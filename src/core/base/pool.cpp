@@ -86,7 +86,9 @@ std::string partition_name(const Pool& pool, Mode mode) {
 int node_count(const Pool& pool, Mode mode) {
   const auto* set = warm_set(pool, mode);
   // A machine that must stay overlaps with its replacement, and each window has names of its own.
-  int count = set == nullptr ? pool.max_machines : set->max_machines + set->min_machines;
+  int count = set == nullptr
+                  ? pool.max_machines
+                  : set->max_machines + (set->idle ? set->min_machines : set->max_machines);
   for (const auto& window : pool.windows) count += window.machines;
   return count;
 }

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "capacity/meter.h"
+#include "capacity/state.h"
+
+// What callers of the API may change in the ledger between passes.
+namespace capacity {
+
+// A record that is repeated, or from a node that Slurm did not give the run, changes nothing.
+void apply_record(Run& run, const MeterRecord& record);
+
+// Ends the keeping of a user's machines, and returns how many there were.
+int release_kept(State& state, const std::string& user, const std::string& job, Time now);
+
+// A config may take over only if it can still release every machine that we hold.
+Result<> check_successor(const Config& running, const Config& next, const State& state);
+
+}  // namespace capacity

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "capacity/ids.h"
+
+// Slurm as the broker sees it, and what the broker may ask of it.
+namespace capacity {
+
+struct Job {
+  // kWaiting is Slurm's CONFIGURING: allocated, with nodes that are not yet up.
+  enum class State { kPending, kWaiting, kRunning, kEnded };
+  JobId id;
+  JobId family;       // the array's or heterogeneous job's id, else its own
+  std::string label;  // "42", "42_3" or "42+1"
+  bool heterogeneous = false;
+  Time submit;
+  int restarts = 0;
+  Uid uid;
+  std::string user;
+  std::string account;
+  std::string partition;
+  State state = State::kPending;
+  std::string slurm_state;   // "FAILED"
+  std::string slurm_reason;  // "Dependency"
+  bool held = false;
+  bool runnable = false;  // pending only for want of nodes
+  bool requeueable = false;
+  std::uint32_t priority = 0;
+  Seconds limit{};
+  Time start;
+  Time end;
+  int gpus = 0;
+  std::vector<std::string> nodes;
+  std::string admin_comment;
+
+  RunKey run() const { return {id, submit}; }
+  bool allocated() const { return state == State::kWaiting || state == State::kRunning; }
+};
+
+struct Node {
+  // kWaking: wanted, but Slurm has not yet (re)started its timer, and would ignore a slurmd.
+  enum class Power { kOff, kWaking, kPoweringUp, kUp, kPoweringDown };
+  // kAsap is our own power_down_asap. kFault is Slurm's verdict on the machine behind the name.
+  enum class Drain { kNone, kAsap, kAdmin, kFault };
+  Power power = Power::kOff;
+  Drain drain = Drain::kNone;
+  bool down = false;
+  bool timed_out = false;  // down because ResumeTimeout passed
+  bool busy = false;       // has a job, if only a completing one
+  Time last_busy;
+  std::string reason;
+  std::string address;
+  Seconds resume_timeout{};
+};
+
+struct Reservation {
+  std::string name;
+  std::vector<std::string> nodes;     // sorted
+  std::vector<std::string> accounts;  // sorted; none for a fence
+  Time start;
+  Time end;
+};
+
+// Read in the order reservations, nodes, jobs: no job can predate a fence here and be missing.
+struct Cluster {
+  std::map<std::string, Reservation> reservations;
+  std::map<std::string, Node> nodes;  // our cloud nodes only
+  std::map<JobId, Job> jobs;          // those in our partitions, and others that hold GPUs
+};
+
+// Each is safe to repeat, and is asked for again until its effect is seen.
+struct SlurmAction {
+  enum class Kind {
+    kSetAddress,  // text
+    kPowerUp,
+    kPowerDownAsap,
+    kPowerDownForce,
+    kResume,
+    kDrain,       // text is the reason
+    kSetComment,  // text
+    kHold,
+    kRelease,
+    kStartNow,
+    kCancel,  // text is the job as scancel takes it
+    kCreateReservation,
+    kUpdateReservation,
+    kDeleteReservation,
+  };
+  Kind kind;
+  std::string node;
+  JobId job;
+  std::string text;
+  Reservation reservation;
+};
+
+}  // namespace capacity

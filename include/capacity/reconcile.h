@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capacity/cluster.h"
+#include "capacity/state.h"
+
+namespace capacity {
+
+// One round of a source's provider.
+struct CloudReport {
+  std::string source;
+  std::vector<OrderSpec> asked;
+  tl::expected<Observation, CloudError> seen;
+  std::vector<Step> steps;
+};
+
+// A machine's node service has asked to join.
+struct CheckIn {
+  MachineId machine;
+  int gpus = 0;
+  std::string fault;
+};
+
+struct Inputs {
+  Time now;
+  Time up_since;                     // machines could not check in before this
+  std::string key_prefix;            // random, and new at each start of the broker
+  const Cluster* cluster = nullptr;  // null if Slurm could not be read
+  std::vector<Window> windows;       // each one's present or next occurrence
+  std::vector<CloudReport> reports;
+  std::vector<CheckIn> check_ins;
+  std::map<JobId, Tag> tags;  // the copies that gates have forwarded
+};
+
+struct Plan {
+  State state;  // commit it before acting on anything else here
+  std::vector<SlurmAction> actions;
+  std::vector<Stint> closed_stints;
+  std::vector<Event> events;
+  bool watch_closely = false;  // a machine is joining, and only reading Slurm shows when it has
+};
+
+// One pass of the broker.
+Plan reconcile(const Config& config, State state, const Inputs& inputs);
+
+// What each source's provider is to work on, by source.
+std::map<std::string, std::vector<OrderSpec>> cloud_work(const State& state);
+
+}  // namespace capacity

@@ -1,0 +1,192 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "capacity/books.h"
+#include "capacity/order.h"
+#include "capacity/status.h"
+#include "capacity/tag.h"
+#include "capacity/window.h"
+
+// The live part of the ledger: all that one pass hands to the next.
+namespace capacity {
+
+// What machines are wanted for: "job 42", "node a100-semi-1" or "window weekly".
+using Purpose = Id<struct PurposeKind, std::string>;
+// "ORDER/NAME", because a listed machine's name recurs from order to order.
+using MachineId = Id<struct MachineIdKind, std::string>;
+
+inline Purpose job_purpose(JobId job) { return {"job " + std::to_string(job.value)}; }
+inline Purpose node_purpose(const std::string& node) { return {"node " + node}; }
+inline Purpose window_purpose(const std::string& window) { return {"window " + window}; }
+
+struct Order {
+  enum class State { kIntended, kPlaced, kQueued, kGranted, kServing, kReleasing, kGone };
+  OrderKey key;
+  Purpose purpose;  // empty for a stray: found in the cloud with our mark, and not in the ledger
+  std::string pool;
+  std::string source;
+  std::string zone;
+  int count = 0;
+  Seconds lease{};
+  Seconds needed{};
+  Time created;
+  Time withdrawn;  // when its release began
+  State state = State::kIntended;
+  std::string progress;
+  std::string reason;  // why it waits, or why it is being released
+  std::optional<Time> expected;
+
+  bool operator==(const Order&) const = default;
+  bool open() const { return state < State::kGranted; }
+  bool delivered() const { return state == State::kGranted || state == State::kServing; }
+  bool stray() const { return purpose.value.empty(); }
+};
+
+// Reserves a machine for a window's team or, with no window, for one user.
+struct Earmark {
+  std::string window;
+  Uid uid;
+  std::string user;
+  std::string account;
+  std::optional<RunKey> after;
+  Time from;
+  Time until;
+
+  bool operator==(const Earmark&) const = default;
+};
+
+struct Machine {
+  enum class State { kBooting, kSpare, kServing, kReleasing, kGone };
+  std::string name;
+  OrderKey order;
+  std::vector<std::string> addresses;
+  Time lease_end;
+  State state = State::kBooting;
+  Time since;                    // in this state
+  std::optional<Purpose> claim;  // what it will serve once all is ready
+  std::optional<Earmark> earmark;
+  int generation = 0;  // as in api::JoinReply
+
+  // While it serves:
+  std::string node;
+  Mode mode = Mode::kExclusive;
+  std::optional<RunKey> run;  // for an exclusive node
+  bool registered = false;    // Slurm has shown the node up
+
+  std::set<std::string> nodes_served;  // its spool may still hold their records
+  bool faulty = false;
+  bool retiring = false;  // to be released, never handed on
+  std::string reason;     // for its release
+  Stint stint;            // the open one
+
+  bool operator==(const Machine&) const = default;
+  bool served() const { return !nodes_served.empty(); }
+  bool usable() const { return state < State::kReleasing; }
+};
+
+struct Run {
+  RunRecord record;
+  std::string label;
+  JobId family;
+  int restarts = 0;
+  Uid uid;
+  std::string user;
+  std::string account;
+  int gpus = 0;
+  Time allocated;
+  std::optional<Time> started;
+  std::optional<Time> ended;
+  std::string outcome;  // Slurm's last state
+  std::string ending;   // why the broker ended it
+  Money per_hour;       // what it is charged while it runs on our machines
+  Money ceiling;        // the most that it can be charged
+  std::vector<Attempt> attempts;
+
+  bool operator==(const Run&) const = default;
+};
+
+struct Hold {
+  std::string reason;
+  bool seen = false;  // pending and held, so being free again means that someone released it
+
+  bool operator==(const Hold&) const = default;
+};
+
+// What is remembered of a job across its runs, for as long as Slurm lists it.
+struct JobMemory {
+  std::optional<Tag> tag;
+  int failed_boots = 0;
+  std::map<std::string, int> preemptions;  // by source
+  std::optional<Hold> hold;
+  bool hurry = false;  // we caused its requeue, so it need not sit out Slurm's delay
+
+  bool operator==(const JobMemory&) const = default;
+};
+
+// How the search for one purpose's machines stands.
+struct Search {
+  Time since;
+  std::set<std::string> tried;  // "SOURCE/ZONE", in this round of its sources
+  int failed_boots = 0;
+  bool outwaited = false;  // its machines ran out of lease while another component waited
+  std::string reason;      // completes "has waited 14m ..."
+  std::optional<Time> expected;
+  std::vector<Attempt> attempts;
+
+  bool operator==(const Search&) const = default;
+};
+
+// After a refusal, orders at least as demanding leave a source and zone alone for a while.
+struct Rest {
+  Time until;
+  int refusals = 0;
+  int count = 0;
+  Seconds needed{};
+  std::string reason;
+
+  bool operator==(const Rest&) const = default;
+};
+
+struct SourceState {
+  std::map<std::string, Rest> rests;  // by zone
+  Time paused_until;
+  std::string pause_reason;
+  std::string error;             // of the last round, if it failed
+  std::optional<Time> disabled;  // from when on that error keeps new orders away
+  std::optional<Stint> unused;   // the open stint of prepaid machines that nothing runs on
+
+  bool operator==(const SourceState&) const = default;
+};
+
+struct NodeMemory {
+  std::optional<Time> dead;  // since when its machine has been unable to serve it
+  std::string admin_drain;   // the reason to put back, since powering down clears a drain
+
+  bool operator==(const NodeMemory&) const = default;
+};
+
+struct State {
+  std::map<OrderKey, Order> orders;
+  std::map<MachineId, Machine> machines;
+  std::map<RunKey, Run> runs;
+  std::map<JobId, JobMemory> jobs;
+  std::map<JobId, Money> spent;  // by family, on runs that have ended
+  std::map<Purpose, Search> searches;
+  std::map<std::string, SourceState> sources;
+  std::map<std::string, NodeMemory> nodes;
+  std::map<std::string, int> warm_peaks;  // by partition: what a set that never idles has grown to
+  std::map<std::string, Window> windows;  // one-offs
+  std::map<std::string, Time> alerts;     // those raised, and until when they are not repeated
+
+  // Not stored: losing these costs nothing.
+  std::map<std::string, Time> renewed;   // by node: when its ResumeTimeout last restarted
+  std::map<std::string, Time> observed;  // by source
+  std::int64_t orders_made = 0;
+};
+
+}  // namespace capacity

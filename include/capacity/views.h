@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capacity/cluster.h"
+#include "capacity/state.h"
+
+// The ledger as each caller may see it.
+namespace capacity {
+
+struct Viewer {
+  Uid uid;
+  std::string user;
+  bool admin = false;
+  bool sees_all_jobs = false;            // as Slurm's PrivateData decides
+  std::vector<std::string> coordinates;  // accounts
+
+  bool may_see(Uid owner, const std::string& account) const;
+};
+
+// `job` is as Slurm lists it and `run` is its latest; one of them may be null.
+Explanation explain(const Config& config, const State& state, const Job* job, const Run* run,
+                    Time now);
+
+Status status_of(const Config& config, const State& state, const std::vector<Window>& windows,
+                 const Viewer& viewer, Time now);
+
+// Leaves out other people's runs where Slurm hides them, and the site's prices unless for an admin.
+Books books_for(const Viewer& viewer, const std::vector<Run>& runs, std::vector<Stint> stints);
+
+// Whether a job's gate has nothing left to wait for.
+bool gate_may_open(const Cluster& cluster, JobId job, int restarts);
+// Completes "waiting ...". Empty if nothing is known yet.
+std::string wait_reason(const State& state, const Job& job);
+
+std::string_view state_name(Order::State state);
+std::string_view state_name(Machine::State state);
+
+}  // namespace capacity

@@ -1,0 +1,1 @@
+capacity_library(core_reconcile core_base date::date-tz)

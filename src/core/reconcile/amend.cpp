@@ -1,0 +1,50 @@
+#include "capacity/amend.h"
+
+#include <algorithm>
+
+#include "capacity/pool.h"
+
+namespace capacity {
+
+void apply_record(Run& run, const MeterRecord& record) {
+  const auto metered = std::ranges::find(run.record.nodes, record.node, &Metered::node);
+  if (metered == run.record.nodes.end()) return;
+  if (record.kind == MeterRecord::Kind::kProlog && !metered->opened) metered->opened = record.time;
+  if (record.kind == MeterRecord::Kind::kEpilog && !metered->closed) metered->closed = record.time;
+}
+
+int release_kept(State& state, const std::string& user, const std::string& job, Time now) {
+  int released = 0;
+  for (auto& [id, machine] : state.machines) {
+    auto& earmark = machine.earmark;
+    if (!earmark || !earmark->after || earmark->user != user || earmark->until <= now) continue;
+    const auto run = state.runs.find(*earmark->after);
+    const bool named = job.empty() || job == std::to_string(earmark->after->job.value) ||
+                       (run != state.runs.end() && job == run->second.label);
+    if (!named) continue;
+    earmark->until = now;
+    ++released;
+  }
+  return released;
+}
+
+Result<> check_successor(const Config& running, const Config& next, const State& state) {
+  for (const auto& [key, order] : state.orders) {
+    if (next.install_id != running.install_id) {
+      return fail("install_id cannot change from {} while machines or orders carry it",
+                  running.install_id);
+    }
+    const auto* before = find_source(running, order.source);
+    const auto* after = find_source(next, order.source);
+    if (after == nullptr || after->pool != order.pool || after->cloud != before->cloud ||
+        after->kind != before->kind) {
+      return fail(
+          "source {} of pool {} still has order {}, so it cannot be removed or moved yet; the "
+          "change takes effect once that is gone",
+          order.source, order.pool, key.value);
+    }
+  }
+  return {};
+}
+
+}  // namespace capacity

@@ -1,0 +1,298 @@
+#include <algorithm>
+
+#include "capacity/text.h"
+#include "core/reconcile/pass.h"
+
+// A machine's life from boot to release, apart from who gets it.
+namespace capacity::reconciling {
+namespace {
+
+using Power = Node::Power;
+
+constexpr Seconds kTimeToRegister = 2min;
+// After the broker starts, machines that were ready all along need a moment to find it.
+constexpr Seconds kTimeToCheckIn = 1min;
+// A loss is dated to the last look that saw the machine, unless we have been away since.
+constexpr Seconds kRecentLook = 2min;
+
+void leave_node(Pass& pass, Machine& machine) {
+  pass.serving.erase(machine.node);
+  machine.node.clear();
+  machine.run.reset();
+  machine.registered = false;
+  machine.state = Machine::State::kSpare;
+  machine.since = pass.now;
+  ++machine.generation;
+}
+
+std::vector<JobId> jobs_behind(Pass& pass, const Purpose& purpose) {
+  std::vector<JobId> jobs;
+  const auto words = split(purpose.value, ' ');
+  if (words.size() != 2) return jobs;
+  if (words[0] == "job") jobs.push_back({static_cast<std::uint32_t>(*parse_count(words[1]))});
+  if (words[0] != "node") return jobs;
+  for (const auto* run : pass.recent_runs(std::string(words[1]))) {
+    if (!run->started && !contains(jobs, run->record.key.job)) jobs.push_back(run->record.key.job);
+  }
+  return jobs;
+}
+
+// All the machines that were to start together go, so that one bad order counts once.
+void fail_boot(Pass& pass, Machine& machine, const std::string& how) {
+  const auto what = fmt::format("machine {} {}", machine.name, how);
+  Order& order = pass.order_of(machine);
+  const bool serving = machine.state == Machine::State::kServing;
+  const auto run = machine.run;
+  const auto purpose = !serving ? machine.claim.value_or(order.purpose)
+                       : run    ? job_purpose(run->job)
+                                : node_purpose(machine.node);
+  pass.record_attempt(order, "failed to boot: " + what);
+  count_failure(pass, purpose, order.source, what);
+  for (auto& [id, other] : pass.state.machines) {
+    const bool together = &other == &machine || (run && other.run == run) ||
+                          (other.claim == purpose && !other.earmark);
+    if (!together || !other.usable()) continue;
+    if (other.state == Machine::State::kServing) {
+      for (auto* waiting : pass.recent_runs(other.node)) {
+        if (waiting->started) continue;
+        waiting->record.verdict = Verdict::kSiteFault;
+        waiting->record.evidence = what;
+        pass.state.jobs[waiting->record.key.job].hurry = true;
+      }
+      pass.state.nodes[other.node].dead = pass.now;
+      leave_node(pass, other);
+    }
+    other.faulty = true;
+    release(pass, other, what);
+  }
+}
+
+bool has_started_a_job(Pass& pass, const Machine& machine) {
+  const auto runs = pass.recent_runs(machine.node);
+  return machine.registered && (runs.empty() || std::ranges::any_of(runs, [](const Run* run) {
+                                  return run->started.has_value();
+                                }));
+}
+
+void warn_of_overrun(Pass& pass, const Machine& machine) {
+  for (const auto* job : pass.jobs_of(machine.node)) {
+    if (job->state != Job::State::kRunning || job->start + job->limit <= machine.lease_end)
+      continue;
+    auto& note = pass.notes[job->id];
+    note = fmt::format("its time limit runs past its machine's lease, which ends at {}",
+                       format_time(machine.lease_end));
+    pass.alert("lease-overrun", "job " + job->label, fmt::format("job {}: {}", job->label, note),
+               kDay);
+  }
+}
+
+// Only someone who undid power_down_asap can put a second job on an exclusive node.
+void follow_exclusive_job(Pass& pass, Machine& machine) {
+  for (const auto* job : pass.jobs_of(machine.node)) {
+    if (job->run() == machine.run) continue;
+    if (job->state == Job::State::kWaiting && pass.now + job->limit > machine.lease_end) {
+      pass.state.nodes[machine.node].dead = pass.now;
+      pass.state.jobs[job->id].hurry = true;
+    } else {
+      machine.run = job->run();
+    }
+  }
+}
+
+void watch_registration(Pass& pass, Machine& machine) {
+  const auto& jobs = pass.jobs_of(machine.node);
+  const bool too_late = std::ranges::any_of(
+      jobs, [&](const Job* job) { return pass.now + job->limit > machine.lease_end; });
+  if (too_late || pass.now > std::max(machine.since, pass.in.up_since) + kTimeToRegister) {
+    fail_boot(pass, machine, "started a slurmd that did not register in time");
+  } else {
+    pass.plan.watch_closely = true;
+  }
+}
+
+void retire(Pass& pass, Machine& machine, const Node& node) {
+  if (machine.retiring) return;
+  machine.retiring = true;
+  machine.reason = fmt::format("node {} was set {} ({})", machine.node,
+                               node.down ? "DOWN" : "DRAIN", one_line(node.reason));
+  if (!node.down) return;
+  for (const auto* run : pass.recent_runs(machine.node)) {
+    if (run->outcome == "REQUEUED") pass.state.jobs[run->record.key.job].hurry = true;
+  }
+}
+
+void tend_serving(Pass& pass, Machine& machine) {
+  const auto* node = pass.node(machine.node);
+  if (node == nullptr) return;
+  if (node->drain == Node::Drain::kFault && !has_started_a_job(pass, machine)) {
+    fail_boot(pass, machine, "was refused by Slurm: " + one_line(node->reason));
+    return;
+  }
+  if (node->down || node->drain == Node::Drain::kAdmin || node->drain == Node::Drain::kFault) {
+    retire(pass, machine, *node);
+  }
+  const auto& jobs = pass.jobs_of(machine.node);
+  const bool for_another = machine.run && !jobs.empty() && jobs.front()->run() != machine.run;
+  // A name that powers up again has been down in between, even if we did not see that.
+  const bool reused = node->power != Power::kUp && (machine.registered || for_another);
+  if (node->power == Power::kOff || node->power == Power::kPoweringDown || reused) {
+    if (std::ranges::any_of(jobs,
+                            [](const Job* job) { return job->state == Job::State::kRunning; })) {
+      return;
+    }
+    leave_node(pass, machine);
+    if (machine.retiring) release(pass, machine, machine.reason);
+  } else if (node->power == Power::kUp) {
+    machine.registered = true;
+    if (machine.mode == Mode::kExclusive) follow_exclusive_job(pass, machine);
+    warn_of_overrun(pass, machine);
+  } else {
+    watch_registration(pass, machine);
+  }
+}
+
+void expire_earmark(Pass& pass, Machine& machine) {
+  if (!machine.earmark) return;
+  Earmark& earmark = *machine.earmark;
+  const auto* window = earmark.window.empty() ? nullptr : pass.window(earmark.window);
+  if (earmark.until > pass.now && (earmark.window.empty() || window != nullptr)) return;
+  // Nobody pays for the time that the broker took to notice.
+  earmark.until = std::min(earmark.until, pass.now);
+  book(pass, machine, earmark.until);
+  if (window != nullptr && window->active(pass.now)) {
+    earmark = earmark_for(*window);
+    return;
+  }
+  if (machine.state == Machine::State::kServing && !earmark.window.empty()) {
+    pass.power_down_when_idle(machine.node);
+  }
+  machine.earmark.reset();
+}
+
+// With the ledger lost, a node's address is what still ties a machine to a running job.
+void adopt(Pass& pass, Order& order) {
+  const auto machines = pass.machines_of(order);
+  bool unexplained = false;
+  for (const auto& [name, node] : pass.in.cluster->nodes) {
+    if (node.power != Power::kUp || pass.serving.contains(name)) continue;
+    const auto partition = partition_of_node(pass.config, name);
+    if (!partition || partition->pool->name != order.pool) continue;
+    const auto& address = node.address;
+    const auto match = std::ranges::find_if(machines, [&](const Machine* machine) {
+      return machine->usable() && contains(machine->addresses, address);
+    });
+    if (match == machines.end()) {
+      unexplained = unexplained || node.busy;
+      continue;
+    }
+    Machine& machine = **match;
+    machine.state = Machine::State::kServing;
+    machine.node = name;
+    machine.mode = partition->mode;
+    machine.nodes_served.insert(name);
+    machine.registered = machine.retiring = true;
+    machine.reason = "the ledger did not list it";
+    pass.serving[name] = &machine;
+  }
+  // A short list may hide the very machine that a job runs on.
+  if (unexplained) return;
+  const auto in_use = [](const Machine* machine) { return !machine->node.empty(); };
+  if (std::ranges::none_of(machines, in_use)) withdraw(pass, order, "the ledger did not list it");
+}
+
+}  // namespace
+
+void release(Pass& pass, Machine& machine, std::string reason) {
+  if (!machine.usable()) return;
+  pass.log(machine.stint.source, pass.order_of(machine).purpose,
+           fmt::format("releasing machine {}: {}", machine.name, reason));
+  machine.state = Machine::State::kReleasing;
+  machine.since = pass.now;
+  machine.reason = std::move(reason);
+  machine.claim.reset();
+  machine.earmark.reset();
+}
+
+void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how) {
+  if (!machine.usable()) return;
+  const auto what = fmt::format("machine {} {}", machine.name, how);
+  if (machine.state == Machine::State::kBooting && pass.order_of(machine).delivered()) {
+    fail_boot(pass, machine, how);
+    return;
+  }
+  if (machine.state == Machine::State::kServing) {
+    for (auto* run : pass.recent_runs(machine.node)) {
+      if (run->ended || run->record.verdict != Verdict::kNone) continue;
+      run->record.verdict = verdict;
+      run->record.evidence = what;
+      auto& memory = pass.state.jobs[run->record.key.job];
+      memory.hurry = true;
+      if (verdict == Verdict::kPreempted) ++memory.preemptions[machine.stint.source];
+      pass.alert("machine-lost", machine.name, fmt::format("job {}: {}", run->label, what));
+    }
+    pass.state.nodes[machine.node].dead = pass.now;
+    leave_node(pass, machine);
+  }
+  machine.faulty = pass.now < machine.lease_end;
+  release(pass, machine, what);
+  const auto last_seen = pass.state.observed[machine.stint.source];
+  book(pass, machine,
+       std::min(pass.now - last_seen <= kRecentLook ? last_seen : pass.now, machine.lease_end));
+}
+
+void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,
+                   const std::string& how) {
+  const auto reason = fmt::format("{} tries failed; the last time, {}", kMostFailedBoots, how);
+  const auto jobs = jobs_behind(pass, purpose);
+  bool too_many =
+      jobs.empty() && ++pass.state.searches[purpose].failed_boots % kMostFailedBoots == 0;
+  for (const auto job : jobs) {
+    if (++pass.state.jobs[job].failed_boots < kMostFailedBoots) continue;
+    hold(pass, job, fmt::format("{}. `scontrol release {}` tries again", reason, job.value));
+    too_many = true;
+  }
+  if (!too_many || source.empty()) return;
+  auto& health = pass.state.sources[source];
+  health.paused_until = pass.now + pass.config.broker.source_pause;
+  health.pause_reason = "machines failed to boot: " + how;
+  pass.alert(
+      "source-paused", source,
+      fmt::format("{} is paused until {}: {}", source, format_time(health.paused_until), reason),
+      pass.config.broker.source_pause);
+}
+
+void check_in(Pass& pass, const CheckIn& arrival) {
+  const auto known = pass.state.machines.find(arrival.machine);
+  if (known == pass.state.machines.end()) return;
+  Machine& machine = known->second;
+  if (!machine.usable() || !pass.order_of(machine).delivered()) return;
+  // A machine that has a job is never released on its own word: Slurm will tell.
+  if (machine.registered) return;
+  if (!arrival.fault.empty()) {
+    fail_boot(pass, machine, "cannot serve: " + one_line(arrival.fault));
+  } else if (arrival.gpus < machine.stint.gpus) {
+    fail_boot(pass, machine,
+              fmt::format("has {} of its {}", arrival.gpus, counted(machine.stint.gpus, "GPU")));
+  } else if (machine.state == Machine::State::kBooting) {
+    machine.state = Machine::State::kSpare;
+    machine.since = pass.now;
+  }
+}
+
+void tend_machines(Pass& pass) {
+  for (auto& [key, order] : pass.state.orders) {
+    if (order.stray() && order.open()) adopt(pass, order);
+  }
+  for (auto& [id, machine] : pass.state.machines) {
+    if (machine.state == Machine::State::kServing) tend_serving(pass, machine);
+    expire_earmark(pass, machine);
+    if (machine.state != Machine::State::kBooting || !pass.order_of(machine).delivered()) continue;
+    const auto allowance = pass.pool_of(machine).boot_allowance;
+    if (pass.now > std::max(machine.since + allowance,
+                            pass.in.up_since + std::min(allowance, kTimeToCheckIn))) {
+      fail_boot(pass, machine, "did not ask to join within " + format_duration(allowance));
+    }
+  }
+}
+
+}  // namespace capacity::reconciling

@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "core/reconcile/pass.h"
+
+// Keeps Slurm's view of our nodes and reservations in step with the machines.
+namespace capacity::reconciling {
+namespace {
+
+using Kind = SlurmAction::Kind;
+
+// Renewing often keeps nearly all of ResumeTimeout in hand for an outage of the broker.
+constexpr Seconds kLongestRenewal = 1min;
+
+// Powering down clears a drain, and the admin's must outlast the machine.
+void keep_admin_drain(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
+  const bool on = node.power == Node::Power::kUp || node.power == Node::Power::kPoweringUp;
+  if (node.drain == Node::Drain::kAdmin) {
+    memory.admin_drain = on ? node.reason : "";
+  } else if (!memory.admin_drain.empty() && !on) {
+    pass.act({.kind = Kind::kDrain, .node = name, .text = memory.admin_drain});
+  } else if (node.drain == Node::Drain::kNone && !node.down) {
+    memory.admin_drain.clear();
+  }
+}
+
+// Forcing requeues the node's jobs, so it must still be the node that was found dead.
+bool is_still_dead(const Pass& pass, const std::string& name, const Node& node, Time since) {
+  if (node.power == Node::Power::kUp) return true;
+  const auto& jobs = pass.jobs_of(name);
+  return (node.power == Node::Power::kPoweringUp || node.power == Node::Power::kWaking) &&
+         std::ranges::any_of(jobs, [&](const Job* job) { return job->start <= since; });
+}
+
+void keep_waiting(Pass& pass, const std::string& name, const Node& node) {
+  if (node.power != Node::Power::kPoweringUp || !renewal_due(pass, name)) return;
+  pass.act({.kind = Kind::kPowerUp, .node = name});
+  pass.state.renewed[name] = pass.now;
+}
+
+void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
+  keep_admin_drain(pass, name, node, memory);
+  if (memory.dead && !is_still_dead(pass, name, node, *memory.dead)) memory.dead.reset();
+  if (node.power == Node::Power::kOff || node.power == Node::Power::kPoweringDown) {
+    pass.state.renewed.erase(name);
+    if (node.timed_out && memory.admin_drain.empty())
+      pass.act({.kind = Kind::kResume, .node = name});
+    return;
+  }
+  if (node.power == Node::Power::kWaking) {
+    pass.state.renewed[name] = pass.now;
+    return;
+  }
+  const bool served = pass.serving.contains(name);
+  const bool wanted = pass.wanted_nodes.contains(name) ||
+                      (served && !node.busy && pass.serving.at(name)->mode != Mode::kExclusive);
+  // Only a drained node is forced while idle: no job can have been put on it since we looked.
+  const bool stuck = node.drain != Node::Drain::kNone && !node.busy &&
+                     (node.power == Node::Power::kPoweringUp || node.drain != Node::Drain::kAsap);
+  if (memory.dead || node.down || stuck) {
+    pass.act({.kind = Kind::kPowerDownForce, .node = name});
+    return;
+  }
+  const auto partition = partition_of_node(pass.config, name);
+  const bool exclusive = !partition || partition->mode == Mode::kExclusive;
+  const bool unknown_machine = node.power == Node::Power::kUp && !served;
+  if (exclusive || unknown_machine || (!node.busy && !wanted)) pass.power_down_when_idle(name);
+  if (!served && (wanted || node.busy)) keep_waiting(pass, name, node);
+}
+
+}  // namespace
+
+bool renewal_due(Pass& pass, const std::string& node) {
+  const auto& jobs = pass.jobs_of(node);
+  const auto since = jobs.empty() ? pass.in.up_since - kLongestRenewal : jobs.front()->start;
+  const auto renewed = pass.state.renewed.try_emplace(node, since).first->second;
+  return pass.now >= renewed + std::clamp(pass.node(node)->resume_timeout / 4, 2s, kLongestRenewal);
+}
+
+void tend_nodes(Pass& pass) {
+  for (const auto& [name, node] : pass.in.cluster->nodes) {
+    NodeMemory memory;
+    if (auto known = pass.state.nodes.extract(name)) memory = std::move(known.mapped());
+    tend_node(pass, name, node, memory);
+    if (memory != NodeMemory{}) pass.state.nodes.emplace(name, std::move(memory));
+  }
+}
+
+void sync_reservations(Pass& pass) {
+  const auto& existing = pass.in.cluster->reservations;
+  const auto our_prefix = pass.reservation_name("", "");
+  for (const auto& [name, reservation] : existing) {
+    if (!name.starts_with(our_prefix) || pass.reservations.contains(name)) continue;
+    // A fence stays for as long as Slurm could put a job on the machine behind it.
+    const bool guards =
+        reservation.accounts.empty() && std::ranges::any_of(reservation.nodes, [&](const auto& n) {
+          const auto* node = pass.node(n);
+          return node != nullptr && node->power == Node::Power::kUp;
+        });
+    if (!guards) pass.act({.kind = Kind::kDeleteReservation, .reservation = reservation});
+  }
+  for (const auto& [name, wanted] : pass.reservations) {
+    const auto found = existing.find(name);
+    if (found == existing.end()) {
+      pass.act({.kind = Kind::kCreateReservation, .reservation = wanted});
+    } else if (!wanted.accounts.empty() &&
+               (found->second.nodes != wanted.nodes || found->second.accounts != wanted.accounts ||
+                found->second.end != wanted.end)) {
+      pass.act({.kind = Kind::kUpdateReservation, .reservation = wanted});
+    }
+  }
+}
+
+}  // namespace capacity::reconciling

@@ -1,0 +1,275 @@
+#include <algorithm>
+#include <cctype>
+
+#include "capacity/text.h"
+#include "core/reconcile/pass.h"
+
+// Orders machines for the needs that no spare meets, falling back from source to source.
+namespace capacity::reconciling {
+namespace {
+
+using Orders = std::vector<Order*>;
+
+std::string spot_of(const std::string& source, const std::string& zone) {
+  return source + "/" + zone;
+}
+
+std::string describe_spot(const std::string& source, const std::string& zone) {
+  return zone.empty() ? source : fmt::format("{}, {}", source, zone);
+}
+
+Seconds lease_for(const Pass& pass, const Need& need, const Source& source) {
+  if (const auto* set = warm_set(*need.pool, need.mode)) {
+    return std::clamp(set->lease, source.traits.min_lease,
+                      source.traits.max_lease.value_or(Seconds::max()));
+  }
+  if (need.window == nullptr) return lease_wanted(*need.pool, source, need.limit, need.keep);
+  // A job that starts late in the window may run on past its end.
+  const auto overrun = std::max(need.window->to - need.window->from, kDay);
+  return lease_wanted(*need.pool, source, need.window->to - pass.now + overrun, 0s);
+}
+
+Seconds needed_for(const Pass& pass, const Need& need) {
+  return need.window != nullptr ? need.window->to - pass.now : lease_needed(*need.pool, need.limit);
+}
+
+bool is_disabled(Pass& pass, const std::string& source) {
+  const auto& disabled = pass.state.sources[source].disabled;
+  return disabled && *disabled <= pass.now;
+}
+
+// A reservation guarantees a window only if others leave enough of it free.
+const Window* window_displaced(Pass& pass, const Need& need, const Source& source) {
+  if (need.window != nullptr || !source.traits.prepaid) return nullptr;
+  const auto& unused = pass.state.sources[source.name].unused;
+  int free = unused ? unused->count : 0;
+  for (const auto& [key, order] : pass.state.orders) {
+    if (order.open() && order.source == source.name) free -= order.count;
+  }
+  const auto until = pass.now + lease_for(pass, need, source);
+  for (const auto& window : pass.in.windows) {
+    if (!contains(window.sources, source.name) || window.from - window.lead >= until) continue;
+    const int missing = window.machines - held_for(pass.state, window);
+    if (missing > 0 && (free -= missing) < need.count) return &window;
+  }
+  return nullptr;
+}
+
+// Why this source and zone cannot be asked now; empty if they can.
+std::string obstacle(Pass& pass, const Need& need, const Source& source, const std::string& zone) {
+  const auto& health = pass.state.sources[source.name];
+  if (health.paused_until > pass.now) {
+    return fmt::format("paused until {}, as {}", format_time(health.paused_until),
+                       health.pause_reason);
+  }
+  if (is_disabled(pass, source.name)) return health.error;
+  const auto rest = health.rests.find(zone);
+  if (rest != health.rests.end() && rest->second.until > pass.now &&
+      need.count >= rest->second.count && needed_for(pass, need) >= rest->second.needed) {
+    return rest->second.reason;
+  }
+  const auto* window = window_displaced(pass, need, source);
+  return window == nullptr ? "" : "kept free for window " + window->name;
+}
+
+struct Spot {
+  const Source* source;
+  std::string zone;
+};
+
+std::vector<Spot> spots_for(Pass& pass, const Need& need, const Orders& live) {
+  std::vector<Spot> spots;
+  for (const auto& name : need.sources) {
+    const auto* source = find_source(*need.pool, name);
+    for (const auto& zone : source->zones) spots.push_back({source, zone});
+  }
+  // Beside a queue, another source is a better bet than another zone of the same.
+  if (!live.empty()) {
+    std::stable_partition(spots.begin(), spots.end(), [&](const Spot& spot) {
+      return spot.source->name != live.front()->source;
+    });
+  }
+  // A team's multi-node job needs the window's machines in one place.
+  for (const auto& [id, machine] : pass.state.machines) {
+    if (need.window == nullptr) break;
+    if (!machine.earmark || machine.earmark->window != need.window->name) continue;
+    const Order& order = pass.order_of(machine);
+    std::stable_partition(spots.begin(), spots.end(), [&](const Spot& spot) {
+      return spot.source->name == order.source && spot.zone == order.zone;
+    });
+  }
+  return spots;
+}
+
+// Every spot gets its turn before any is asked again, however short their rests are.
+std::optional<Spot> next_spot(Pass& pass, const Need& need, const Orders& live) {
+  auto& tried = pass.state.searches[need.purpose].tried;
+  const auto spots = spots_for(pass, need, live);
+  for (const bool again : {false, true}) {
+    for (const auto& spot : spots) {
+      const bool taken = std::ranges::any_of(live, [&](const Order* order) {
+        return order->source == spot.source->name && order->zone == spot.zone;
+      });
+      if (taken || (!again && tried.contains(spot_of(spot.source->name, spot.zone)))) continue;
+      if (!obstacle(pass, need, *spot.source, spot.zone).empty()) continue;
+      if (again) tried.clear();
+      return spot;
+    }
+    // A second place in a queue is given up only for somewhere new.
+    if (live.size() > 1) break;
+  }
+  return std::nullopt;
+}
+
+Order& intend(Pass& pass, const Need& need, const Spot& spot) {
+  const OrderKey key{pass.in.key_prefix + std::to_string(++pass.state.orders_made)};
+  Order& order = pass.state.orders[key];
+  order = {.key = key,
+           .purpose = need.purpose,
+           .pool = need.pool->name,
+           .source = spot.source->name,
+           .zone = spot.zone,
+           .count = need.count,
+           .lease = lease_for(pass, need, *spot.source),
+           .created = pass.now};
+  order.needed = std::min(needed_for(pass, need), order.lease);
+  pass.state.searches[need.purpose].tried.insert(spot_of(order.source, order.zone));
+  pass.record_attempt(order, fmt::format("ordered {} for {}", counted(order.count, "machine"),
+                                         format_duration(order.lease)));
+  return order;
+}
+
+bool has_had_its_time(Pass& pass, const Order& order) {
+  const auto& wait = find_source(pass.config, order.source)->wait;
+  return is_disabled(pass, order.source) ||
+         (wait && order.state == Order::State::kQueued && pass.now >= order.created + *wait);
+}
+
+bool still_suits(const Order& order, const Need& need) {
+  return order.count == need.count && contains(need.sources, order.source) &&
+         (need.window != nullptr || order.lease >= lease_needed(*need.pool, need.limit));
+}
+
+std::string describe_wait(Pass& pass, const Order& order) {
+  const auto spot = describe_spot(order.source, order.zone);
+  const auto& error = pass.state.sources[order.source].error;
+  if (order.state != Order::State::kQueued) {
+    return fmt::format("for an answer ({}{})", spot, error.empty() ? "" : ": " + error);
+  }
+  auto cloud = find_source(pass.config, order.source)->cloud;
+  cloud[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(cloud[0])));
+  return fmt::format("in {}'s queue ({}{}{})", cloud, spot,
+                     order.reason.empty() ? "" : ": " + order.reason,
+                     order.expected ? ", expected " + format_time(*order.expected) : "");
+}
+
+void explain_wait(Pass& pass, const Need& need, const Orders& live) {
+  auto& search = pass.state.searches[need.purpose];
+  // A retry after a refusal is over in a moment, and the refusal says more.
+  const auto is_retry = [&](const Order* order) {
+    const auto& health = pass.state.sources[order->source];
+    return order->state != Order::State::kQueued && health.error.empty() &&
+           health.rests.contains(order->zone);
+  };
+  if (!live.empty() && !search.reason.empty() && std::ranges::all_of(live, is_retry)) return;
+  std::vector<std::string> parts;
+  search.expected.reset();
+  for (const auto* order : live) {
+    if (order != live.front() && is_retry(order)) continue;
+    parts.push_back(describe_wait(pass, *order));
+    if (!search.expected) search.expected = order->expected;
+  }
+  if (!parts.empty()) {
+    search.reason = join(parts, " and ");
+    return;
+  }
+  for (const auto& spot : spots_for(pass, need, live)) {
+    parts.push_back(fmt::format("{}: {}", describe_spot(spot.source->name, spot.zone),
+                                obstacle(pass, need, *spot.source, spot.zone)));
+  }
+  search.reason = fmt::format("for capacity ({})", join(parts, "; "));
+}
+
+// Machines that each pool holds or has on order. Two orders for one need count once.
+std::map<std::string, int> count_machines(Pass& pass, const std::map<Purpose, Orders>& open) {
+  std::map<std::string, int> counts;
+  for (const auto& [purpose, orders] : open) counts[orders.front()->pool] += orders.front()->count;
+  for (const auto& [id, machine] : pass.state.machines) {
+    if (machine.state == Machine::State::kGone) continue;
+    const Order& order = pass.order_of(machine);
+    if (!order.open() || order.stray()) ++counts[order.pool];
+  }
+  return counts;
+}
+
+// A window was promised its machines, so the least urgent orders that only wait make room.
+void make_room(Pass& pass, const Need& need, std::map<Purpose, Orders>& open, int& held) {
+  for (auto other = pass.needs.rbegin(); other != pass.needs.rend(); ++other) {
+    if (held + need.count <= need.pool->max_machines) return;
+    auto& orders = open[other->purpose];
+    if (other->window != nullptr || other->pool != need.pool || orders.empty()) continue;
+    held -= orders.front()->count;
+    for (auto* order : orders)
+      withdraw(pass, *order, "window " + need.window->name + " needs room");
+    orders.clear();
+  }
+}
+
+}  // namespace
+
+void withdraw(Pass& pass, Order& order, std::string reason) {
+  pass.record_attempt(order, reason);
+  order.state = Order::State::kReleasing;
+  order.withdrawn = pass.now;
+  order.reason = std::move(reason);
+  order.expected.reset();
+  for (auto* machine : pass.machines_of(order)) release(pass, *machine, order.reason);
+}
+
+void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
+  std::map<Purpose, Orders> open;
+  for (auto& [key, order] : pass.state.orders) {
+    if (order.open() && !order.stray()) open[order.purpose].push_back(&order);
+  }
+  auto counts = count_machines(pass, open);
+  std::set<const Pool*> full;  // so that small needs do not starve a more urgent large one
+  for (const auto* need : unmet) {
+    auto& live = open[need->purpose];
+    int& held = counts[need->pool->name];
+    if (!live.empty()) held -= live.front()->count;
+    std::erase_if(live, [&](Order* order) {
+      if (!still_suits(*order, *need)) withdraw(pass, *order, "what is needed has changed");
+      return !order->open();
+    });
+    std::ranges::stable_sort(live, {}, &Order::created);
+
+    if (live.empty()) {
+      if (need->window != nullptr) make_room(pass, *need, open, held);
+      auto& reason = pass.state.searches[need->purpose].reason;
+      if (full.contains(need->pool) || held + need->count > need->pool->max_machines) {
+        if (need->count <= need->pool->max_machines) full.insert(need->pool);
+        reason = fmt::format("for room in pool {}, which may hold {}", need->pool->name,
+                             counted(need->pool->max_machines, "machine"));
+        continue;
+      }
+      if (warm_set_is_full(pass, *need)) {
+        reason = fmt::format("for room in {}, which is at its max_machines",
+                             partition_name(*need->pool, need->mode));
+        continue;
+      }
+    }
+    if (std::ranges::all_of(live, [&](const Order* o) { return has_had_its_time(pass, *o); })) {
+      if (const auto spot = next_spot(pass, *need, live)) {
+        if (live.size() > 1) {
+          withdraw(pass, *live.back(), "its wait is over");
+          live.pop_back();
+        }
+        live.push_back(&intend(pass, *need, *spot));
+      }
+    }
+    if (!live.empty()) held += need->count;
+    explain_wait(pass, *need, live);
+  }
+}
+
+}  // namespace capacity::reconciling

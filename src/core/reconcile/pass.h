@@ -1,0 +1,110 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "capacity/pool.h"
+#include "capacity/reconcile.h"
+
+// The stages of one pass, and what they share.
+namespace capacity::reconciling {
+
+constexpr int kMostFailedBoots = 3;
+
+// Machines that are wanted now and not yet serving.
+struct Need {
+  Purpose purpose;
+  const Pool* pool = nullptr;
+  Mode mode = Mode::kExclusive;
+  int count = 1;
+  Seconds limit{};  // how long they must be able to serve
+  Seconds keep{};
+  std::vector<std::string> sources;
+  std::vector<std::string> nodes;  // none for a window
+  std::vector<const Job*> jobs;    // none for a window or a warm set's minimum
+  const Window* window = nullptr;
+};
+
+struct Pass {
+  Pass(const Config& site, State before, const Inputs& given);
+
+  const Config& config;
+  const Inputs& in;
+  const Time now;
+  Plan plan;
+  State& state;
+
+  std::map<std::string, std::vector<const Job*>> jobs_on;  // allocated jobs, by node
+  std::map<std::string, Machine*> serving;                 // by node
+  std::vector<Need> needs;                                 // most urgent first
+  std::set<std::string> wanted_nodes;                      // cold nodes that must keep waiting
+  std::set<std::string> leaving;                           // nodes told to power down in this pass
+  std::set<const Machine*> awaited;  // free or nearly so, and part of a set that a need waits for
+  std::map<std::string, Reservation> reservations;  // those of ours that should exist
+  std::map<JobId, std::string> notes;               // for AdminComment
+
+  const Job* job(JobId id) const;
+  const Node* node(const std::string& name) const;
+  const Window* window(const std::string& name) const;
+  const std::vector<const Job*>& jobs_of(const std::string& node) const;
+  Order& order_of(const Machine& machine) { return state.orders.at(machine.order); }
+  std::vector<Machine*> machines_of(const Order& order);
+  // The broker never runs with a config that lacks the source of a live order.
+  const Pool& pool_of(const Machine& machine) const;
+  // Runs on that node that have not ended, or did so only just now.
+  std::vector<Run*> recent_runs(const std::string& node);
+  std::string reservation_name(std::string_view kind, std::string_view name) const;
+
+  void act(SlurmAction action) { plan.actions.push_back(std::move(action)); }
+  void log(const std::string& source, const Purpose& purpose, std::string text);
+  // Not repeated for the same topic and subject within `quiet`.
+  void alert(const std::string& topic, const std::string& subject, std::string text,
+             Seconds quiet = 1h);
+  void record_attempt(const Order& order, std::string outcome);
+  // Slurm lets the node's jobs finish, gives it no more, and then powers it down.
+  void power_down_when_idle(const std::string& node);
+};
+
+// runs.cpp
+void track_runs(Pass& pass);
+// clouds.cpp
+void absorb(Pass& pass, const CloudReport& report);
+// machines.cpp
+void check_in(Pass& pass, const CheckIn& arrival);
+void tend_machines(Pass& pass);
+void release(Pass& pass, Machine& machine, std::string reason);
+void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how);
+void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,
+                   const std::string& how);
+// stints.cpp
+void book(Pass& pass, Machine& machine, Time at);
+void book_unused(Pass& pass, const Source& source, int unused);
+// admission.cpp
+void admit_jobs(Pass& pass);
+void hold(Pass& pass, JobId job, std::string reason);
+void cancel(Pass& pass, const Job& job, const std::string& reason);
+// warm.cpp
+void plan_warm_sets(Pass& pass);
+bool warm_set_can_give(Pass& pass, const Machine& machine, const Need& need);
+bool warm_set_is_full(Pass& pass, const Need& need);
+Reservation fence_for(Pass& pass, const Machine& machine, const std::string& node);
+// windows.cpp
+void plan_windows(Pass& pass);
+Earmark earmark_for(const Window& window);
+int held_for(const State& state, const Window& window);
+// supply.cpp
+void supply_needs(Pass& pass);
+// joining.cpp
+void join_nodes(Pass& pass, const Need& need, const std::vector<Machine*>& machines,
+                bool may_start);
+// ordering.cpp
+void place_orders(Pass& pass, const std::vector<const Need*>& unmet);
+void withdraw(Pass& pass, Order& order, std::string reason);
+// nodes.cpp
+void tend_nodes(Pass& pass);
+bool renewal_due(Pass& pass, const std::string& node);
+void sync_reservations(Pass& pass);
+
+}  // namespace capacity::reconciling

@@ -1,0 +1,106 @@
+#include "capacity/reconcile.h"
+
+#include <algorithm>
+
+#include "core/reconcile/pass.h"
+
+namespace capacity {
+namespace reconciling {
+namespace {
+
+// What ended in the last pass has been committed, and need not be carried further.
+void drop_finished(State& state, Time now) {
+  std::erase_if(state.machines, [&](const auto& entry) {
+    return state.orders.at(entry.second.order).state == Order::State::kGone;
+  });
+  std::erase_if(state.orders,
+                [](const auto& entry) { return entry.second.state == Order::State::kGone; });
+  std::erase_if(state.alerts, [&](const auto& entry) { return entry.second <= now; });
+  std::erase_if(state.windows, [&](const auto& entry) { return entry.second.to <= now; });
+}
+
+void release_empty_orders(Pass& pass) {
+  for (auto& [key, order] : pass.state.orders) {
+    if (!order.delivered()) continue;
+    const auto machines = pass.machines_of(order);
+    if (machines.empty() || std::ranges::any_of(machines, &Machine::usable)) continue;
+    order.state = Order::State::kReleasing;
+    order.withdrawn = pass.now;
+    order.reason = machines.front()->reason;
+  }
+}
+
+void write_notes(Pass& pass) {
+  for (const auto& need : pass.needs) {
+    const auto& reason = pass.state.searches[need.purpose].reason;
+    if (reason.empty()) continue;
+    for (const auto* job : need.jobs) pass.notes.try_emplace(job->id, "waiting " + reason);
+  }
+  std::vector<SlurmAction> updates;
+  for (const auto& [id, job] : pass.in.cluster->jobs) {
+    if (job.state == Job::State::kEnded) continue;
+    const auto note = pass.notes.find(id);
+    auto comment = with_note(job.admin_comment, note == pass.notes.end() ? "" : note->second);
+    if (comment == job.admin_comment) continue;
+    updates.push_back(
+        {.kind = SlurmAction::Kind::kSetComment, .job = id, .text = std::move(comment)});
+  }
+  // First, because Slurm refuses a comment for a job that has been cancelled.
+  pass.plan.actions.insert(pass.plan.actions.begin(), updates.begin(), updates.end());
+}
+
+}  // namespace
+}  // namespace reconciling
+
+Plan reconcile(const Config& config, State state, const Inputs& inputs) {
+  using namespace reconciling;
+  drop_finished(state, inputs.now);
+  Pass pass(config, std::move(state), inputs);
+  if (inputs.cluster != nullptr) track_runs(pass);
+  for (const auto& report : inputs.reports) absorb(pass, report);
+  for (const auto& arrival : inputs.check_ins) check_in(pass, arrival);
+
+  // Without Slurm's word nothing is known to be unwanted, so nothing is ordered or given back.
+  if (inputs.cluster != nullptr) {
+    tend_machines(pass);
+    plan_windows(pass);
+    admit_jobs(pass);
+    plan_warm_sets(pass);
+    supply_needs(pass);
+    tend_nodes(pass);
+    sync_reservations(pass);
+    write_notes(pass);
+  }
+  release_empty_orders(pass);
+  for (auto& [id, machine] : pass.state.machines) book(pass, machine, inputs.now);
+  return std::move(pass.plan);
+}
+
+std::map<std::string, std::vector<OrderSpec>> cloud_work(const State& state) {
+  std::map<OrderKey, OrderSpec> specs;
+  for (const auto& [key, order] : state.orders) {
+    if (order.state == Order::State::kGone) continue;
+    // A stray may hold a running job's machine, so it is only looked at until Slurm has been asked.
+    if (order.stray() && order.open()) continue;
+    specs[key] = {.key = key,
+                  .goal = order.state == Order::State::kReleasing ? OrderSpec::Goal::kGone
+                                                                  : OrderSpec::Goal::kUp,
+                  .zone = order.zone,
+                  .count = order.count,
+                  .lease = order.lease,
+                  .needed = order.needed,
+                  .created = order.created,
+                  .progress = order.progress};
+  }
+  for (const auto& [id, machine] : state.machines) {
+    const auto spec = specs.find(machine.order);
+    if (spec == specs.end() || machine.state == Machine::State::kGone) continue;
+    spec->second.machines.push_back(machine.name);
+    if (!machine.usable()) spec->second.unwanted.push_back(machine.name);
+  }
+  std::map<std::string, std::vector<OrderSpec>> work;
+  for (auto& [key, spec] : specs) work[state.orders.at(key).source].push_back(std::move(spec));
+  return work;
+}
+
+}  // namespace capacity
