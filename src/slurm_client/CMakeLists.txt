@@ -1,0 +1,1 @@
+capacity_library(slurm_client core_base Slurm::slurm)
