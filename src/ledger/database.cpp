@@ -1,0 +1,70 @@
+#include "ledger/database.h"
+
+#include <sqlite3.h>
+#include <memory>
+
+namespace capacity {
+namespace {
+
+std::string_view column_text(sqlite3_stmt* statement, int column) {
+  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
+  return text == nullptr ? "" : text;
+}
+
+}  // namespace
+
+Database::Database(const std::string& path) {
+  const int status = sqlite3_open(path.c_str(), &connection_);
+  if (status == SQLITE_OK) return;
+  sqlite3_close(connection_);
+  throw std::runtime_error(sqlite3_errstr(status));
+}
+
+Database::~Database() {
+  for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
+  sqlite3_close(connection_);
+}
+
+void Database::check(int status) const {
+  if (status != SQLITE_OK && status != SQLITE_DONE) {
+    throw std::runtime_error(sqlite3_errmsg(connection_));
+  }
+}
+
+void Database::script(const char* sql) {
+  check(sqlite3_exec(connection_, sql, nullptr, nullptr, nullptr));
+}
+
+void Database::run(const std::string& sql, std::initializer_list<Value> values, const Row& row) {
+  auto*& statement = statements_[sql];
+  if (statement == nullptr) {
+    check(sqlite3_prepare_v2(connection_, sql.c_str(), -1, &statement, nullptr));
+  }
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> reset(statement, sqlite3_reset);
+  int index = 0;
+  for (const auto& value : values) {
+    const auto* text = std::get_if<std::string>(&value);
+    check(text == nullptr ? sqlite3_bind_int64(statement, ++index, std::get<std::int64_t>(value))
+                          : sqlite3_bind_text(statement, ++index, text->data(),
+                                              static_cast<int>(text->size()), nullptr));
+  }
+  int status = 0;
+  while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
+    if (row) row(column_text(statement, 0), column_text(statement, 1));
+  }
+  check(status);
+}
+
+void Database::transaction(const std::function<void()>& work) {
+  script("BEGIN");
+  try {
+    work();
+    script("COMMIT");
+  } catch (...) {
+    // SQLite may have rolled back by itself, so this may fail too.
+    sqlite3_exec(connection_, "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+}  // namespace capacity

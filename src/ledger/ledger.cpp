@@ -1,0 +1,254 @@
+#include "ledger/ledger.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <cstring>
+
+#include "capacity/text.h"
+#include "ledger/database.h"
+#include "ledger/state_json.h"
+
+namespace capacity {
+namespace {
+
+constexpr std::int64_t kLedgerVersion = 1;
+
+// Bodies are JSON. Orders, machines and runs stay for good; `memory` holds only what is live.
+constexpr const char* kSchema = R"(
+CREATE TABLE orders (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL);
+CREATE TABLE machines (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL);
+CREATE TABLE runs (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL,
+  job INTEGER AS (json_extract(body, '$.record.key.job')),
+  label TEXT AS (json_extract(body, '$.label')),
+  submit INTEGER AS (json_extract(body, '$.record.key.submit')),
+  ended INTEGER AS (json_extract(body, '$.ended')));
+CREATE TABLE memory (kind TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, key));
+CREATE TABLE stints (began INTEGER NOT NULL, ended INTEGER NOT NULL, body TEXT NOT NULL);
+CREATE TABLE events (time INTEGER NOT NULL, kind TEXT NOT NULL, body TEXT NOT NULL);
+CREATE INDEX live_orders ON orders (live) WHERE live;
+CREATE INDEX live_machines ON machines (live) WHERE live;
+CREATE INDEX live_runs ON runs (live) WHERE live;
+CREATE INDEX runs_by_job ON runs (job);
+CREATE INDEX runs_by_label ON runs (label);
+CREATE INDEX runs_by_end ON runs (ended);
+CREATE INDEX stints_by_end ON stints (ended);
+CREATE INDEX events_by_time ON events (kind, time);
+PRAGMA user_version = 1;
+)";
+
+enum class Kept { kForGood, kWhileLive };
+
+// Calls `visit(name, kept, member)` for each stored part of State.
+template <class Visit>
+void for_each_part(Visit visit) {
+  visit("orders", Kept::kForGood, &State::orders);
+  visit("machines", Kept::kForGood, &State::machines);
+  visit("runs", Kept::kForGood, &State::runs);
+  visit("job", Kept::kWhileLive, &State::jobs);
+  visit("spent", Kept::kWhileLive, &State::spent);
+  visit("search", Kept::kWhileLive, &State::searches);
+  visit("source", Kept::kWhileLive, &State::sources);
+  visit("node", Kept::kWhileLive, &State::nodes);
+  visit("warm-peak", Kept::kWhileLive, &State::warm_peaks);
+  visit("window", Kept::kWhileLive, &State::windows);
+  visit("alert", Kept::kWhileLive, &State::alerts);
+}
+
+template <class Map>
+void load_part(Database& database, const std::string& name, Kept kept, Map& part) {
+  const auto add = [&](std::string_view key, std::string_view body) {
+    part.emplace(Json::parse(key).get<typename Map::key_type>(),
+                 Json::parse(body).get<typename Map::mapped_type>());
+  };
+  if (kept == Kept::kForGood) {
+    database.run("SELECT key, body FROM " + name + " WHERE live", {}, add);
+  } else {
+    database.run("SELECT key, body FROM memory WHERE kind = ?", {name}, add);
+  }
+}
+
+template <class Map>
+void save_part(Database& database, const std::string& name, Kept kept, const Map& before,
+               const Map& after) {
+  for (const auto& [key, value] : after) {
+    const auto old = before.find(key);
+    if (old != before.end() && old->second == value) continue;
+    if (kept == Kept::kForGood) {
+      database.run("REPLACE INTO " + name + " VALUES (?, 1, ?)",
+                   {dump_json(key), dump_json(value)});
+    } else {
+      database.run("REPLACE INTO memory VALUES (?, ?, ?)",
+                   {name, dump_json(key), dump_json(value)});
+    }
+  }
+  for (const auto& [key, value] : before) {
+    if (after.contains(key)) continue;
+    if (kept == Kept::kForGood) {
+      database.run("UPDATE " + name + " SET live = 0 WHERE key = ?", {dump_json(key)});
+    } else {
+      database.run("DELETE FROM memory WHERE kind = ? AND key = ?", {name, dump_json(key)});
+    }
+  }
+}
+
+template <class Work>
+auto attempt(std::string_view what, Work work) -> Result<decltype(work())> {
+  try {
+    if constexpr (std::is_void_v<decltype(work())>) {
+      work();
+      return {};
+    } else {
+      return work();
+    }
+  } catch (const std::exception& e) {
+    return fail("cannot {} the ledger: {}", what, e.what());
+  }
+}
+
+template <class T>
+Result<std::vector<T>> select(Database& database, const std::string& sql,
+                              std::initializer_list<Database::Value> values) {
+  return attempt("read", [&] {
+    std::vector<T> rows;
+    database.run(sql, values, [&](std::string_view body, std::string_view) {
+      rows.push_back(Json::parse(body).get<T>());
+    });
+    return rows;
+  });
+}
+
+std::optional<Run> first_run(const std::vector<Run>& runs) {
+  return runs.empty() ? std::nullopt : std::optional(runs.front());
+}
+
+void prepare_schema(Database& database) {
+  std::int64_t version = 0;
+  database.run("PRAGMA user_version", {}, [&](std::string_view text, std::string_view) {
+    version = parse_count(text).value_or(0);
+  });
+  if (version > kLedgerVersion) {
+    throw std::runtime_error(
+        fmt::format("it has format {}, from a newer release than this, which reads {}", version,
+                    kLedgerVersion));
+  }
+  database.script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA busy_timeout = 2000");
+  if (version == 0) database.transaction([&] { database.script(kSchema); });
+}
+
+}  // namespace
+
+Ledger::Ledger(Descriptor lock, std::unique_ptr<Database> database)
+    : lock_(std::move(lock)), database_(std::move(database)) {}
+
+Ledger::~Ledger() = default;
+
+Result<std::unique_ptr<Ledger>> Ledger::open(const std::filesystem::path& path) {
+  // SQLite gives its journal the mode of this file.
+  Descriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock || fchmod(lock.get(), 0600) != 0) {
+    return fail(
+        "cannot open the ledger {}: {}; its folder must exist and belong to the broker's user",
+        path.string(), std::strerror(errno));
+  }
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    return fail("another capacityd holds the ledger {}; stop that one first", path.string());
+  }
+  auto opened = attempt("open", [&] {
+    std::unique_ptr<Ledger> ledger(new Ledger(std::move(lock), std::make_unique<Database>(path)));
+    prepare_schema(*ledger->database_);
+    for_each_part([&](const std::string& name, Kept kept, auto member) {
+      load_part(*ledger->database_, name, kept, ledger->committed_.*member);
+    });
+    return ledger;
+  });
+  if (!opened) return fail("{} ({}). Nothing in it was changed", opened.error(), path.string());
+  return opened;
+}
+
+Result<> Ledger::commit(const State& state, const std::vector<Stint>& closed,
+                        const std::vector<Event>& events) {
+  bool changed = !closed.empty() || !events.empty();
+  for_each_part([&](const std::string&, Kept, auto member) {
+    changed = changed || committed_.*member != state.*member;
+  });
+  if (!changed) return {};
+  return attempt("write", [&] {
+    database_->transaction([&] {
+      for_each_part([&](const std::string& name, Kept kept, auto member) {
+        save_part(*database_, name, kept, committed_.*member, state.*member);
+      });
+      for (const auto& stint : closed) {
+        database_->run("INSERT INTO stints VALUES (?, ?, ?)",
+                       {to_epoch(stint.from), to_epoch(*stint.to), dump_json(stint)});
+      }
+      for (const auto& event : events) {
+        database_->run(
+            "INSERT INTO events VALUES (?, ?, ?)",
+            {to_epoch(event.time), Json(event.kind).get<std::string>(), dump_json(event)});
+      }
+    });
+    committed_ = state;
+  });
+}
+
+Result<std::string> Ledger::config_text() const {
+  return attempt("read", [&] {
+    std::string text;
+    database_->run("SELECT body FROM memory WHERE kind = 'config'", {},
+                   [&](std::string_view body, std::string_view) { text = body; });
+    return text;
+  });
+}
+
+Result<> Ledger::keep_config_text(const std::string& text) {
+  return attempt("write",
+                 [&] { database_->run("REPLACE INTO memory VALUES ('config', '', ?)", {text}); });
+}
+
+Result<std::optional<Run>> Ledger::find_run(JobId job, int restarts) const {
+  return select<Run>(*database_,
+                     "SELECT body FROM runs WHERE job = ? AND json_extract(body, '$.restarts') = ? "
+                     "ORDER BY submit DESC LIMIT 1",
+                     {std::int64_t{job.value}, std::int64_t{restarts}})
+      .map(first_run);
+}
+
+Result<std::optional<Run>> Ledger::latest_run(const std::string& label) const {
+  return select<Run>(
+             *database_,
+             "SELECT body FROM runs WHERE label = ? OR job = ? ORDER BY submit DESC LIMIT 1",
+             {label, parse_count(label).value_or(0)})
+      .map(first_run);
+}
+
+Result<std::vector<Run>> Ledger::runs_between(Time from, Time to) const {
+  return select<Run>(*database_,
+                     "SELECT body FROM runs WHERE (ended IS NULL OR ended >= ?) AND submit <= ?",
+                     {to_epoch(from), to_epoch(to)});
+}
+
+Result<std::vector<Stint>> Ledger::stints_between(Time from, Time to) const {
+  auto stints = select<Stint>(
+      *database_, "SELECT body FROM stints WHERE ended >= ? AND began <= ? ORDER BY rowid",
+      {to_epoch(from), to_epoch(to)});
+  if (!stints) return stints;
+  const auto add_open = [&](const Stint& stint) {
+    if (!stint.to && stint.from <= to) stints->push_back(stint);
+  };
+  for (const auto& [id, machine] : committed_.machines) add_open(machine.stint);
+  for (const auto& [name, source] : committed_.sources) {
+    if (source.unused) add_open(*source.unused);
+  }
+  return stints;
+}
+
+Result<std::vector<Event>> Ledger::cloud_changes_since(Time from) const {
+  return select<Event>(
+      *database_,
+      "SELECT body FROM events WHERE kind = 'cloud-change' AND time >= ? ORDER BY rowid",
+      {to_epoch(from)});
+}
+
+}  // namespace capacity

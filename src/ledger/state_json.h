@@ -1,0 +1,35 @@
+#pragma once
+
+#include "api/messages.h"
+#include "capacity/state.h"
+
+// The ledger's rows. Members may be added; none may be renamed or change its meaning.
+namespace capacity {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Order::State, {{Order::State::kIntended, "intended"},
+                                            {Order::State::kPlaced, "placed"},
+                                            {Order::State::kQueued, "queued"},
+                                            {Order::State::kGranted, "granted"},
+                                            {Order::State::kServing, "serving"},
+                                            {Order::State::kReleasing, "releasing"},
+                                            {Order::State::kGone, "gone"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Machine::State, {{Machine::State::kBooting, "booting"},
+                                              {Machine::State::kSpare, "spare"},
+                                              {Machine::State::kServing, "serving"},
+                                              {Machine::State::kReleasing, "releasing"},
+                                              {Machine::State::kGone, "gone"}})
+CAPACITY_JSON(Order, key, purpose, pool, source, zone, count, lease, needed, created, withdrawn,
+              state, progress, reason, expected)
+CAPACITY_JSON(Earmark, window, uid, user, account, after, from, until)
+CAPACITY_JSON(Machine, name, order, addresses, lease_end, state, since, claim, earmark, generation,
+              node, mode, run, registered, nodes_served, faulty, retiring, reason, stint)
+CAPACITY_JSON(Run, record, label, family, restarts, uid, user, account, gpus, allocated, started,
+              ended, outcome, ending, per_hour, ceiling, attempts)
+CAPACITY_JSON(Hold, reason, seen)
+CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, hurry)
+CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts)
+CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
+CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused)
+CAPACITY_JSON(NodeMemory, dead, admin_drain)
+
+}  // namespace capacity
