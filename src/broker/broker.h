@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/server.h"
+#include "broker/sources.h"
+#include "broker/task_queue.h"
+#include "capacity/reconcile.h"
+#include "ledger/ledger.h"
+#include "slurm_client/slurm_client.h"
+
+namespace capacity {
+
+struct Answer {
+  int status = 200;
+  std::string body;
+};
+
+// A call that has been accepted and not yet answered.
+struct Waiter {
+  api::Call call;
+  Clock::time_point deadline;
+  bool needs_commit = true;         // false if it only reads
+  std::optional<CheckIn> check_in;  // offered to every pass while it waits
+  Task amend;                       // runs once, between a pass and its commit
+  // Runs after each commit until it answers, which it must once `last` is true.
+  std::function<std::optional<Answer>(bool last)> answer;
+};
+
+// What the loop and the routes share. Only the loop's thread touches it.
+struct Broker {
+  TaskQueue inbox;
+  Config config;
+  std::unique_ptr<Ledger> ledger;
+  SlurmClient slurm;
+  Sources sources{inbox};
+  State state;
+  Inputs inputs;              // of the last pass, and gathering for the next
+  std::vector<Event> events;  // not yet committed
+  std::string config_problem;
+  std::string slurm_problem;
+  std::string ledger_problem;
+  std::vector<std::string> slurm_refusals;
+  std::vector<Waiter> waiters;
+
+  // Recurring windows' present or next occurrences, and the one-offs.
+  std::vector<Window> windows(Time now) const;
+};
+
+// Runs until SIGTERM or SIGINT. It fails only if it cannot start.
+Result<> run_broker(const std::filesystem::path& config_file);
+
+}  // namespace capacity

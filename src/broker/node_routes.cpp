@@ -1,0 +1,139 @@
+#include <netdb.h>
+#include <algorithm>
+#include <array>
+
+#include "broker/routes.h"
+#include "capacity/amend.h"
+#include "capacity/text.h"
+#include "capacity/views.h"
+
+namespace capacity {
+namespace {
+
+Refusal unless_user(const Broker& broker, const Waiter& waiter, Uid expected,
+                    std::string_view role) {
+  if (waiter.call.caller == expected || waiter.call.caller == Uid{0}) return std::nullopt;
+  // Until Slurm has been read we do not know who that is.
+  if (!broker.slurm_problem.empty()) return Answer{503, broker.slurm_problem};
+  return Answer{403, fmt::format("only {} may do that", role)};
+}
+
+// An address may be reused, so a machine that is on its way out comes last.
+const std::pair<const MachineId, Machine>* machine_at(const State& state,
+                                                      const std::string& address) {
+  const std::pair<const MachineId, Machine>* found = nullptr;
+  for (const auto& entry : state.machines) {
+    if (!contains(entry.second.addresses, address)) continue;
+    if (found == nullptr || entry.second.state < found->second.state) found = &entry;
+  }
+  return found;
+}
+
+bool resolves_to(const std::string& host, const std::string& address) {
+  addrinfo* list = nullptr;
+  if (host.empty() || getaddrinfo(host.c_str(), nullptr, nullptr, &list) != 0) return false;
+  bool found = false;
+  for (const auto* entry = list; entry != nullptr && !found; entry = entry->ai_next) {
+    std::array<char, NI_MAXHOST> text{};
+    found = getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0,
+                        NI_NUMERICHOST) == 0 &&
+            address == text.data();
+  }
+  freeaddrinfo(list);
+  return found;
+}
+
+bool speaks_for(const Broker& broker, const std::string& address, const std::string& node) {
+  const auto* machine = machine_at(broker.state, address);
+  if (machine != nullptr) return machine->second.nodes_served.contains(node);
+  return !broker.inputs.cluster->nodes.contains(node) &&
+         resolves_to(broker.slurm.address_of(node), address);
+}
+
+Run* run_of(Broker& broker, const MeterRecord& record) {
+  auto& runs = broker.state.runs;
+  for (auto it = runs.lower_bound({record.job, Time{}});
+       it != runs.end() && it->first.job == record.job; ++it) {
+    if (it->second.restarts == record.restarts) return &it->second;
+  }
+  // It is committed with the record, and the next pass lets it go again.
+  const auto stored = broker.ledger->find_run(record.job, record.restarts).value_or(std::nullopt);
+  return stored ? &runs.emplace(stored->record.key, *stored).first->second : nullptr;
+}
+
+}  // namespace
+
+Refusal handle(Broker& broker, const api::Wake&, Waiter& waiter) {
+  answer_with(waiter, "");
+  return unless_user(broker, waiter, broker.slurm.rights().slurm_user, "SlurmUser");
+}
+
+Refusal handle(Broker& broker, const api::Gate& request, Waiter& waiter) {
+  if (auto refusal = unless_user(broker, waiter, broker.slurm.rights().slurm_user, "SlurmUser")) {
+    return refusal;
+  }
+  if (const auto tag = find_tag(request.tag)) broker.inputs.tags[request.job] = *tag;
+  waiter.needs_commit = false;
+  waiter.answer = [&broker, request](bool last) -> std::optional<Answer> {
+    api::GateReply gate{.reason = request.reason};
+    if (const auto* cluster = broker.inputs.cluster) {
+      gate.leave = gate_may_open(*cluster, request.job, request.restarts);
+      const auto reason =
+          gate.leave ? "" : wait_reason(broker.state, cluster->jobs.at(request.job));
+      if (!reason.empty()) gate.reason = "waiting " + reason;
+    }
+    if (!gate.leave && gate.reason == request.reason && !last) return std::nullopt;
+    return reply(gate);
+  };
+  return std::nullopt;
+}
+
+Refusal handle(Broker& broker, const api::Join& request, Waiter& waiter) {
+  if (auto refusal = unless_user(broker, waiter, broker.slurm.rights().slurmd_user, "SlurmdUser")) {
+    return refusal;
+  }
+  const Answer unknown{403, "no order of ours lists the address " + waiter.call.address};
+  const auto* entry = machine_at(broker.state, waiter.call.address);
+  // A stray's generation is lost, and any answer would stop the slurmd under its job.
+  if (entry == nullptr || broker.state.orders.at(entry->second.order).stray()) return unknown;
+  waiter.check_in = CheckIn{entry->first, request.gpus, request.fault};
+  waiter.answer = [&broker, id = entry->first, seen = request.generation,
+                   unknown](bool last) -> std::optional<Answer> {
+    const auto found = broker.state.machines.find(id);
+    if (found == broker.state.machines.end()) return unknown;
+    const Machine& machine = found->second;
+    if (machine.generation == seen && !last) return std::nullopt;
+    return reply(
+        api::JoinReply{machine.generation, machine.node, machine.lease_end, machine.stint.gpus});
+  };
+  return std::nullopt;
+}
+
+Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter) {
+  if (auto refusal = unless_user(broker, waiter, broker.slurm.rights().slurmd_user, "SlurmdUser")) {
+    return refusal;
+  }
+  const auto outcome = std::make_shared<Answer>(reply(api::Done{}));
+  // After the pass, which knows of any run that a node can have heard of.
+  waiter.amend = [&broker, request, address = waiter.call.address, outcome] {
+    if (broker.inputs.cluster == nullptr) {
+      *outcome = {503, broker.slurm_problem};
+      return;
+    }
+    std::map<std::string, bool> trusted;
+    for (const auto& record : request.records) {
+      const auto [node, is_new] = trusted.try_emplace(record.node);
+      if (is_new) node->second = speaks_for(broker, address, record.node);
+      if (!node->second) {
+        *outcome = {
+            403, fmt::format("{} is not the address of node {}", address, one_line(record.node))};
+      } else if (auto* run = run_of(broker, record)) {
+        apply_record(*run, record);
+      }
+    }
+  };
+  waiter.answer = [outcome](bool) { return *outcome; };
+  return std::nullopt;
+}
+
+}  // namespace capacity

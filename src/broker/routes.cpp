@@ -1,0 +1,37 @@
+#include "broker/routes.h"
+
+#include "capacity/text.h"
+
+namespace capacity {
+namespace {
+
+template <class Request, class... Others>
+Refusal route(Broker& broker, Waiter& waiter) {
+  if (waiter.call.route == Request::kRoute) {
+    return handle(broker, Json::parse(waiter.call.body).get<Request>(), waiter);
+  }
+  if constexpr (sizeof...(Others) > 0) return route<Others...>(broker, waiter);
+  return Answer{404, fmt::format("the broker has no route {}; is it older than this program?",
+                                 one_line(waiter.call.route, 80))};
+}
+
+}  // namespace
+
+void accept_call(Broker& broker, const api::Call& call) {
+  using namespace api;
+  Waiter waiter{.call = call, .deadline = Clock::now() + kLongPoll - 1s};
+  Refusal refusal;
+  try {
+    refusal = route<Wake, Gate, Join, Meter, GetStatus, Why, GetBooks, Release, GetLog, FindOffers,
+                    AddWindow, CancelWindow>(broker, waiter);
+  } catch (const Json::exception& e) {
+    refusal = Answer{400, "cannot read the request: " + one_line(e.what())};
+  }
+  if (refusal) {
+    call.answer(refusal->status, refusal->body);
+  } else if (waiter.answer) {
+    broker.waiters.push_back(std::move(waiter));
+  }
+}
+
+}  // namespace capacity
