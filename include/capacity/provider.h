@@ -68,6 +68,13 @@ class Provider {
   }
 };
 
+// The smallest grant that lets the broker use some sources, ready to apply.
+struct Policy {
+  std::string json;  // the cloud's own form
+  std::string terraform;
+  std::vector<std::string> notes;  // how to apply it, and what it cannot limit
+};
+
 struct CloudContext {
   std::string install_id;
   CloudConfig config;
@@ -82,6 +89,10 @@ class Cloud {
   virtual ~Cloud() = default;
   // The provider copies what it needs, and must not outlive the cloud.
   virtual std::unique_ptr<Provider> make_provider(const Pool& pool, const Source& source) = 0;
+  // For all the sources in this cloud. It does no I/O and needs no credentials.
+  virtual Result<Policy> policy(const std::vector<Source>& /*sources*/) const {
+    return fail("this kind of cloud has no policy to print");
+  }
 };
 
 }  // namespace capacity

@@ -52,6 +52,8 @@ class StandIn {
   virtual Settings connection() const = 0;
   // Creates what the site would have made beforehand for this source: templates, reservations.
   virtual void add_source(const Pool& pool, const Source& source) = 0;
+  // From now on refuses every call that this Policy::json does not allow.
+  virtual Result<> enforce(const std::string& policy) = 0;
 
   // The most machines that the source will have out at once. Running ones are left alone.
   virtual void set_stock(const std::string& source, int machines) = 0;

@@ -95,6 +95,11 @@ class ServedCloud final : public StandIn {
     service_->add_source(pool, source);
   }
 
+  Result<> enforce(const std::string& policy) override {
+    const std::lock_guard lock(mutex_);
+    return service_->enforce(policy);
+  }
+
   void set_stock(const std::string& source, int machines) override {
     const std::lock_guard lock(mutex_);
     world_.stocks[source] = machines;

@@ -48,6 +48,7 @@ class Service {
   // As in StandIn.
   virtual Settings connection() const = 0;
   virtual void add_source(const Pool& pool, const Source& source) = 0;
+  virtual Result<> enforce(const std::string& /*policy*/) { return fail("it has no policies"); }
   virtual std::vector<Resource> resources() const = 0;
   virtual void powered_off(const std::string& address) = 0;
   // The conformance suite needs "vanish ADDRESS", "expire-tokens", "stranger SOURCE" (which starts
