@@ -2,6 +2,7 @@
 # defines make_NAME_service().
 set(stand_ins
   ec2
+  gce
 )
 
 add_subdirectory(shared)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "providers/gce/context.h"
+#include "providers/gce/progress.h"
+
+// The bodies of the calls that place an order. `site` is the site's template's properties.
+namespace capacity::gce {
+
+Json template_body(const Context& context, const OrderSpec& order, const Json& site);
+Json group_body(const Context& context, const OrderSpec& order);
+Json request_body(const Context& context, const OrderSpec& order);
+Json launch_body(const Context& context, const OrderSpec& order, const Progress& progress,
+                 const Json& site);
+
+}  // namespace capacity::gce

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "providers/gce/context.h"
+#include "providers/gce/plan.h"
+
+namespace capacity::gce {
+
+// Reads from Google all that there is to know about one source's orders.
+class Survey {
+ public:
+  explicit Survey(const Context& context) : context_(context) {}
+
+  // For each order, and for each stray. `unsent` is as in Facts.
+  CloudResult<std::map<OrderKey, Facts>> run(const std::vector<OrderSpec>& orders,
+                                             const std::set<OrderKey>& unsent);
+
+ private:
+  CloudResult<> list_zones(const std::vector<OrderSpec>& orders);
+  CloudResult<> list_machines(const std::string& zone, const std::vector<OrderSpec>& orders);
+  CloudResult<> list_parts(const std::string& path, const std::string& zone, bool Facts::*has);
+  Facts& facts_of(const OrderKey& key, const std::string& zone);
+
+  CloudResult<> find_launch(const OrderSpec& order, Facts& facts);
+  CloudResult<> read_operation(Facts& facts);
+  CloudResult<> confirm_part(const std::string& path, bool& has);
+  CloudResult<> read_request(const OrderSpec& order, Facts& facts);
+  CloudResult<> explain_missing(const OrderSpec& order, Facts& facts);
+  CloudResult<bool> was_preempted(const std::string& zone, const std::string& machine);
+
+  struct Queued {
+    ResizeRequest request;
+    Time until;
+  };
+
+  const Context& context_;
+  std::map<OrderKey, Facts> found_;
+  std::map<std::string, std::set<std::string>> preempted_;  // by zone, for this run
+  std::map<OrderKey, Queued> queued_;  // spares the queue a look in every busy round
+};
+
+}  // namespace capacity::gce

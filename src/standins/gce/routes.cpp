@@ -1,0 +1,110 @@
+#include "standins/gce/routes.h"
+
+#include "capacity/text.h"
+
+namespace capacity::standins::gce {
+namespace {
+
+Json get_template(Project& project, const Call& call) {
+  const auto scope = call.names.size() == 3 ? "regions/" + call.names[1] : "global";
+  const auto path =
+      fmt::format("projects/{}/{}/instanceTemplates/{}", call.names[0], scope, call.names.back());
+  return existing(project, project.templates, path_of(project, path)).json;
+}
+
+Json get_zone_operation(Project& project, const Call& call) {
+  return existing(project, project.operations, in_zone(call.zone(), "operations", call.name()))
+      .json;
+}
+
+const Route kRoutes[] = {
+    {"GET", "zones/*/instances", "instances.list", "instances.list",
+     [](Project& p, const Call& c) {
+       return list_under(p, c, p.instances, in_zone(c.zone(), "instances"));
+     }},
+    {"GET", "zones/*/instances/*", "instances.get", "instances.get",
+     [](Project& p, const Call& c) {
+       return existing(p, p.instances, in_zone(c.zone(), "instances", c.name())).json;
+     }},
+    {"POST", "zones/*/instances/bulkInsert", "instances.bulkInsert", "instances.create",
+     bulk_insert},
+    {"DELETE", "zones/*/instances/*", "instances.delete", "instances.delete", delete_instance},
+
+    {"GET", "global/instanceTemplates", "instanceTemplates.list", "instanceTemplates.list",
+     [](Project& p, const Call& c) { return list_under(p, c, p.templates, "global/"); }},
+    {"GET", "global/instanceTemplates/*", "instanceTemplates.get", "instanceTemplates.get",
+     get_template},
+    {"GET", "regions/*/instanceTemplates/*", "regionInstanceTemplates.get", "instanceTemplates.get",
+     get_template},
+    {"POST", "global/instanceTemplates", "instanceTemplates.insert", "instanceTemplates.create",
+     insert_template},
+    {"DELETE", "global/instanceTemplates/*", "instanceTemplates.delete", "instanceTemplates.delete",
+     delete_template},
+
+    {"GET", "zones/*/instanceGroupManagers", "instanceGroupManagers.list",
+     "instanceGroupManagers.list",
+     [](Project& p, const Call& c) {
+       return list_under(p, c, p.groups, in_zone(c.zone(), "instanceGroupManagers"));
+     }},
+    {"GET", "zones/*/instanceGroupManagers/*", "instanceGroupManagers.get",
+     "instanceGroupManagers.get",
+     [](Project& p, const Call& c) {
+       return existing(p, p.groups, in_zone(c.zone(), "instanceGroupManagers", c.name())).json;
+     }},
+    {"POST", "zones/*/instanceGroupManagers", "instanceGroupManagers.insert",
+     "instanceGroupManagers.create", insert_group},
+    {"DELETE", "zones/*/instanceGroupManagers/*", "instanceGroupManagers.delete",
+     "instanceGroupManagers.delete", delete_group},
+    {"POST", "zones/*/instanceGroupManagers/*/deleteInstances",
+     "instanceGroupManagers.deleteInstances", "instanceGroupManagers.update", delete_members},
+
+    {"POST", "zones/*/instanceGroupManagers/*/resizeRequests", "resizeRequests.insert",
+     "instanceGroupManagers.update", insert_request},
+    {"GET", "zones/*/instanceGroupManagers/*/resizeRequests/*", "resizeRequests.get",
+     "instanceGroupManagers.get", get_request},
+    {"POST", "zones/*/instanceGroupManagers/*/resizeRequests/*/cancel", "resizeRequests.cancel",
+     "instanceGroupManagers.update", cancel_request},
+
+    {"GET", "zones/*/operations", "zoneOperations.list", "zoneOperations.list",
+     [](Project& p, const Call& c) {
+       return list_under(p, c, p.operations, in_zone(c.zone(), "operations"));
+     }},
+    {"GET", "zones/*/operations/*", "zoneOperations.get", "zoneOperations.get", get_zone_operation},
+    {"POST", "zones/*/operations/*/wait", "zoneOperations.wait", "zoneOperations.get",
+     get_zone_operation},
+    {"GET", "global/operations/*", "globalOperations.get", "globalOperations.get",
+     [](Project& p, const Call& c) {
+       return existing(p, p.operations, "global/operations/" + c.names[1]).json;
+     }},
+
+    {"GET", "zones/*/machineTypes/*", "machineTypes.get", "machineTypes.get",
+     [](Project& p, const Call& c) { return existing(p, p.machine_types, c.name()); }},
+    {"GET", "zones/*/reservations/*", "reservations.get", "reservations.get", get_reservation},
+    {"POST", "regions/*/advice/calendarMode", "advice.calendarMode", "advice.calendarMode", advise},
+    {"POST", "zones/*/futureReservations", "futureReservations.insert", "futureReservations.create",
+     insert_booking},
+    {"GET", "zones/*/futureReservations", "futureReservations.list", "futureReservations.list",
+     [](Project& p, const Call& c) {
+       return list_under(p, c, p.bookings, in_zone(c.zone(), "futureReservations"));
+     }},
+};
+
+}  // namespace
+
+const Route* find_route(const WireRequest& request, std::vector<std::string>& names) {
+  const auto parts = split(request.path, '/');
+  for (const auto& route : kRoutes) {
+    const auto pattern = std::string("/compute/v1/projects/*/") + route.pattern;
+    const auto wanted = split(pattern, '/');
+    bool matches = request.method == route.method && wanted.size() == parts.size();
+    names.clear();
+    for (std::size_t at = 0; matches && at < parts.size(); ++at) {
+      if (wanted[at] == "*") names.emplace_back(parts[at]);
+      matches = wanted[at] == "*" ? !parts[at].empty() : wanted[at] == parts[at];
+    }
+    if (matches) return &route;
+  }
+  return nullptr;
+}
+
+}  // namespace capacity::standins::gce
