@@ -1,0 +1,221 @@
+#include <gmock/gmock.h>
+#include <cstdlib>
+#include <regex>
+
+#include "capacity/text.h"
+#include "common/files.h"
+#include "providers/shared/json_fields.h"
+#include "standins/shared/wire.h"
+#include "tests/providers/gce_rows.h"
+
+// Holds every call that we can make against Google's own description of the API, and against the
+// role that we print.
+namespace capacity::test::gce_contract {
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Discovery {
+ public:
+  explicit Discovery(Json document) : document_(std::move(document)) {}
+
+  // What is wrong with the call, one fault to a line.
+  std::string faults_of(const standins::CallRecord& call) {
+    faults_.clear();
+    const auto mark = call.target.find('?');
+    const auto path = call.target.substr(0, mark).substr(std::string_view("/compute/v1/").size());
+    const auto query =
+        standins::decode_form(mark == std::string::npos ? "" : call.target.substr(mark + 1));
+    const auto* method = find_method(call.method, path);
+    if (method == nullptr) return "no such method\n";
+    for (const auto& [name, value] : query) {
+      if (text_at(*method, "parameters", name, "location") != "query" &&
+          !document_["parameters"].contains(name)) {
+        faults_ += fmt::format("no parameter {}\n", name);
+      }
+    }
+    if (query.contains("fields")) check_fields(query.at("fields"), json_at(*method, "response"));
+    if (method->contains("request") == call.body.empty()) faults_ += "a body is wrong or missing\n";
+    if (!call.body.empty())
+      check_value("body", Json::parse(call.body), json_at(*method, "request"));
+    return faults_;
+  }
+
+ private:
+  const Json& resolve(const Json& schema) const {
+    return schema.contains("$ref") ? json_at(document_, "schemas", text_at(schema, "$ref"))
+                                   : schema;
+  }
+
+  const Json* find_method(const std::string& verb, const std::string& path) const {
+    const auto parts = split(path, '/');
+    for (const auto& resource : json_at(document_, "resources")) {
+      for (const auto& method : json_at(resource, "methods")) {
+        const auto pattern = text_at(method, "path");
+        const auto fits = [&](std::string_view wanted, std::string_view part) {
+          if (!wanted.starts_with('{')) return wanted == part;
+          const std::string name(wanted.substr(1, wanted.size() - 2));
+          const auto rule = text_at(method, "parameters", name, "pattern");
+          return rule.empty() || std::regex_match(std::string(part), std::regex(rule));
+        };
+        const auto wanted = split(pattern, '/');
+        const auto literal = [](std::string_view a, std::string_view b) {
+          return a.starts_with('{') || a == b;
+        };
+        if (text_at(method, "httpMethod") == verb && std::ranges::equal(wanted, parts, literal) &&
+            std::ranges::equal(wanted, parts, fits)) {
+          return &method;
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  void check_fields(const std::string& fields, const Json& response) {
+    const auto& item = resolve(json_at(resolve(response), "properties", "items", "items"));
+    const auto open = fields.find('(') + 1;
+    const auto names = fields.substr(open, fields.size() - open - 1);
+    for (const auto name : split(names, ',')) {
+      if (!json_at(item, "properties").contains(name))
+        faults_ += fmt::format("no field {}\n", name);
+    }
+  }
+
+  static bool has_type(const Json& value, const Json& schema) {
+    const auto type = text_at(schema, "type");
+    if (type == "integer") return value.is_number_integer();
+    if (type != value.type_name()) return false;
+    if (text_at(schema, "format").ends_with("int64")) return count_at(value).has_value();
+    if (schema.contains("enum")) return contains(schema["enum"], value);
+    const auto rule = text_at(schema, "pattern");
+    return rule.empty() || !value.is_string() || std::regex_match(text_at(value), std::regex(rule));
+  }
+
+  void check_value(const std::string& where, const Json& value, const Json& reference) {
+    const auto& schema = resolve(reference);
+    if (!has_type(value, schema)) {
+      faults_ += fmt::format("{} cannot be {}\n", where, value.dump());
+    } else if (value.is_array()) {
+      for (const auto& item : value) check_value(where + "[]", item, schema["items"]);
+    } else if (value.is_object()) {
+      for (const auto& entry : value.items()) {
+        const auto& known = json_at(schema, "properties", entry.key());
+        check_value(where + "." + entry.key(), entry.value(),
+                    known.is_null() ? json_at(schema, "additionalProperties") : known);
+      }
+    }
+  }
+
+  Json document_;
+  std::string faults_;
+};
+
+// Takes a source through everything that makes a call of its own.
+void make_every_call(Rig& rig) {
+  rig.control({"page-size", "2"});
+  if (rig.source.kind != "dws") rig.control({"template", "/resourcePolicies", R"(["compact"])"});
+  rig.provider->check();
+  const auto from = rig.now() + 5 * kDay;
+  if (const auto offers = rig.provider->offers({1, from, from + kDay})) {
+    EXPECT_TRUE(rig.provider->book(offers->at(0), {"window1"}));
+    rig.pass(7 * kDay);
+  }
+  const auto key = rig.order(3);
+  rig.round();
+  rig.round(false);
+  rig.restart();
+  ASSERT_TRUE(rig.until(key, OrderView::Phase::kGranted));
+  const auto machines = rig.views[key].machines;
+  rig.control({"vanish", machines[0].addresses[0]});
+  rig.control({"abandon", machines[2].addresses[0]});
+  rig.orders[key].unwanted = {machines[1].name};
+  rig.round();
+  rig.cloud->set_stock(Rig::kSource, 0);
+  rig.until(rig.order(1), OrderView::Phase::kQueued);
+  EXPECT_TRUE(rig.release_all());
+}
+
+std::vector<Row> every_kind() {
+  return {gce_dws(), gce_on_demand(), gce_spot(), gce_shared(), gce_bound()};
+}
+
+TEST(GceContract, EveryRequestFitsGooglesDiscoveryDocument) {
+  const auto text = read_file(CAPACITY_SOURCE_DIR "/.deps/compute.v1.json", 64U << 20U);
+  const char* ci = std::getenv("CI");
+  if (!text && (ci == nullptr || std::string_view(ci) != "true")) {
+    GTEST_SKIP() << text.error() << "; scripts/install-deps fetches it with micromamba";
+  }
+  ASSERT_TRUE(text) << text.error();
+  Discovery discovery(Json::parse(*text));
+
+  std::set<std::string> actions;
+  std::set<std::string> checked;
+  for (const auto& row : every_kind()) {
+    Rig rig(row);
+    make_every_call(rig);
+    for (const auto& call : rig.cloud->calls()) {
+      if (call.action == "token" || !checked.insert(call.method + call.target + call.body).second)
+        continue;
+      actions.insert(call.action);
+      EXPECT_EQ(discovery.faults_of(call), "") << call.method << " " << call.target;
+    }
+  }
+  EXPECT_EQ(actions.size(), 26U) << "the stand-in has a route for each call that we can make";
+
+  const auto faults = [&](const char* path, const char* body) {
+    return discovery.faults_of(
+        {.method = "POST",
+         .target = std::string("/compute/v1/projects/research/zones/z/") + path,
+         .body = body});
+  };
+  EXPECT_THAT(faults("instances/bulkinsert", "{}"), HasSubstr("no such method"));
+  EXPECT_THAT(faults("instances/bulkInsert?id=1", "{}"), HasSubstr("no parameter id"));
+  EXPECT_THAT(faults("instances/bulkInsert", R"({"count":2})"), HasSubstr("body.count"));
+  EXPECT_THAT(faults("instanceGroupManagers/g/resizeRequests", R"({"instances":[]})"),
+              HasSubstr("body.instances"));
+}
+
+TEST(GcePolicy, GrantsNothingThatTheSourceDoesNotUse) {
+  for (const auto& row : every_kind()) {
+    Rig rig(row);
+    make_every_call(rig);
+    EXPECT_FALSE(rig.had_error(CloudError::Kind::kPermanent)) << rig.errors.back().message;
+    EXPECT_EQ(rig.control({"unused-permissions"}), "") << row.name;
+  }
+}
+
+TEST(GcePolicy, ACallOutsideTheRoleIsRefused) {
+  Rig rig(gce_on_demand());
+  rig.source.kind = "calendar";
+  rig.restart();
+  const auto from = rig.now() + 5 * kDay;
+  const auto offers = rig.provider->offers({1, from, from + kDay});
+  ASSERT_FALSE(offers);
+  EXPECT_THAT(offers.error().message,
+              HasSubstr("forbidden: Required 'compute.advice.calendarMode'"));
+}
+
+TEST(GcePolicy, ARefusedReleaseIsToldAndTriedAgain) {
+  Rig rig(gce_on_demand());
+  const auto key = rig.obtain(2);
+  const auto policy = rig.connection->policy({rig.source}).value();
+  rig.control({"deny", "compute.instances.delete"});
+  rig.orders[key].unwanted = {rig.orders[key].machines[0]};
+  rig.round();
+  EXPECT_TRUE(rig.had_error(CloudError::Kind::kAuth));
+  EXPECT_EQ(rig.orders[key].goal, OrderSpec::Goal::kUp) << "the other machine may have a job";
+  ASSERT_TRUE(rig.cloud->enforce(policy.json));
+  EXPECT_TRUE(rig.release_all());
+}
+
+TEST(GcePolicy, TerraformGrantsTheSamePermissions) {
+  Rig rig(gce_dws());
+  const auto policy = rig.connection->policy({rig.source}).value();
+  const auto permissions = Json::parse(policy.json).at("includedPermissions");
+  for (const auto& permission : permissions)
+    EXPECT_THAT(policy.terraform, HasSubstr(permission.dump()));
+  EXPECT_THAT(policy.terraform, HasSubstr(R"(project     = "research")"));
+  EXPECT_THAT(rig.cloud->resources(), IsEmpty());
+}
+
+}  // namespace capacity::test::gce_contract
