@@ -116,6 +116,36 @@ struct SlurmConfig {
   std::string previous_suspend;
 };
 
+// What an hour costs on some days.
+struct DatedRate {
+  std::string pool;  // or any other partition; empty for all
+  std::string gpu;   // empty for all
+  Money rate;
+  std::optional<std::chrono::sys_days> from;  // dates in the billing time zone, both included
+  std::optional<std::chrono::sys_days> until;
+};
+
+// A job holds as many as its largest share of these GPUs, CPUs and memory.
+struct ServiceUnit {
+  std::string name;
+  int gpus = 0;  // 0 for the unit of jobs with no GPU
+  int cpus = 0;
+  std::int64_t memory_mb = 0;
+  DatedRate terms;
+};
+
+struct BillingConfig {
+  std::string time_zone;  // in which days and months begin; empty for the input's
+  bool charge_suspended = false;
+  std::string directory;      // of credits and closed months
+  int correction_months = 3;  // how many closed months are checked for later changes
+  std::string issuer;         // of invoices
+  std::vector<DatedRate> rates;
+  std::vector<ServiceUnit> service_units;
+  std::map<std::string, int> shards_per_gpu;  // by GPU type; "" for all others
+  std::map<std::string, int> mps_per_gpu;
+};
+
 struct Config {
   std::string install_id;
   std::string currency = "USD";
@@ -125,6 +155,7 @@ struct Config {
   BrokerConfig broker;
   NodeConfig node;
   SlurmConfig slurm;
+  BillingConfig billing;
   std::map<std::string, CloudConfig> clouds;
   std::vector<Pool> pools;  // in the file's order
 };

@@ -80,6 +80,7 @@ void read_config(TableReader& top, Config& config, const std::vector<CloudKind>&
   top.table("broker", [&](TableReader& table) { read_broker(table, config.broker); });
   top.table("node", [&](TableReader& table) { read_node(table, config.node); });
   top.table("slurm", [&](TableReader& table) { read_slurm(table, config.slurm); });
+  top.table("billing", [&](TableReader& table) { config.billing = read_billing(table); });
   top.named_tables(
       "cloud", [&](TableReader& table) { config.clouds[table.name()] = read_cloud(table, kinds); });
   top.named_tables(

@@ -13,6 +13,7 @@ CloudConfig read_cloud(TableReader& table, const std::vector<CloudKind>& kinds);
 Source read_source(TableReader& table, const Pool& pool, const Config& config,
                    const std::vector<CloudKind>& kinds);
 Pool read_pool(TableReader& table, const Config& config, const std::vector<CloudKind>& kinds);
+BillingConfig read_billing(TableReader& table);
 
 // "a, b", for a message that lists the valid choices.
 template <class Named>

@@ -196,6 +196,9 @@ std::optional<std::string> TableReader::scalar(std::string_view key) {
     return fmt::format("{}:{:02}:{:02}", clock->get().hour, clock->get().minute,
                        clock->get().second);
   }
+  if (const auto* date = node->as_date()) {
+    return fmt::format("{:04}-{:02}-{:02}", date->get().year, date->get().month, date->get().day);
+  }
   refuse(key, "must be one value, in double quotes");
   return std::nullopt;
 }

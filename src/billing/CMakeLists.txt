@@ -1,0 +1,5 @@
+capacity_library(billing core_billing core_config cloud_kinds common api_client date::date-tz)
+
+add_executable(sbill main.cpp)
+target_link_libraries(sbill PRIVATE billing CLI11::CLI11)
+target_compile_definitions(sbill PRIVATE CAPACITY_VERSION="${PROJECT_VERSION}")

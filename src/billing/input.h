@@ -1,0 +1,21 @@
+#pragma once
+
+#include "billing/site.h"
+#include "core/billing/pricer.h"
+#include "core/billing/sacct.h"
+
+// Where a bill's facts come from.
+namespace capacity::billing {
+
+// The files named with --input.
+Result<> read_files(Site& site, const Needs& needs, const RunSink& sink);
+// This cluster's runs that overlap the period.
+Result<> ask_sacct(Site& site, Interval period, const RunSink& sink);
+// All runs of one job.
+Result<> ask_sacct(Site& site, JobRef job, const RunSink& sink);
+
+bool uses_broker(const Site& site);
+// What is wrong with the broker is reported, and shows in the ledger's state.
+Ledger ask_broker(Site& site, Interval period);
+
+}  // namespace capacity::billing

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace capacity::billing {
+
+// sbill's command line, as typed. What was not given is empty.
+struct Options {
+  enum class Command { kReport, kCredit, kClose };
+  Command command = Command::kReport;
+
+  std::string config;
+  std::vector<std::string> inputs;  // none to run sacct
+  std::string columns;
+  std::string delimiter;
+  std::string timezone;
+  bool no_broker = false;
+  bool verbose = false;
+
+  std::string month;
+  std::string from;
+  std::string to;
+  std::string job;
+  std::string by;
+  std::string format = "table";
+  bool paid = false;
+
+  bool outage = false;
+  bool list = false;
+  std::string pool;
+  std::string amount;
+  std::string reason;
+};
+
+}  // namespace capacity::billing

@@ -1,0 +1,1 @@
+capacity_library(core_billing core_base core_config nlohmann_json::nlohmann_json)

@@ -1,0 +1,124 @@
+#include "core/billing/run.h"
+
+#include <algorithm>
+#include <charconv>
+#include <tuple>
+
+namespace capacity::billing {
+namespace {
+
+bool same_run(const Run& a, const Run& b) {
+  if (a.cluster != b.cluster && a.cluster != Name{} && b.cluster != Name{}) return false;
+  if (a.submit != Time{} && a.submit == b.submit) return true;
+  // The start also matches up copies whose Submit is missing, or falls in autumn's repeated hour.
+  if (a.dated && b.dated) return a.started && b.started && a.held.from == b.held.from;
+  if (a.submit != Time{} && b.submit != Time{}) return false;
+  return a.open || b.open || a.held.length() - a.suspended == b.held.length() - b.suspended;
+}
+
+// Earliest first, then longest, then the copy with the most columns. Everything else only breaks
+// ties.
+auto copy_order(const Run& run, const Names& names) {
+  const auto lacks = [](Name name) { return static_cast<int>(name == Name{}); };
+  const int missing = lacks(run.cluster) + lacks(run.account) + lacks(run.user) +
+                      lacks(run.partition) + static_cast<int>(run.submit == Time{}) +
+                      static_cast<int>(run.raw == JobId{});
+  const auto text = [&](Name name) { return std::string_view(names[name]); };
+  return std::tuple(!run.dated, run.held.from, -run.held.length(), missing, run.submit, run.open,
+                    -static_cast<int>(run.state), text(run.cluster), text(run.account),
+                    text(run.user), text(run.partition), text(run.gres), -run.suspended, -run.limit,
+                    run.requested_gpus, run.cpus, run.memory_mb, run.node_count, text(run.nodes));
+}
+
+bool contradict(const Run& a, const Run& b) {
+  const auto differ = [](Name x, Name y) { return x != y && x != Name{} && y != Name{}; };
+  return differ(a.account, b.account) || differ(a.user, b.user) || a.gres != b.gres;
+}
+
+// A later dump replaces an earlier one: a run that waits may start, Slurm resets the start once
+// the nodes are up, and the fix for a runaway shortens it.
+void drop_outdated(std::vector<Run>& copies) {
+  const auto progress = [](const Run& run) {
+    const bool over = run.state != State::kRunning && run.state != State::kPending;
+    return std::tuple(over, run.started, run.dated, run.open ? run.held.to : Time::max());
+  };
+  const auto best = *std::ranges::max_element(copies, {}, progress);
+  std::erase_if(copies, [&](const Run& run) {
+    // What --truncate printed of an earlier period is a part of the run, and not outdated.
+    const bool part = run.started && run.dated && !run.open && run.held.to <= best.held.from;
+    return progress(run) < progress(best) && !part;
+  });
+}
+
+// The union of the copies' times: --truncate prints another part of a run in each period.
+void append_union(const std::vector<Run>& copies, std::vector<Run>& runs, Problems& problems) {
+  const auto last = std::ranges::max_element(copies, {}, [](const Run& r) { return r.held.to; });
+  const auto first = runs.size();
+  for (auto copy : copies) {
+    copy.state = last->state;
+    if (runs.size() > first) {
+      const auto& kept = runs.back();
+      if (copy.held.to <= kept.held.to || !copy.started) {
+        if (copy.started && contradict(copy, kept)) {
+          problems.warn("jobs whose copies differ",
+                        fmt::format("job {} is in the input twice, with another account, user or "
+                                    "GPUs; it is billed once",
+                                    format_job(copy.job)));
+        }
+        continue;
+      }
+      copy.held.from = std::max(copy.held.from, kept.held.to);
+      copy.suspended = std::min<Run::Span>(copy.suspended, copy.held.length());
+    }
+    runs.push_back(copy);
+  }
+}
+
+}  // namespace
+
+std::optional<JobRef> parse_job(std::string_view text) {
+  JobRef job{.form = JobRef::Form::kPlain};
+  const char* end = text.data() + text.size();
+  auto parsed = std::from_chars(text.data(), end, job.id);
+  if (parsed.ec == std::errc{} && parsed.ptr != end && (*parsed.ptr == '_' || *parsed.ptr == '+')) {
+    job.form = *parsed.ptr == '_' ? JobRef::Form::kTask : JobRef::Form::kComponent;
+    parsed = std::from_chars(parsed.ptr + 1, end, job.index);
+  }
+  if (parsed.ec != std::errc{} || parsed.ptr != end) return std::nullopt;
+  return job;
+}
+
+std::string format_job(JobRef job) {
+  if (!job) return "";
+  if (job.form == JobRef::Form::kPlain) return std::to_string(job.id);
+  return fmt::format("{}{}{}", job.id, job.form == JobRef::Form::kTask ? '_' : '+', job.index);
+}
+
+void merge_copies(std::vector<Run>& rows, const Names& names, Problems& problems) {
+  if (rows.empty()) return;
+  const auto job = rows.front().job;
+  std::erase_if(rows, [](const Run& run) { return run.step; });
+  if (rows.empty()) {
+    problems.warn("steps with no job",
+                  fmt::format("job {} has steps in the input but no row of its own, and steps are "
+                              "never billed; export the job's row too (sacct -X)",
+                              format_job(job)));
+  }
+  if (rows.size() < 2) return;
+
+  std::ranges::sort(rows, {}, [&](const Run& run) { return copy_order(run, names); });
+  std::vector<std::vector<Run>> groups;
+  for (const auto& row : rows) {
+    const auto group = std::find_if(groups.rbegin(), groups.rend(), [&](const auto& copies) {
+      return same_run(copies.front(), row) || same_run(copies.back(), row);
+    });
+    (group == groups.rend() ? groups.emplace_back() : *group).push_back(row);
+  }
+  rows.clear();
+  for (auto& copies : groups) {
+    drop_outdated(copies);
+    append_union(copies, rows, problems);
+  }
+}
+
+}  // namespace capacity::billing
