@@ -1,6 +1,7 @@
 #include "core/config/table_reader.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "capacity/text.h"
@@ -191,7 +192,12 @@ std::optional<std::string> TableReader::scalar(std::string_view key) {
   if (node == nullptr) return std::nullopt;
   if (const auto* text = node->as_string()) return text->get();
   if (const auto* whole = node->as_integer()) return std::to_string(whole->get());
-  if (const auto* real = node->as_floating_point()) return fmt::format("{}", real->get());
+  if (const auto* real = node->as_floating_point()) {
+    // The shortest form of a small price has an exponent.
+    auto text = fmt::format("{}", real->get());
+    const auto fixed = fmt::format("{:f}", real->get());
+    return contains(text, 'e') && std::strtod(fixed.c_str(), nullptr) == real->get() ? fixed : text;
+  }
   if (const auto* clock = node->as_time()) {
     return fmt::format("{}:{:02}:{:02}", clock->get().hour, clock->get().minute,
                        clock->get().second);

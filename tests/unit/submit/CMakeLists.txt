@@ -1,0 +1,1 @@
+capacity_test(submit_test config_file core_placement core_slurm_conf)
