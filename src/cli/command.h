@@ -12,6 +12,7 @@
 namespace capacity::cli {
 
 void add_check(CLI::App& app);
+void add_classify(CLI::App& node);
 void add_log(CLI::App& app);
 void add_node(CLI::App& app);
 void add_release(CLI::App& app);

@@ -17,6 +17,7 @@ void add_node(CLI::App& app) {
       ->check([](const std::string& name) { return name.empty() ? "needs the node's name" : ""; });
   command.add_option("--address", options.address, "Reach the broker from this local address")
       ->type_name("ADDR");
+  add_classify(command);
 }
 
 }  // namespace capacity::cli

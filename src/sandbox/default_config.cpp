@@ -112,12 +112,20 @@ instance_type = "p5.48xlarge"
 price = 55.00
 )";
 
+constexpr std::string_view kSitePools = R"(
+[pool.solver]
+nodes = ["solver-1"]
+class = "mpi"
+cpus = 48
+share = true
+)";
+
 }  // namespace
 
 std::string default_config() {
   std::string text(kGooglePools);
   if (std::ranges::count(cloud_kinds(), "ec2", &CloudKind::name) > 0) text += kAwsPools;
-  return text;
+  return text += kSitePools;
 }
 
 }  // namespace capacity::sandbox
