@@ -116,6 +116,15 @@ void furnish(const Home& home) {
   for (const auto& entry : fs::directory_iterator(programs.parent_path() / "lib/slurm-capacity")) {
     if (entry.is_regular_file()) offer(entry.path(), home.lib(entry.path().filename().string()));
   }
+  // Slurm would run without some of these, and fail in ways that are hard to trace.
+  for (const auto& file : {home.bin("scapacity"), home.bin("capacity-gate-helper"),
+                           home.bin("capacity-resume"), home.bin("capacity-suspend"),
+                           home.lib("job_submit_capacity.so"), home.lib("spank_capacity.so")}) {
+    if (fs::exists(file)) continue;
+    throw std::runtime_error(fmt::format("{} is missing from {}; build or install everything",
+                                         file.filename().string(),
+                                         programs.parent_path().string()));
+  }
   for (const auto* name : {"salloc", "sattach", "srun"}) wrap_client(home, name);
   must(write_file(home.root / "env", fmt::format("export SLURM_CONF={}\nexport CAPACITY_CONF={}\n"
                                                  "export PATH={}:\"$PATH\"\n",
