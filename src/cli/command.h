@@ -15,6 +15,7 @@ void add_check(CLI::App& app);
 void add_classify(CLI::App& node);
 void add_log(CLI::App& app);
 void add_node(CLI::App& app);
+void add_policy(CLI::App& app);
 void add_release(CLI::App& app);
 void add_slurm_conf(CLI::App& app);
 void add_status(CLI::App& app);

@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
   add_release(app);
   add_log(app);
   add_check(app);
+  add_policy(app);
   add_slurm_conf(app);
   add_node(app);
   app.footer(

@@ -4,7 +4,7 @@ find_path(SLURM_PLUGIN_DIR auth_munge.so HINTS ${slurm_lib_dir} PATH_SUFFIXES sl
           REQUIRED)
 get_filename_component(slurm_prefix ${SLURM_INCLUDE_DIR} DIRECTORY)
 
-capacity_library(sandbox core_config core_slurm_conf cloud_kinds standins common Threads::Threads)
+capacity_library(sandbox core_config core_slurm_conf providers standins common Threads::Threads)
 target_include_directories(sandbox SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 target_link_libraries(sandbox PRIVATE Slurm::headers)
 target_compile_definitions(sandbox PRIVATE CAPACITY_SLURM_BIN_DIR="${slurm_prefix}/bin"

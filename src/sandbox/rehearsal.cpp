@@ -1,5 +1,6 @@
 #include "sandbox/rehearsal.h"
 
+#include "providers/clouds.h"
 #include "sandbox/config_edit.h"
 
 namespace capacity::sandbox {
@@ -38,6 +39,9 @@ StandIns start_stand_ins(const Setup& setup, const Config& site,
   }
   for (const auto& pool : site.pools) {
     for (const auto& source : pool.sources) clouds.at(source.cloud)->add_source(pool, source);
+  }
+  for (const auto& [name, cloud] : clouds) {
+    if (const auto policy = policy_of(site, name)) must(cloud->enforce(policy->json));
   }
   return clouds;
 }

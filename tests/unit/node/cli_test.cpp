@@ -50,11 +50,23 @@ TEST_F(Cli, TheExitStatusTellsAFailureFromAWrongCommandLine) {
   EXPECT_EQ(run({"scapacity"}).status, 2);
   write_config("colour = 1");
   EXPECT_THAT(run({"scapacity", "status"}).errors, HasSubstr("capacity.toml:3"));
-  for (const char* command : {"status", "why", "release", "log", "check", "slurm-conf", "node"}) {
+  for (const char* command :
+       {"status", "why", "release", "log", "check", "policy", "slurm-conf", "node"}) {
     const auto help = run({"scapacity", command, "--help"});
     EXPECT_EQ(help.status, 0);
     EXPECT_THAT(help.output, HasSubstr("Example:"));
   }
+}
+
+TEST_F(Cli, PolicyPrintsOnlyTheGrantAndNeedsNoCredentials) {
+  const auto role = run({"scapacity", "policy", "google"});
+  EXPECT_TRUE(Json::parse(role.output).contains("includedPermissions"));
+  EXPECT_THAT(role.errors, HasSubstr("gcloud iam roles create"));
+  EXPECT_THAT(run({"scapacity", "policy", "google", "--format", "terraform"}).output,
+              HasSubstr(R"(resource "google_project_iam_custom_role")"));
+  const auto unknown = run({"scapacity", "policy", "aws"});
+  EXPECT_EQ(unknown.status, 1);
+  EXPECT_THAT(unknown.errors, HasSubstr("its clouds are: google"));
 }
 
 TEST_F(Cli, SlurmConfPrintsEachFilesLines) {
