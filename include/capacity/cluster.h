@@ -28,11 +28,13 @@ struct Job {
   bool held = false;
   bool runnable = false;  // pending only for want of nodes
   bool requeueable = false;
+  bool interactive = false;  // an srun or salloc waits for it
   std::uint32_t priority = 0;
   Seconds limit{};
   Time start;
   Time end;
   int gpus = 0;
+  std::string tres;  // allocated: "cpu=8,mem=64G,node=1,gres/gpu=2"
   std::vector<std::string> nodes;
   std::string admin_comment;
 

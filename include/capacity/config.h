@@ -146,6 +146,23 @@ struct BillingConfig {
   std::map<std::string, int> mps_per_gpu;
 };
 
+// What is done about GPUs that a job holds and does not use.
+struct UsageConfig {
+  std::optional<Seconds> idle_warn = 30min;  // none for "never"
+  std::optional<Seconds> idle_cancel;
+  Seconds idle_grace = 15min;                // the least time between the warning and the cancel
+  std::vector<std::string> exempt_accounts;  // warned, but never cancelled
+};
+
+// For each calendar month in the billing time zone.
+struct BudgetConfig {
+  std::optional<Money> site;         // paid to the clouds
+  std::optional<Money> per_account;  // charged to each account that has no budget of its own
+  std::map<std::string, Money> accounts;
+
+  bool any() const { return site || per_account || !accounts.empty(); }
+};
+
 struct Config {
   std::string install_id;
   std::string currency = "USD";
@@ -155,6 +172,8 @@ struct Config {
   BrokerConfig broker;
   NodeConfig node;
   SlurmConfig slurm;
+  UsageConfig usage;
+  BudgetConfig budget;
   BillingConfig billing;
   std::map<std::string, CloudConfig> clouds;
   std::vector<Pool> pools;  // in the file's order

@@ -14,7 +14,7 @@ struct MeterRecord {
     kEpilog,
     kSample,  // `gpus` were watched for the `span` up to `time`, and `idle` did nothing
     kXid,     // the driver reported `xid` on `gpus`
-    kTold,    // the job was shown a Notice
+    kTold,    // the job was shown the Notice of that `time`
   };
   Kind kind = Kind::kProlog;
   std::string node;
@@ -36,6 +36,8 @@ struct Notice {
   int restarts = 0;
   Time time;  // when it was first due, which tells it from the run's other notices
   std::string text;
+
+  bool operator==(const Notice&) const = default;
 };
 
 }  // namespace capacity

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "capacity/cluster.h"
+#include "capacity/spending.h"
 #include "capacity/state.h"
 
 namespace capacity {
@@ -33,7 +34,8 @@ struct Inputs {
   std::vector<Window> windows;       // each one's present or next occurrence
   std::vector<CloudReport> reports;
   std::vector<CheckIn> check_ins;
-  std::map<JobId, Tag> tags;  // the copies that gates have forwarded
+  std::map<JobId, Tag> tags;         // the copies that gates have forwarded
+  std::optional<Spending> spending;  // a recent tally, without which a budget allows no order
 };
 
 struct Plan {
@@ -41,6 +43,7 @@ struct Plan {
   std::vector<SlurmAction> actions;
   std::vector<Stint> closed_stints;
   std::vector<Event> events;
+  std::vector<BudgetStatus> budgets;
   bool watch_closely = false;  // a machine is joining, and only reading Slurm shows when it has
 };
 

@@ -10,6 +10,7 @@
 #include "capacity/order.h"
 #include "capacity/status.h"
 #include "capacity/tag.h"
+#include "capacity/usage.h"
 #include "capacity/window.h"
 
 // The live part of the ledger: all that one pass hands to the next.
@@ -97,24 +98,35 @@ struct Run {
   Uid uid;
   std::string user;
   std::string account;
+  std::string partition;
+  std::string tres;  // as in Job
   int gpus = 0;
   Time allocated;
   std::optional<Time> started;
   std::optional<Time> ended;
   std::string outcome;  // Slurm's last state
   std::string ending;   // why the broker ended it
-  Money per_hour;       // what it is charged while it runs on our machines
+  Money per_hour;       // what it is charged while it runs
   Money ceiling;        // the most that it can be charged
   std::vector<Attempt> attempts;
+  Usage usage;
 
   bool operator==(const Run&) const = default;
 };
 
 struct Hold {
   std::string reason;
-  bool seen = false;  // pending and held, so being free again means that someone released it
+  bool seen = false;         // pending and held, so being free again means that someone released it
+  bool over_budget = false;  // the broker releases it
 
   bool operator==(const Hold&) const = default;
+};
+
+struct JobSize {
+  int machines = 1;
+  int gpus = 1;
+
+  bool operator==(const JobSize&) const = default;
 };
 
 // What is remembered of a job across its runs, for as long as Slurm lists it.
@@ -123,7 +135,8 @@ struct JobMemory {
   int failed_boots = 0;
   std::map<std::string, int> preemptions;  // by source
   std::optional<Hold> hold;
-  bool hurry = false;  // we caused its requeue, so it need not sit out Slurm's delay
+  std::optional<JobSize> size;  // once a budget has held it
+  bool hurry = false;           // we caused its requeue, so it need not sit out Slurm's delay
 
   bool operator==(const JobMemory&) const = default;
 };

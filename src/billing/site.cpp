@@ -11,24 +11,6 @@
 namespace capacity::billing {
 namespace {
 
-// The zone in which sacct would print times here.
-Result<Zone> local_zone() {
-  if (const char* variable = std::getenv("TZ")) {
-    const std::string name = variable + (*variable == ':' ? 1 : 0);
-    if (!name.starts_with('/')) {
-      return load_zone(name.empty() ? "UTC" : name).map_error([](const std::string& error) {
-        return "TZ: " + error + ", with --timezone";
-      });
-    }
-  }
-  try {
-    return load_zone(date::current_zone()->name());
-  } catch (const std::runtime_error&) {
-    if (!std::filesystem::exists("/etc/localtime")) return Zone();
-    return fail("cannot tell this machine's time zone; name it with --timezone");
-  }
-}
-
 Result<Config> load_billing_config(const std::string& given) {
   const auto path = given.empty() ? config_path() : std::filesystem::path(given);
   std::error_code error;
@@ -54,6 +36,23 @@ Result<Zone> load_zone(const std::string& name) {
   } catch (const std::runtime_error&) {
     return fail("'{}' is not a time zone known here; name one like Europe/Oslo or UTC",
                 one_line(name, 40));
+  }
+}
+
+Result<Zone> local_zone() {
+  if (const char* variable = std::getenv("TZ")) {
+    const std::string name = variable + (*variable == ':' ? 1 : 0);
+    if (!name.starts_with('/')) {
+      return load_zone(name.empty() ? "UTC" : name).map_error([](const std::string& error) {
+        return "TZ: " + error + ", with --timezone";
+      });
+    }
+  }
+  try {
+    return load_zone(date::current_zone()->name());
+  } catch (const std::runtime_error&) {
+    if (!std::filesystem::exists("/etc/localtime")) return Zone();
+    return fail("cannot tell this machine's time zone; name it with --timezone");
   }
 }
 

@@ -8,6 +8,7 @@
 #include "api/messages.h"
 #include "broker/config_watch.h"
 #include "broker/routes.h"
+#include "broker/tally.h"
 #include "capacity/text.h"
 #include "common/clock.h"
 #include "common/process.h"
@@ -133,6 +134,7 @@ void Loop::pass() {
   }
   auto plan = reconcile(broker_.config, std::move(broker_.state), inputs);
   if (inputs.cluster != nullptr) inputs.tags.clear();
+  if (inputs.cluster != nullptr) broker_.budgets = std::move(plan.budgets);
   broker_.state = std::move(plan.state);
   stints_.insert(stints_.end(), plan.closed_stints.begin(), plan.closed_stints.end());
   broker_.events.insert(broker_.events.end(), plan.events.begin(), plan.events.end());
@@ -145,6 +147,10 @@ void Loop::pass() {
   // Even with a full disk, waiting jobs must keep their place.
   act(plan.actions);
   answer_waiters(committed);
+  if (committed && inputs.cluster != nullptr) {
+    const auto tallied = refresh_spending(broker_);
+    set_problem(broker_.budget_problem, tallied ? "" : tallied.error());
+  }
 
   const bool acted = plan.actions.size() > refusals_.size();
   next_pass_ = Clock::now() + (plan.watch_closely ? Clock::duration(kCloseLook)

@@ -45,6 +45,9 @@ struct Broker {
   std::string config_problem;
   std::string slurm_problem;
   std::string ledger_problem;
+  std::string budget_problem;
+  std::vector<BudgetStatus> budgets;
+  Clock::time_point next_tally;
   std::vector<std::string> slurm_refusals;
   std::vector<Waiter> waiters;
 

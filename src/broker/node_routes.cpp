@@ -50,15 +50,37 @@ bool speaks_for(const Broker& broker, const std::string& address, const std::str
          resolves_to(broker.slurm.address_of(node), address);
 }
 
-Run* run_of(Broker& broker, const MeterRecord& record) {
+Run* stored_run(Broker& broker, JobId job, int restarts) {
   auto& runs = broker.state.runs;
-  for (auto it = runs.lower_bound({record.job, Time{}});
-       it != runs.end() && it->first.job == record.job; ++it) {
-    if (it->second.restarts == record.restarts) return &it->second;
+  for (auto it = runs.lower_bound({job, Time{}}); it != runs.end() && it->first.job == job; ++it) {
+    if (it->second.restarts == restarts) return &it->second;
   }
   // It is committed with the record, and the next pass lets it go again.
-  const auto stored = broker.ledger->find_run(record.job, record.restarts).value_or(std::nullopt);
+  const auto stored = broker.ledger->find_run(job, restarts).value_or(std::nullopt);
   return stored ? &runs.emplace(stored->record.key, *stored).first->second : nullptr;
+}
+
+Run* run_of(Broker& broker, const MeterRecord& record) {
+  auto* run = stored_run(broker, record.job, record.restarts);
+  if (record.kind != MeterRecord::Kind::kEpilog || record.restarts == 0) return run;
+  // Slurm counts a requeue before it runs the old run's epilog.
+  const bool opened =
+      run != nullptr && std::ranges::any_of(run->record.nodes, [&](const Metered& on) {
+        return on.node == record.node && on.opened && *on.opened <= record.time;
+      });
+  return opened ? run : stored_run(broker, record.job, record.restarts - 1);
+}
+
+api::MeterReply notices_for(const std::set<const Run*>& runs,
+                            const std::map<std::string, bool>& nodes) {
+  api::MeterReply due;
+  for (const auto* run : runs) {
+    const auto& warning = run->usage.warning;
+    if (warning && !warning->told && nodes.contains(warning->notice.node)) {
+      due.notices.push_back(warning->notice);
+    }
+  }
+  return due;
 }
 
 }  // namespace
@@ -80,7 +102,9 @@ Refusal handle(Broker& broker, const api::Gate& request, Waiter& waiter) {
       gate.leave = gate_may_open(*cluster, request.job, request.restarts);
       const auto reason =
           gate.leave ? "" : wait_reason(broker.state, cluster->jobs.at(request.job));
-      if (!reason.empty()) gate.reason = "waiting " + reason;
+      // Slurm would send a batch job's message to its first node, which is not up.
+      if (!reason.empty() && cluster->jobs.at(request.job).interactive)
+        gate.reason = "waiting " + reason;
     }
     if (!gate.leave && gate.reason == request.reason && !last) return std::nullopt;
     return reply(gate);
@@ -113,7 +137,7 @@ Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter) {
   if (auto refusal = unless_user(broker, waiter, broker.slurm.rights().slurmd_user, "SlurmdUser")) {
     return refusal;
   }
-  const auto outcome = std::make_shared<Answer>(reply(api::Done{}));
+  const auto outcome = std::make_shared<Answer>();
   // After the pass, which knows of any run that a node can have heard of.
   waiter.amend = [&broker, request, address = waiter.call.address, outcome] {
     if (broker.inputs.cluster == nullptr) {
@@ -121,6 +145,7 @@ Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter) {
       return;
     }
     std::map<std::string, bool> trusted;
+    std::set<const Run*> runs;
     for (const auto& record : request.records) {
       const auto [node, is_new] = trusted.try_emplace(record.node);
       if (is_new) node->second = speaks_for(broker, address, record.node);
@@ -129,8 +154,10 @@ Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter) {
             403, fmt::format("{} is not the address of node {}", address, one_line(record.node))};
       } else if (auto* run = run_of(broker, record)) {
         apply_record(*run, record);
+        runs.insert(run);
       }
     }
+    if (outcome->status == 200) *outcome = reply(notices_for(runs, trusted));
   };
   waiter.answer = [outcome](bool) { return *outcome; };
   return std::nullopt;

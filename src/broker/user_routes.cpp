@@ -20,6 +20,15 @@ void narrow_to_pool(Status& status, const Pool& pool) {
   std::erase_if(status.windows, other);
 }
 
+// Admins see all. Others see the accounts that they coordinate or have a job in.
+bool may_see_budget(const Broker& broker, const Viewer& viewer, const std::string& account) {
+  if (viewer.admin || contains(viewer.coordinates, account)) return true;
+  return !account.empty() && broker.inputs.cluster != nullptr &&
+         std::ranges::any_of(broker.inputs.cluster->jobs, [&](const auto& entry) {
+           return entry.second.uid == viewer.uid && entry.second.account == account;
+         });
+}
+
 // An array's or heterogeneous job's own id stands for the member that has most to explain.
 const Job* find_job(const Cluster& cluster, const std::string& label) {
   constexpr std::array kInterest{2, 3, 1, 0};  // in the order of Job::State
@@ -62,11 +71,14 @@ Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter) {
   waiter.answer = [&broker, request, viewer = viewer_of(broker, waiter)](bool) -> Answer {
     const auto now = wall_clock();
     auto status = status_of(broker.config, broker.state, broker.windows(now), viewer, now);
-    for (const auto* problem :
-         {&broker.config_problem, &broker.slurm_problem, &broker.ledger_problem}) {
+    for (const auto* problem : {&broker.config_problem, &broker.slurm_problem,
+                                &broker.ledger_problem, &broker.budget_problem}) {
       if (!problem->empty()) status.problems.push_back(*problem);
     }
     if (viewer.admin) std::ranges::copy(broker.slurm_refusals, std::back_inserter(status.problems));
+    for (const auto& budget : broker.budgets) {
+      if (may_see_budget(broker, viewer, budget.account)) status.budgets.push_back(budget);
+    }
     if (request.pool.empty()) return reply(status);
     const auto* pool = find_pool(broker.config, request.pool);
     if (pool == nullptr) {

@@ -23,10 +23,14 @@ CAPACITY_JSON(Order, key, purpose, pool, source, zone, count, lease, needed, cre
 CAPACITY_JSON(Earmark, window, uid, user, account, after, from, until)
 CAPACITY_JSON(Machine, name, order, addresses, lease_end, state, since, claim, earmark, generation,
               node, mode, run, registered, nodes_served, faulty, retiring, reason, stint)
+CAPACITY_JSON(NodeUsage, sampled, idle_since, fault, fault_raised)
+CAPACITY_JSON(IdleWarning, notice, gpus, since, told, cancel_at)
+CAPACITY_JSON(Usage, nodes, warning)
 CAPACITY_JSON(Run, record, label, family, restarts, uid, user, account, gpus, allocated, started,
-              ended, outcome, ending, per_hour, ceiling, attempts)
-CAPACITY_JSON(Hold, reason, seen)
-CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, hurry)
+              ended, outcome, ending, per_hour, ceiling, attempts, partition, tres, usage)
+CAPACITY_JSON(Hold, reason, seen, over_budget)
+CAPACITY_JSON(JobSize, machines, gpus)
+CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry)
 CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts)
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
 CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused)

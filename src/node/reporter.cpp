@@ -119,7 +119,7 @@ void Reporter::tell(const Notice& notice) {
     return;
   }
   told_[notice.job] = notice.time;
-  append({MeterRecord::Kind::kTold, notice.node, notice.job, notice.restarts, wall_clock()});
+  append({MeterRecord::Kind::kTold, notice.node, notice.job, notice.restarts, notice.time});
 }
 
 void Reporter::append(const MeterRecord& record) const {

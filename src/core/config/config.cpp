@@ -81,6 +81,8 @@ void read_config(TableReader& top, Config& config, const std::vector<CloudKind>&
   top.table("node", [&](TableReader& table) { read_node(table, config.node); });
   top.table("slurm", [&](TableReader& table) { read_slurm(table, config.slurm); });
   top.table("billing", [&](TableReader& table) { config.billing = read_billing(table); });
+  top.table("usage", [&](TableReader& table) { read_usage(table, config.usage); });
+  top.table("budget", [&](TableReader& table) { read_budget(table, config.budget); });
   top.named_tables(
       "cloud", [&](TableReader& table) { config.clouds[table.name()] = read_cloud(table, kinds); });
   top.named_tables(

@@ -12,6 +12,8 @@ namespace capacity {
 CloudConfig read_cloud(TableReader& table, const std::vector<CloudKind>& kinds);
 Source read_source(TableReader& table, const Pool& pool, const Config& config,
                    const std::vector<CloudKind>& kinds);
+void read_usage(TableReader& table, UsageConfig& usage);
+void read_budget(TableReader& table, BudgetConfig& budget);
 Pool read_pool(TableReader& table, const Config& config, const std::vector<CloudKind>& kinds);
 BillingConfig read_billing(TableReader& table);
 

@@ -52,15 +52,6 @@ Result<std::vector<std::string>> allowed_sources(const Partition& partition, con
   return sources;
 }
 
-Money ceiling_on(const Partition& partition, const Source& source, const Job& job, const Tag& tag) {
-  const Pool& pool = *partition.pool;
-  if (partition.mode == Mode::kExclusive) {
-    return most_charged(pool, source, static_cast<int>(job.nodes.size()), job.limit, tag.keep);
-  }
-  const int units = partition.mode == Mode::kSemiStatic ? job.gpus : pool.gpus;
-  return cost_of(rate_of(pool, source), std::max(units, 1), job.limit);
-}
-
 // Drops the sources on which this run could take its family past --max-cost.
 Result<> apply_max_cost(Pass& pass, const Partition& partition, const Job& job, const Tag& tag,
                         Money& committed, std::vector<std::string>& sources) {
@@ -181,6 +172,15 @@ std::vector<const Job*> by_priority(const Pass& pass) {
 }
 
 }  // namespace
+
+Money ceiling_on(const Partition& partition, const Source& source, const Job& job, const Tag& tag) {
+  const Pool& pool = *partition.pool;
+  if (partition.mode == Mode::kExclusive) {
+    return most_charged(pool, source, static_cast<int>(job.nodes.size()), job.limit, tag.keep);
+  }
+  const int units = partition.mode == Mode::kSemiStatic ? job.gpus : pool.gpus;
+  return cost_of(rate_of(pool, source), std::max(units, 1), job.limit);
+}
 
 void hold(Pass& pass, JobId job, std::string reason) {
   auto& memory = pass.state.jobs[job];

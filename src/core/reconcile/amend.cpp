@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capacity/pool.h"
+#include "core/reconcile/pass.h"
 
 namespace capacity {
 
@@ -11,6 +12,7 @@ void apply_record(Run& run, const MeterRecord& record) {
   if (metered == run.record.nodes.end()) return;
   if (record.kind == MeterRecord::Kind::kProlog && !metered->opened) metered->opened = record.time;
   if (record.kind == MeterRecord::Kind::kEpilog && !metered->closed) metered->closed = record.time;
+  reconciling::apply_usage(run, *metered, record);
 }
 
 int release_kept(State& state, const std::string& user, const std::string& job, Time now) {

@@ -2,6 +2,7 @@
 #include <cctype>
 
 #include "capacity/text.h"
+#include "core/reconcile/budget.h"
 #include "core/reconcile/pass.h"
 
 // Orders machines for the needs that no spare meets, falling back from source to source.
@@ -232,6 +233,7 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
     if (order.open() && !order.stray()) open[order.purpose].push_back(&order);
   }
   auto counts = count_machines(pass, open);
+  Budgets budgets(pass);
   std::set<const Pool*> full;  // so that small needs do not starve a more urgent large one
   for (const auto* need : unmet) {
     auto& live = open[need->purpose];
@@ -244,6 +246,8 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
     std::ranges::stable_sort(live, {}, &Order::created);
 
     if (live.empty()) {
+      // A window makes room for itself, which it must not do in vain.
+      if (need->window != nullptr && !budgets.admit(*need)) continue;
       if (need->window != nullptr) make_room(pass, *need, open, held);
       auto& reason = pass.state.searches[need->purpose].reason;
       if (full.contains(need->pool) || held + need->count > need->pool->max_machines) {
@@ -257,6 +261,7 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
                              partition_name(*need->pool, need->mode));
         continue;
       }
+      if (need->window == nullptr && !budgets.admit(*need)) continue;
     }
     if (std::ranges::all_of(live, [&](const Order* o) { return has_had_its_time(pass, *o); })) {
       if (const auto spot = next_spot(pass, *need, live)) {
@@ -270,6 +275,7 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
     if (!live.empty()) held += need->count;
     explain_wait(pass, *need, live);
   }
+  budgets.finish();
 }
 
 }  // namespace capacity::reconciling

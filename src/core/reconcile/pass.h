@@ -85,6 +85,14 @@ void book_unused(Pass& pass, const Source& source, int unused);
 void admit_jobs(Pass& pass);
 void hold(Pass& pass, JobId job, std::string reason);
 void cancel(Pass& pass, const Job& job, const std::string& reason);
+// The most that one run can be charged on that source.
+Money ceiling_on(const Partition& partition, const Source& source, const Job& job, const Tag& tag);
+// samples.cpp
+void apply_usage(Run& run, const Metered& metered, const MeterRecord& record);
+// idle.cpp
+void watch_usage(Pass& pass);
+// What some of a run's GPUs cost an hour, if they have a rate.
+std::optional<Money> hourly_share(const Config& config, const Run& run, int gpus);
 // warm.cpp
 void plan_warm_sets(Pass& pass);
 bool warm_set_can_give(Pass& pass, const Machine& machine, const Need& need);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/reconcile/pass.h"
+#include "core/reconcile/spending.h"
 
 // Follows each run from allocation to its end.
 namespace capacity::reconciling {
@@ -17,6 +18,8 @@ Run open_run(const Pass& pass, const Job& job) {
           .uid = job.uid,
           .user = job.user,
           .account = job.account,
+          .partition = job.partition,
+          .tres = job.tres,
           .gpus = job.gpus,
           .allocated = std::min(job.start, pass.now)};
   if (const auto partition = find_partition(pass.config, job.partition)) {
@@ -42,6 +45,7 @@ void note_start(Pass& pass, Run& run, const Job& job) {
     const int units = run.record.mode == Mode::kSemiStatic ? job.gpus : machine->stint.gpus;
     run.per_hour += cost_of(machine->stint.rate, std::max(units, 1), 1h);
   }
+  if (run.record.pool.empty()) run.per_hour = site_run_per_hour(pass.config, run, job.start);
   run.started = job.start;
   if (const auto memory = pass.state.jobs.find(job.id); memory != pass.state.jobs.end()) {
     memory->second.failed_boots = 0;
@@ -107,7 +111,9 @@ void forget_departed(Pass& pass) {
   std::erase_if(pass.state.runs, [&](const auto& entry) {
     const Run& run = entry.second;
     const auto* job = pass.job(entry.first.job);
-    return run.ended && pass.now - *run.ended > kEndedRunKept &&
+    // Budgets count it from here until a tally has it.
+    const Time counted = pass.in.spending ? pass.in.spending->until : pass.now;
+    return run.ended && counted - *run.ended > kEndedRunKept &&
            (job == nullptr || job->run() != entry.first);
   });
   std::set<JobId> open;

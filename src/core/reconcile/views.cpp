@@ -62,6 +62,11 @@ Status status_of(const Config& config, const State& state, const std::vector<Win
   for (const auto& [key, run] : state.runs) {
     if (viewer.may_see(run.uid, run.account)) visible.insert(job_purpose(key.job).value);
     if (!run.started && !run.ended) ++pools[run.record.pool].jobs_waiting;
+    const auto& warning = run.usage.warning;
+    if (!warning || !viewer.may_see(run.uid, run.account)) continue;
+    status.idle.push_back({run.label, run.user, run.account, run.gpus, warning->gpus,
+                           warning->since, reconciling::hourly_share(config, run, warning->gpus),
+                           warning->cancel_at});
   }
   const auto shown = [&](const std::string& purpose) {
     const bool hidden =

@@ -1,0 +1,288 @@
+#include "core/reconcile/budget.h"
+
+#include <algorithm>
+
+#include "capacity/text.h"
+
+namespace capacity::reconciling {
+namespace {
+
+// So that a job with no time limit does not use up every budget.
+constexpr Seconds kLongestCommitment = 31 * kDay;
+
+Money charge_for(const Pool& pool, Money rate, int machines, Seconds time) {
+  return cost_of(rate, std::int64_t{machines} * std::max(pool.gpus, 1), std::max(time, 0s));
+}
+
+// The most over the sources that might deliver.
+template <class Price>
+Money dearest(const Pool& pool, const std::vector<std::string>& sources, Price price) {
+  Money most;
+  for (const auto& source : pool.sources) {
+    if (contains(sources, source.name)) most = std::max(most, price(source));
+  }
+  return most;
+}
+
+// What the cloud can bill for new machines until they are given back.
+Money most_paid(const Need& need, Time now) {
+  const Pool& pool = *need.pool;
+  const auto* set = warm_set(pool, need.mode);
+  return dearest(pool, need.sources, [&](const Source& source) {
+    auto time = lease_wanted(pool, source, need.limit, need.keep);
+    if (need.window != nullptr) time = need.window->to - now;
+    if (set != nullptr) {
+      const bool stays = !set->idle || need.jobs.empty();
+      time = stays ? set->lease : std::min(set->lease, lease_needed(pool, need.limit) + *set->idle);
+    }
+    return source.traits.prepaid ? Money{} : cost_of(source.price, need.count, time);
+  });
+}
+
+// How long a job's exclusive machines may be kept after it.
+Seconds time_kept_after(const Pass& pass, const Run& run) {
+  const auto* source = find_source(pass.config, run.record.source);
+  const auto memory = pass.state.jobs.find(run.record.key.job);
+  if (source == nullptr || run.record.mode != Mode::kExclusive) return 0s;
+  const bool tagged = memory != pass.state.jobs.end() && memory->second.tag;
+  return time_kept(*find_pool(pass.config, source->pool), *source,
+                   tagged ? memory->second.tag->keep : 0s);
+}
+
+Time latest_end(const Pass& pass, const Run& run) {
+  if (run.ended) return *run.ended;
+  const auto* job = pass.job(run.record.key.job);
+  const auto limit = job == nullptr ? 0s : std::min(job->limit, kLongestCommitment);
+  return std::max(run.started.value_or(pass.now) + limit, pass.now) + time_kept_after(pass, run);
+}
+
+// The window's commitment covers its team's jobs.
+bool has_open_window(const Pass& pass, const Job& job, const Pool& pool) {
+  return std::ranges::any_of(pass.in.windows, [&](const Window& window) {
+    return window.pool == pool.name && window.active(pass.now) &&
+           contains(window.accounts, job.account) && held_for(pass.state, window) > 0;
+  });
+}
+
+}  // namespace
+
+Budgets::Budgets(Pass& pass)
+    : pass_(pass),
+      tally_(pass.config.budget.any() && pass.in.spending ? &*pass.in.spending : nullptr) {
+  if (tally_ == nullptr) return;
+  commit_runs();
+  commit_machines();
+  commit_needs();
+}
+
+void Budgets::commit(const Cost& cost) {
+  for (const auto& [account, amount] : cost.charged) committed_.charged[account] += amount;
+  committed_.paid += cost.paid;
+}
+
+void Budgets::commit_runs() {
+  for (const auto& [key, run] : pass_.state.runs) {
+    if (run.record.verdict == Verdict::kSiteFault) continue;
+    if (run.started) {
+      const auto left = latest_end(pass_, run) - std::max(tally_->until, *run.started);
+      committed_.charged[run.account] += cost_of(run.per_hour, 1, std::max(left, 0s));
+    } else if (!run.ended && !run.record.nodes.empty() &&
+               pass_.serving.contains(run.record.nodes.front().node)) {
+      committed_.charged[run.account] += run.ceiling;
+    }
+  }
+}
+
+void Budgets::commit_machines() {
+  std::map<const WarmSet*, int> staying;
+  for (const auto& [id, machine] : pass_.state.machines) {
+    if (machine.state == Machine::State::kGone) continue;
+    const Pool& pool = pass_.pool_of(machine);
+    Time until = pass_.now;
+    for (const auto* job : pass_.jobs_of(machine.node)) {
+      until = std::max(until, latest_end(pass_, pass_.state.runs.at(job->run())));
+    }
+    const auto* set = machine.node.empty() ? nullptr : warm_set(pool, machine.mode);
+    if (set != nullptr) {
+      until =
+          set->idle && ++staying[set] > set->min_machines ? until + *set->idle : machine.lease_end;
+    }
+    if (machine.earmark && machine.usable()) {
+      const Earmark& earmark = *machine.earmark;
+      until = std::max(until, earmark.until);
+      committed_.charged[earmark.account] += charge_for(
+          pool, machine.stint.rate, 1, earmark.until - std::max(tally_->until, earmark.from));
+    }
+    until = std::max(std::min(until, machine.lease_end), pass_.now);
+    committed_.paid += cost_of(machine.stint.price, 1, std::max(until - tally_->until, 0s));
+  }
+}
+
+void Budgets::commit_needs() {
+  std::set<Purpose> supplied;
+  for (const auto& [key, order] : pass_.state.orders) {
+    if (order.open()) supplied.insert(order.purpose);
+  }
+  for (const auto& [id, machine] : pass_.state.machines) {
+    if (machine.claim) supplied.insert(*machine.claim);
+  }
+  for (const auto& need : pass_.needs) {
+    if (supplied.contains(need.purpose)) commit(cost_of_need(need));
+  }
+}
+
+Budgets::Cost Budgets::cost_of_need(const Need& need) const {
+  Cost cost{.paid = most_paid(need, pass_.now)};
+  for (const auto* job : need.jobs) {
+    cost.charged[job->account] += pass_.state.runs.at(job->run()).ceiling;
+  }
+  if (const auto* window = need.window) {
+    const auto rate = dearest(*need.pool, need.sources,
+                              [&](const Source& source) { return rate_of(*need.pool, source); });
+    cost.charged[window->accounts.front()] =
+        charge_for(*need.pool, rate, need.count, window->to - std::max(window->from, pass_.now));
+  }
+  return cost;
+}
+
+// Until Slurm has allocated a job once, we know only that it needs at least one GPU.
+Budgets::Cost Budgets::cost_of_pending(const Job& job, const Partition& partition) const {
+  const Pool& pool = *partition.pool;
+  const auto& memory = pass_.state.jobs.at(job.id);
+  const auto tag = memory.tag.value_or(Tag{.sources = default_sources(pool)});
+  const auto size = memory.size.value_or(JobSize{});
+  Job sized{.limit = job.limit, .gpus = size.gpus};
+  sized.nodes.resize(static_cast<std::size_t>(size.machines));
+  const auto charge = dearest(pool, tag.sources, [&](const Source& source) {
+    return ceiling_on(partition, source, sized, tag);
+  });
+  const Need need{.pool = &pool,
+                  .mode = partition.mode,
+                  .count = size.machines,
+                  .limit = job.limit,
+                  .keep = tag.keep,
+                  .sources = tag.sources,
+                  .jobs = {&job}};
+  return {{{job.account, charge}}, most_paid(need, pass_.now)};
+}
+
+std::optional<Money> Budgets::limit_of(const std::string& account) const {
+  const auto& budget = pass_.config.budget;
+  const auto own = budget.accounts.find(account);
+  if (own != budget.accounts.end()) return own->second;
+  return account.empty() ? std::nullopt : budget.per_account;
+}
+
+BudgetStatus Budgets::status_of(const std::string& account, Money limit) const {
+  if (account.empty()) return {"", limit, tally_->paid, committed_.paid};
+  const auto share = [&](const std::map<std::string, Money>& all) {
+    return all.contains(account) ? all.at(account) : Money{};
+  };
+  return {account, limit, share(tally_->charged), share(committed_.charged)};
+}
+
+std::optional<Budgets::Shortfall> Budgets::shortfall(const Cost& cost) const {
+  const auto money = [&](Money amount) { return format_money(amount, pass_.config.currency); };
+  for (const auto& [account, amount] : cost.charged) {
+    const auto limit = limit_of(account);
+    if (!limit || amount == Money{}) continue;
+    const auto budget = status_of(account, *limit);
+    if (budget.spent + budget.committed + amount <= *limit) continue;
+    return Shortfall{account, fmt::format("account {} has spent {} and committed {} of its monthly "
+                                          "budget of {}, and this could cost {}",
+                                          account, money(budget.spent), money(budget.committed),
+                                          money(*limit), money(amount))};
+  }
+  // What the site pays is not for every user to see.
+  const auto& site = pass_.config.budget.site;
+  if (!site || cost.paid == Money{} || tally_->paid + committed_.paid + cost.paid <= *site)
+    return {};
+  return Shortfall{"", "the site's monthly budget for cloud machines has too little left"};
+}
+
+void Budgets::hold_for(const Job& job, const Shortfall& shortfall) {
+  auto& memory = pass_.state.jobs.at(job.id);
+  hold(pass_, job.id, shortfall.text + "; it is released when there is room");
+  memory.hold->over_budget = true;
+  memory.size = job.nodes.empty() ? memory.size.value_or(JobSize{})
+                                  : JobSize{static_cast<int>(job.nodes.size()), job.gpus};
+}
+
+bool Budgets::admit(const Need& need) {
+  if (!pass_.config.budget.any()) return true;
+  auto& reason = pass_.state.searches[need.purpose].reason;
+  if (tally_ == nullptr) {
+    reason = "for this month's spending to be added up";
+    return false;
+  }
+  const auto cost = cost_of_need(need);
+  const auto lack = shortfall(cost);
+  if (!lack) {
+    commit(cost);
+    return true;
+  }
+  reason = fmt::format("for room in a budget ({})", lack->text);
+  pass_.alert("over-budget", lack->account.empty() ? "site" : "account " + lack->account,
+              fmt::format("nothing is ordered for {}: {}", need.purpose.value, lack->text), kDay);
+  // A hold would end a job that Slurm cannot requeue, so that one waits where it is.
+  // Of several on one warm node, the least urgent goes first, and the others may then fit.
+  for (auto job = need.jobs.rbegin(); job != need.jobs.rend(); ++job) {
+    if (!(*job)->requeueable || (!lack->account.empty() && (*job)->account != lack->account))
+      continue;
+    hold_for(**job, *lack);
+    break;
+  }
+  return false;
+}
+
+// Otherwise they would go on taking over machines that are already there.
+void Budgets::hold_pending_jobs() {
+  for (const auto& [id, memory] : pass_.state.jobs) {
+    const auto* job = pass_.job(id);
+    if (job == nullptr || !job->runnable || memory.hold || !limit_of(job->account)) continue;
+    const auto partition = find_partition(pass_.config, job->partition);
+    if (!partition || has_open_window(pass_, *job, *partition->pool)) continue;
+    if (const auto lack = shortfall({cost_of_pending(*job, *partition).charged}))
+      hold_for(*job, *lack);
+  }
+}
+
+void Budgets::release_held_jobs() {
+  // Those released earlier keep their room, so that no more are let go than fit.
+  for (const bool held : {false, true}) {
+    for (auto& [id, memory] : pass_.state.jobs) {
+      const auto* job = pass_.job(id);
+      if (job == nullptr || job->state != Job::State::kPending || !memory.size) continue;
+      const bool ours = memory.hold && memory.hold->over_budget && memory.hold->seen;
+      if (held ? !ours : memory.hold || job->held) continue;
+      // One that was moved to another partition is no longer ours to hold.
+      const auto partition = find_partition(pass_.config, job->partition);
+      if (partition && pass_.config.budget.any()) {
+        const auto cost = cost_of_pending(*job, *partition);
+        if (held && shortfall(cost)) continue;
+        commit(cost);
+      }
+      if (held) pass_.act({.kind = SlurmAction::Kind::kRelease, .job = id});
+    }
+  }
+}
+
+void Budgets::finish() {
+  const auto& budget = pass_.config.budget;
+  if (tally_ != nullptr) {
+    std::set<std::string> accounts;
+    for (const auto* some :
+         {&budget.accounts, &tally_->charged, &std::as_const(committed_.charged)}) {
+      for (const auto& [account, amount] : *some) accounts.insert(account);
+    }
+    if (budget.site) pass_.plan.budgets.push_back(status_of("", *budget.site));
+    for (const auto& account : accounts) {
+      if (const auto limit = limit_of(account))
+        pass_.plan.budgets.push_back(status_of(account, *limit));
+    }
+    hold_pending_jobs();
+  }
+  if (tally_ != nullptr || !budget.any()) release_held_jobs();
+}
+
+}  // namespace capacity::reconciling
