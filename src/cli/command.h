@@ -7,6 +7,7 @@
 
 #include "api/client.h"
 #include "capacity/config.h"
+#include "cli/table.h"
 
 // What scapacity's commands share. Each has a file of its own, and a line here and in main.cpp.
 namespace capacity::cli {
@@ -20,6 +21,9 @@ void add_release(CLI::App& app);
 void add_slurm_conf(CLI::App& app);
 void add_status(CLI::App& app);
 void add_why(CLI::App& app);
+void add_window(CLI::App& app);
+
+Table window_table(const Status& status);
 
 // Adds a command that loads the config and runs `action`. An error is printed, and the exit status
 // is then 1. The action is skipped if one of the command's own subcommands was given.

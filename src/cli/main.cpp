@@ -16,6 +16,7 @@ int main(int argc, char** argv) {
   add_status(app);
   add_why(app);
   add_release(app);
+  add_window(app);
   add_log(app);
   add_check(app);
   add_policy(app);

@@ -48,16 +48,6 @@ Table machine_table(const Status& status) {
   return table;
 }
 
-Table window_table(const Status& status) {
-  Table table({"WINDOW", "POOL", "FROM", "TO", "HELD", "ACCOUNTS", "PROMISE"});
-  for (const auto& window : status.windows) {
-    table.add({window.name, window.pool, local_time(window.from), local_time(window.to),
-               fmt::format("{}/{}", window.held, window.machines), join(window.accounts, ","),
-               window.guaranteed ? "guaranteed" : "best effort"});
-  }
-  return table;
-}
-
 Table idle_table(const Status& status, const std::string& currency) {
   Table table({"IDLE_JOB", "USER", "ACCOUNT", "IDLE_GPUS", "FOR", "PER_HOUR", "CANCEL_AT"});
   for (const auto& job : status.idle) {
@@ -94,6 +84,16 @@ Result<> show_status(const Config& config, const StatusOptions& options) {
 }
 
 }  // namespace
+
+Table window_table(const Status& status) {
+  Table table({"WINDOW", "POOL", "FROM", "TO", "HELD", "ACCOUNTS", "PROMISE"});
+  for (const auto& window : status.windows) {
+    table.add({window.name, window.pool, local_time(window.from), local_time(window.to),
+               fmt::format("{}/{}", window.held, window.machines), join(window.accounts, ","),
+               window.guaranteed ? "guaranteed" : "best effort"});
+  }
+  return table;
+}
 
 void add_status(CLI::App& app) {
   auto [command, options] =
