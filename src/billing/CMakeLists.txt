@@ -1,4 +1,4 @@
-capacity_library(billing core_billing core_config cloud_kinds common api_client date::date-tz)
+capacity_library(billing core_billing config_file api_client date::date-tz)
 
 add_executable(sbill main.cpp)
 target_link_libraries(sbill PRIVATE billing CLI11::CLI11)

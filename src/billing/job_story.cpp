@@ -116,6 +116,7 @@ void JobStory::write(std::ostream& out, const Site& site) const {
   Totals total;
   for (const auto& charge : charges) {
     const auto& line = charge.line;
+    if (charge.amounts == Amounts{}) continue;
     total.add(line, charge.amounts);
     sheet.rows.push_back(
         {format_job(line.job),

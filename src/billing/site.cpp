@@ -5,8 +5,7 @@
 #include <filesystem>
 
 #include "capacity/text.h"
-#include "common/files.h"
-#include "providers/kinds.h"
+#include "config_file/load.h"
 
 namespace capacity::billing {
 namespace {
@@ -16,8 +15,7 @@ Result<Config> load_billing_config(const std::string& given) {
   std::error_code error;
   const bool named = !given.empty() || std::getenv("CAPACITY_CONF") != nullptr;
   if (!named && !std::filesystem::exists(path, error) && !error) return Config();
-  return read_file(path).and_then(
-      [&](const std::string& text) { return parse_config(text, path.string(), cloud_kinds()); });
+  return load_config(path);
 }
 
 }  // namespace

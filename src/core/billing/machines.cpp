@@ -184,7 +184,8 @@ void Machines::charge_rest_of(std::size_t index, Slicer& slicer) const {
                    .when = {since, time},
                    .stint_parts = left};
       place(stint, rest);
-      slicer.charge(rest);
+      // Time that seems nobody's to an ordinary user may be that of a job hidden from them.
+      if (books_.whole || rest.line.job || is_charged(rest.line.kind)) slicer.charge(rest);
     }
     for (const auto* job : jobs) {
       const bool arrives = present.insert(job).second;

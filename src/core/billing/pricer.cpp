@@ -108,6 +108,12 @@ bool Pricer::price(Run run) {
                   .run = terms_.config.billing.charge_suspended ? nullptr : &run};
   std::tie(holding.line.kind, holding.line.cause) = outcome_of(run, record_of(run));
   credit_amounts(run, holding.line);
+  if (run.held.empty() || (place.mode && ledger_.state == Ledger::State::kRead)) {
+    // A job that costs nothing still has its row, to show that it was not overlooked.
+    auto line = holding.line;
+    std::tie(line.kind, line.cause) = std::pair(Kind::kWaiting, Cause::kNone);
+    slicer_.charge_amount(line, run.held.from, {});
+  }
 
   const bool in_period = !run.held.within(terms_.period).empty();
   const auto unbilled = [&](std::string_view why) {
