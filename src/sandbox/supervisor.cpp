@@ -158,7 +158,7 @@ void run_sandbox(Setup& setup, const UpOptions& options, const Inputs& inputs, D
   serve({setup, machines, clouds, cluster}, control, signals, owner);
 }
 
-void supervise(const UpOptions& options, Descriptor caller) {
+void supervise(const UpOptions& options, const Inputs& inputs, Descriptor caller) {
   setsid();
   umask(022);
   adopt_orphans();
@@ -166,7 +166,6 @@ void supervise(const UpOptions& options, Descriptor caller) {
   Descriptor lock;
   std::string failure;
   try {
-    const auto inputs = read_inputs(options);
     lock = lock_dir(options.dir);
     setup.home = make_home(options.dir);
     run_sandbox(setup, options, inputs, caller);
@@ -183,6 +182,7 @@ void supervise(const UpOptions& options, Descriptor caller) {
 }  // namespace
 
 Result<std::string> bring_up(const UpOptions& options) {
+  const auto inputs = read_inputs(options);  // which may be a descriptor that we close next
   closefrom(STDERR_FILENO + 1);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -192,7 +192,7 @@ Result<std::string> bring_up(const UpOptions& options) {
   if (child < 0) return fail("cannot start the supervisor: {}", std::strerror(errno));
   close(ends[child == 0 ? 0 : 1]);
   if (child != 0) return receive_reply(Descriptor(ends[0]));
-  supervise(options, Descriptor(ends[1]));
+  supervise(options, inputs, Descriptor(ends[1]));
   std::exit(0);
 }
 
