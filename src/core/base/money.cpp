@@ -29,9 +29,9 @@ Result<Money> parse_money(std::string_view text) {
   const bool well_formed =
       digits != "." && (parts.size() == 1 || parts.size() == 2) && fraction.size() <= 6;
   fraction.resize(6, '0');
-  const auto units = well_formed ? parse_count(parts[0].empty() ? "0" : parts[0]) : std::nullopt;
+  const auto units = parse_count(parts.empty() || parts[0].empty() ? "0" : parts[0]);
   const auto micros = parse_count(fraction);
-  if (!units || !micros) {
+  if (!well_formed || !units || !micros) {
     return fail("'{}' is not an amount; write it like 500 or 2.50, with at most six decimals",
                 one_line(text, 40));
   }

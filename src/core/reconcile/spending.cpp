@@ -32,7 +32,8 @@ Money in_micros(billing::Wide cost) { return {billing::rounded_ratio(cost, billi
 Spending tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
                         std::vector<Stint> stints) {
   const Time now = terms.period.to;
-  billing::Ledger ledger{billing::Ledger::State::kRead, {.stints = std::move(stints)}, now};
+  billing::Ledger ledger{
+      billing::Ledger::State::kRead, {.stints = std::move(stints), .whole = true}, now};
   for (const auto& run : runs) ledger.books.runs.push_back(run.record);
 
   billing::Names names;
