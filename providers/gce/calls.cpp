@@ -1,6 +1,7 @@
 #include "providers/gce/calls.h"
 
 #include "providers/gce/bodies.h"
+#include "providers/shared/release_error.h"
 
 namespace capacity::gce {
 namespace {
@@ -8,14 +9,6 @@ namespace {
 constexpr Seconds kDeleteAgainAfter = 60s;
 // Machines outside a group take a call each, and other orders should not wait behind hundreds.
 constexpr std::size_t kMostDeletesAStep = 25;
-
-// A release that is refused must be tried again, and must not fail the machines that stay.
-CloudError release_error(CloudError error) {
-  using Kind = CloudError::Kind;
-  if (error.kind == Kind::kPermanent) error.kind = Kind::kAuth;
-  if (error.kind == Kind::kQuota || error.kind == Kind::kNoCapacity) error.kind = Kind::kThrottled;
-  return error;
-}
 
 }  // namespace
 

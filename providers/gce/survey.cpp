@@ -194,7 +194,16 @@ CloudResult<> Survey::read_request(const OrderSpec& order, Facts& facts) {
 
 CloudResult<> Survey::explain_missing(const OrderSpec& order, Facts& facts) {
   std::set<std::string> listed;
-  for (const auto& machine : facts.machines) listed.insert(machine.name);
+  for (auto& machine : facts.machines) {
+    listed.insert(machine.name);
+    if (machine.state != CloudMachine::State::kEnding || order.goal != OrderSpec::Goal::kUp)
+      continue;
+    // A preempted machine is listed for a while yet, and the first news of it decides who is
+    // blamed.
+    const auto preempted = was_preempted(facts.zone, machine.name);
+    if (!preempted) return tl::unexpected(preempted.error());
+    if (*preempted) machine.state = CloudMachine::State::kPreempted;
+  }
   for (const auto& name : order.machines) {
     if (listed.contains(name)) continue;
     const auto preempted = was_preempted(facts.zone, name);

@@ -214,6 +214,17 @@ TEST(Gce, KeepsTheSitesTemplateAndAddsOnlyWhatTheSourceNeeds) {
   EXPECT_THAT(rig.cloud->resources(), IsEmpty()) << "Google deletes machines and disks unasked";
 }
 
+TEST(Gce, ReportsAPreemptionWhileTheMachineIsStillGoingDown) {
+  Rig rig(gce_spot());
+  const auto machine = rig.views[rig.obtain(1)].machines.at(0);
+  rig.control({"operation-time", "30s"});
+  rig.control({"preempt", machine.addresses[0]});
+  rig.round();
+  EXPECT_EQ(rig.cloud->billable().size(), 1U);
+  EXPECT_EQ(rig.states[machine.name], CloudMachine::State::kPreempted);
+  EXPECT_TRUE(rig.release_all());
+}
+
 TEST(Gce, UsesAReplacedTemplateForTheNextOrder) {
   Rig rig(gce_on_demand());
   rig.obtain(1);
