@@ -3,6 +3,7 @@
 set(clouds
   ec2
   gce
+  openstack
 )
 
 add_folders(shared)

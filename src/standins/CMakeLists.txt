@@ -3,6 +3,7 @@
 set(stand_ins
   ec2
   gce
+  openstack
 )
 
 add_subdirectory(shared)
