@@ -98,8 +98,8 @@ Node::Power power_of(std::uint32_t state, bool busy) {
 Node::Drain drain_of(std::uint32_t state, const std::string& reason, bool down) {
   if ((state & NODE_STATE_INVALID_REG) != 0) return Node::Drain::kFault;
   if ((state & (NODE_STATE_DRAIN | NODE_STATE_FAIL)) == 0) return Node::Drain::kNone;
-  // Setting a node DOWN replaces the reason of our own drain.
-  if (reason == "POWER_DOWN_ASAP" || down) return Node::Drain::kAsap;
+  // Renewing a power-up clears the reason of our own drain, and setting DOWN replaces it.
+  if (reason == "POWER_DOWN_ASAP" || reason.empty() || down) return Node::Drain::kAsap;
   const bool fault = std::ranges::any_of(
       kFaultReasons, [&](const char* start) { return reason.starts_with(start); });
   return fault ? Node::Drain::kFault : Node::Drain::kAdmin;

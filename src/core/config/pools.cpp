@@ -66,9 +66,6 @@ WarmSet read_warm_set(TableReader& table, const Pool& pool) {
   } else {
     table.read("idle", set.idle);
   }
-  if ((set.min_machines > 0 || !set.idle) && set.lead >= set.lease) {
-    table.refuse("lead", "must be shorter than lease, or each new machine is replaced at once");
-  }
   return set;
 }
 

@@ -54,9 +54,8 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
   const bool wanted = pass.wanted_nodes.contains(name) ||
                       (served && !node.busy && pass.serving.at(name)->mode != Mode::kExclusive);
   // Only a drained node is forced while idle: no job can have been put on it since we looked.
-  const bool stuck = node.drain != Node::Drain::kNone && !node.busy &&
-                     (node.power == Node::Power::kPoweringUp || node.drain != Node::Drain::kAsap);
-  if (memory.dead || node.down || stuck) {
+  const bool drained = node.drain != Node::Drain::kNone && !node.busy;
+  if (memory.dead || node.down || drained) {
     pass.act({.kind = Kind::kPowerDownForce, .node = name});
     return;
   }

@@ -251,7 +251,9 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
       if (need->window != nullptr) make_room(pass, *need, open, held);
       auto& reason = pass.state.searches[need->purpose].reason;
       if (full.contains(need->pool) || held + need->count > need->pool->max_machines) {
-        if (need->count <= need->pool->max_machines) full.insert(need->pool);
+        if (need->count <= need->pool->max_machines && full.insert(need->pool).second) {
+          give_up_idle_machines(pass, *need, held + need->count - need->pool->max_machines);
+        }
         reason = fmt::format("for room in pool {}, which may hold {}", need->pool->name,
                              counted(need->pool->max_machines, "machine"));
         continue;

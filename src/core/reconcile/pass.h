@@ -96,6 +96,8 @@ std::optional<Money> hourly_share(const Config& config, const Run& run, int gpus
 // warm.cpp
 void plan_warm_sets(Pass& pass);
 bool warm_set_can_give(Pass& pass, const Machine& machine, const Need& need);
+// Makes room in the pool for a need that its idle warm machines cannot serve.
+void give_up_idle_machines(Pass& pass, const Need& need, int count);
 bool warm_set_is_full(Pass& pass, const Need& need);
 Reservation fence_for(Pass& pass, const Machine& machine, const std::string& node);
 // windows.cpp

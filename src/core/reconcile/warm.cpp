@@ -111,9 +111,27 @@ bool warm_set_can_give(Pass& pass, const Machine& machine, const Need& need) {
   const Pool& pool = pass.pool_of(machine);
   const auto* set = warm_set(pool, machine.mode);
   if (set == nullptr || need.mode == machine.mode || !is_fresh(pass, machine, *set)) return true;
-  return count_fresh(pass, pool, machine.mode, *set) >
-         machines_to_keep(pass, pool, machine.mode, *set) +
-             (need.count - 1) * (set->min_machines > 0);
+  const int keep = machines_to_keep(pass, pool, machine.mode, *set);
+  return keep == 0 || count_fresh(pass, pool, machine.mode, *set) - need.count >= keep;
+}
+
+void give_up_idle_machines(Pass& pass, const Need& need, int count) {
+  if (need.jobs.empty() && need.window == nullptr) return;
+  for (const auto& [id, machine] : pass.state.machines) {
+    if (machine.state == Machine::State::kReleasing && machine.stint.pool == need.pool->name)
+      --count;
+  }
+  for (const auto mode : {Mode::kSemiStatic, Mode::kUserExclusive}) {
+    for (const auto* machine : members(pass, *need.pool, mode)) {
+      const auto* node = pass.node(machine->node);
+      if (count <= 0 || node == nullptr || node->busy || machine->earmark ||
+          !warm_set_can_give(pass, *machine, need)) {
+        continue;
+      }
+      pass.power_down_when_idle(machine->node);
+      --count;
+    }
+  }
 }
 
 bool warm_set_is_full(Pass& pass, const Need& need) {
