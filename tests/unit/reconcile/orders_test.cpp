@@ -1,0 +1,215 @@
+#include <gmock/gmock.h>
+
+#include "capacity/views.h"
+#include "tests/unit/reconcile/world.h"
+
+namespace capacity::model {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::SizeIs;
+constexpr auto kPending = Job::State::kPending;
+constexpr auto kWaiting = Job::State::kWaiting;
+constexpr auto kRunning = Job::State::kRunning;
+constexpr auto kEnded = Job::State::kEnded;
+
+std::string why(const World& w, JobId id) {
+  const auto run = w.state.runs.find(w.job(id).run());
+  return explain(w.config, w.state, &w.job(id), run == w.state.runs.end() ? nullptr : &run->second,
+                 w.now)
+      .text;
+}
+
+TEST(Orders, AnOutageShorterThanResumeTimeoutKeepsTheJobsPlace) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto job = w.submit(exclusive_job());
+  w.run_for(20min);
+  w.broker_up = false;
+  w.run_for(170s);
+  w.restart_broker();
+  w.run_for(10min);
+  EXPECT_THAT(why(w, job),
+              HasSubstr("waited 32m in Google's queue (flex, a: out of stock: NONE_LEFT)"));
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.reaches(job, kEnded));
+  EXPECT_EQ(w.job(job).restarts, 0);
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+}
+
+TEST(Orders, AfterALongerOutageTheTimedOutNodeIsResumedAndTheJobRuns) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto job = w.submit(exclusive_job());
+  w.run_for(10s);
+  w.broker_up = false;
+  w.run_for(5min);
+  w.restart_broker();
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.reaches(job, kEnded));
+  EXPECT_TRUE(w.run_until([&] { return w.is_clean(); }));
+}
+
+TEST(Orders, AQueueKeepsItsPlaceWhileTheNextSourceIsTriedZoneByZone) {
+  World w;
+  w.cloud.stock = {{"flex", 0}, {"plain/a", 0}};
+  const auto job = w.submit(exclusive_job({"flex", "plain"}));
+  w.run_for(290s);
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  EXPECT_EQ(w.vm_of(job).zone, "b");
+  const auto& attempts = w.state.runs.at(w.job(job).run()).attempts;
+  ASSERT_THAT(attempts, SizeIs(3));
+  EXPECT_EQ(attempts[0].outcome, "other machines came first");
+  EXPECT_EQ(attempts[1].outcome, "out of stock: NONE_LEFT");
+  EXPECT_EQ(attempts[2].outcome, "granted");
+}
+
+TEST(Orders, ARefusalRestsTheZoneOnlyForOrdersAsLargeAndAReleaseEndsTheRest) {
+  World w;
+  w.cloud.stock["spot"] = 2;
+  auto holder = exclusive_job({"spot"});
+  holder.runs_for = 20min;
+  holder.limit = 21min;
+  const auto first = w.submit(holder);
+  const auto large = w.submit(exclusive_job({"spot"}, 2));
+  w.run_for(10min);
+  EXPECT_LT(w.cloud.placed.size(), 20U);
+  EXPECT_TRUE(w.reaches(w.submit(exclusive_job({"spot"})), kRunning, 30s));
+  ASSERT_TRUE(w.reaches(first, kEnded));
+  EXPECT_TRUE(w.reaches(large, kRunning, 35s));
+}
+
+TEST(Orders, AJobThatKeepsBeingPreemptedMovesToItsNextSource) {
+  World w;
+  const auto job = w.submit(exclusive_job({"spot", "plain"}));
+  for (int loss = 0; loss < 2; ++loss) {
+    ASSERT_TRUE(w.reaches(job, kRunning, 1min));
+    ASSERT_EQ(w.vm_of(job).source, "spot");
+    const auto run = w.job(job).run();
+    w.vm_of(job).seen.state = CloudMachine::State::kPreempted;
+    ASSERT_TRUE(w.reaches(job, kPending));
+    EXPECT_EQ(w.state.runs.at(run).record.verdict, Verdict::kPreempted);
+  }
+  ASSERT_TRUE(w.reaches(job, kRunning, 1min));
+  EXPECT_EQ(w.vm_of(job).source, "plain");
+}
+
+TEST(Orders, ThreeFailedBootsHoldTheJobAndPauseTheSource) {
+  World w;
+  w.cloud.failing_boots = 5;
+  const auto job = w.submit(exclusive_job({"flex"}, 2));
+  ASSERT_TRUE(w.run_until([&] { return w.job(job).held && w.is_clean(); }));
+  EXPECT_THAT(w.cloud.placed, SizeIs(3));
+  EXPECT_THAT(why(w, job), HasSubstr("scontrol release"));
+  EXPECT_TRUE(w.alerted("source-paused"));
+  w.slurm.perform({.kind = SlurmAction::Kind::kRelease, .job = job}, w.now);
+  w.run_for(9min);
+  EXPECT_THAT(why(w, job), HasSubstr("paused"));
+  EXPECT_TRUE(w.reaches(job, kRunning, 2min));
+}
+
+TEST(Orders, MaxCostCountsEarlierRuns) {
+  World w;
+  auto capped = exclusive_job({"spot"});
+  capped.runs_for = 50min;
+  capped.tag.max_cost = Money{25'000'000};
+  const auto job = w.submit(capped);
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(30min);
+  w.vm_of(job).seen.state = CloudMachine::State::kPreempted;
+  ASSERT_TRUE(w.run_until([&] { return w.job(job).held && w.is_clean(); }));
+  EXPECT_THAT(why(w, job), HasSubstr("over its --max-cost of $25.00"));
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+}
+
+TEST(Orders, ARaisedLimitGetsALongerLeaseOrIfRunningAWarning) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto job = w.submit(exclusive_job());
+  w.run_for(10s);
+  w.slurm.cluster.jobs.at(job).limit = 5h;
+  w.run_for(10s);
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  EXPECT_GT(w.cloud.placed.back().lease, 5h);
+  w.slurm.cluster.jobs.at(job).limit = 9h;
+  w.run_for(2s);
+  EXPECT_THAT(w.job(job).admin_comment, HasSubstr("runs past its machine's lease"));
+  EXPECT_TRUE(w.alerted("lease-overrun"));
+}
+
+TEST(Orders, ATagThatAnotherToolOverwroteStillHolds) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto job = w.submit(exclusive_job());
+  w.run_for(5s);
+  w.slurm.cluster.jobs.at(job).admin_comment = "JS1:theirs";
+  w.run_for(20min);
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+  EXPECT_THAT(w.job(job).admin_comment, HasSubstr("JS1:theirs"));
+}
+
+TEST(Orders, AHeterogeneousJobsComponentsStartTogetherAndOneThatWaitsBuysOnlyOnce) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  auto component = exclusive_job({"plain"});
+  component.family = {1};
+  const auto quick = w.submit(component);
+  component.tag.sources = {"flex"};
+  const auto slow = w.submit(component);
+  w.run_for(1h);
+  EXPECT_TRUE(w.is(quick, kWaiting));
+  EXPECT_EQ(w.cloud.machines_up(), 0);
+  EXPECT_THAT(w.cloud.placed, SizeIs(2));
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.reaches(slow, kRunning));
+  EXPECT_TRUE(w.reaches(quick, kRunning, 3s));
+}
+
+TEST(Orders, NothingIsReleasedWhileSlurmCannotBeReadOrListsNoJob) {
+  World w;
+  auto long_job = exclusive_job();
+  long_job.runs_for = 50min;
+  const auto job = w.submit(long_job);
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.slurm_readable = false;
+  w.run_for(10min);
+  auto short_list = w.slurm.cluster;
+  short_list.jobs.clear();
+  const auto plan = reconcile(w.config, w.state, {.now = w.now, .cluster = &short_list});
+  EXPECT_EQ(plan.state.machines.begin()->second.state, Machine::State::kServing);
+  EXPECT_FALSE(plan.state.runs.begin()->second.ended);
+}
+
+TEST(Orders, WithTheLedgerLostARunningJobKeepsItsMachineAndStraysGo) {
+  World w;
+  w.cloud.stock["flex"] = 1;
+  auto long_job = exclusive_job();
+  long_job.runs_for = 20min;
+  const auto running = w.submit(long_job);
+  ASSERT_TRUE(w.reaches(running, kRunning));
+  const auto waiting = w.submit(exclusive_job());
+  w.run_for(10s);
+  w.state = {};
+  w.restart_broker();
+  ASSERT_TRUE(w.reaches(running, kEnded));
+  EXPECT_EQ(w.job(running).slurm_state, "COMPLETED");
+  EXPECT_TRUE(w.reaches(waiting, kEnded));
+  EXPECT_TRUE(w.run_until([&] { return w.is_clean(); }, 5min));
+}
+
+TEST(Orders, ThePoolsLimitHoldsOverAllModes) {
+  World w;
+  w.submit(small_job());
+  w.run_for(5s);
+  const auto large = w.submit(exclusive_job({"plain"}, 6));
+  w.run_for(30s);
+  EXPECT_THAT(why(w, large), HasSubstr("for room in pool a100"));
+  EXPECT_EQ(w.cloud.machines_up(), 1);
+  // The warm machine is of no use to it, and must not keep it waiting once it is idle.
+  EXPECT_TRUE(w.reaches(large, kRunning, 2min));
+}
+
+}  // namespace
+}  // namespace capacity::model

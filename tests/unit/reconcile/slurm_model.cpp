@@ -1,0 +1,216 @@
+#include "tests/unit/reconcile/slurm_model.h"
+
+#include <algorithm>
+
+#include "capacity/pool.h"
+#include "capacity/text.h"
+
+namespace capacity::model {
+
+using Power = Node::Power;
+
+SlurmModel::SlurmModel(const Config& config) : config_(config) {
+  for (const auto& pool : config.pools) {
+    for (const auto mode : modes_of(pool)) {
+      for (int number = 1; number <= node_count(pool, mode); ++number) {
+        cluster.nodes[node_name(pool, mode, number)].resume_timeout = config.slurm.resume_timeout;
+      }
+    }
+  }
+}
+
+JobId SlurmModel::submit(const Submission& submission, Time now) {
+  const JobId id{++last_id_.value};
+  const bool component = submission.family != JobId{};
+  submissions_[id] = submission;
+  cluster.jobs[id] = {
+      .id = id,
+      .family = component ? submission.family : id,
+      .label = std::to_string(id.value),
+      .heterogeneous = component,
+      .submit = now,
+      .uid = submission.uid,
+      .user = fmt::format("user{}", submission.uid.value),
+      .account = submission.account,
+      .partition = partition_name(*find_pool(config_, submission.tag.pool), submission.tag.mode),
+      .requeueable = submission.requeueable,
+      .priority = 1'000'000 - id.value,
+      .limit = submission.limit,
+      .gpus = submission.gpus * submission.nodes,
+      .admin_comment = format_tag(submission.tag)};
+  return id;
+}
+
+void SlurmModel::end(Job& job, const std::string& state, Time now) {
+  job.state = Job::State::kEnded;
+  job.slurm_state = state;
+  job.end = now;
+  job.runnable = false;
+}
+
+void SlurmModel::cancel(JobId id, Time now) {
+  const auto job = cluster.jobs.find(id);
+  if (job != cluster.jobs.end() && job->second.state != Job::State::kEnded) {
+    end(job->second, "CANCELLED", now);
+  }
+  recount(now);
+}
+
+void SlurmModel::fail_jobs_on(const std::string& name, Time now) {
+  for (auto& [id, job] : cluster.jobs) {
+    if (!job.allocated() || !contains(job.nodes, name)) continue;
+    if (!job.requeueable) {
+      end(job, "NODE_FAIL", now);
+      continue;
+    }
+    job.state = Job::State::kPending;
+    job.nodes.clear();
+    job.submit = std::max(now, job.submit + 1s);
+    ++job.restarts;
+    eligible_[id] = now + 2min;
+  }
+  recount(now);
+}
+
+void SlurmModel::recount(Time now) {
+  for (auto& [name, node] : cluster.nodes) {
+    if (std::exchange(node.busy, false)) node.last_busy = now;
+  }
+  for (const auto& [id, job] : cluster.jobs) {
+    if (!job.allocated()) continue;
+    for (const auto& name : job.nodes) cluster.nodes.at(name).busy = true;
+  }
+}
+
+bool SlurmModel::accepts(const std::string& name, const Job& job, Time now) const {
+  const Node& node = cluster.nodes.at(name);
+  if (node.down || node.drain != Node::Drain::kNone || node.power == Power::kPoweringDown)
+    return false;
+  for (const auto& [label, reservation] : cluster.reservations) {
+    if (contains(reservation.nodes, name) && now + job.limit > reservation.start &&
+        !contains(reservation.accounts, job.account)) {
+      return false;
+    }
+  }
+  if (!node.busy) return true;
+  const auto partition = *find_partition(config_, job.partition);
+  int gpus = job.gpus;
+  for (const auto& [id, other] : cluster.jobs) {
+    if (!other.allocated() || !contains(other.nodes, name)) continue;
+    if (partition.mode == Mode::kUserExclusive && other.uid != job.uid) return false;
+    gpus += other.gpus;
+  }
+  return partition.mode != Mode::kExclusive && gpus <= partition.pool->gpus;
+}
+
+void SlurmModel::schedule(Job& job, Time now) {
+  job.runnable = !job.held && now >= eligible_[job.id];
+  if (!job.runnable) return;
+  std::vector<std::string> names;
+  for (const auto& [name, node] : cluster.nodes) {
+    if (name.starts_with(job.partition) && accepts(name, job, now)) names.push_back(name);
+  }
+  const auto rank = [&](const std::string& name) {
+    const bool magnetic = std::ranges::any_of(cluster.reservations, [&](const auto& entry) {
+      return contains(entry.second.nodes, name) && contains(entry.second.accounts, job.account);
+    });
+    const auto power = cluster.nodes.at(name).power;
+    return std::tuple(!magnetic, power != Power::kUp, power == Power::kOff);
+  };
+  std::ranges::stable_sort(names, {}, rank);
+  const auto wanted = static_cast<std::size_t>(submissions_.at(job.id).nodes);
+  if (names.size() < wanted) return;
+  names.resize(wanted);
+  for (const auto& name : names) {
+    Node& node = cluster.nodes.at(name);
+    if (node.power == Power::kOff) node.power = Power::kWaking;
+    node.busy = true;
+  }
+  job.nodes = names;
+  job.state = Job::State::kWaiting;
+  job.runnable = false;
+  job.start = now;
+}
+
+void SlurmModel::save_power(const std::string& name, Node& node, Time now) {
+  Time& timer = timers_[name];
+  if (node.power == Power::kWaking) {
+    node.power = Power::kPoweringUp;
+    timer = now;
+  } else if (node.power == Power::kPoweringUp && now > timer + node.resume_timeout) {
+    fail_jobs_on(name, now);
+    node.power = Power::kOff;
+    node.drain = Node::Drain::kNone;
+    node.down = node.timed_out = true;
+  } else if (node.power == Power::kUp && node.drain == Node::Drain::kAsap && !node.busy) {
+    perform({.kind = SlurmAction::Kind::kPowerDownForce, .node = name}, now);
+  } else if (node.power == Power::kPoweringDown && now >= timer + config_.slurm.suspend_timeout) {
+    node.power = Power::kOff;
+  }
+}
+
+void SlurmModel::tick(Time now) {
+  std::erase_if(cluster.jobs, [&](const auto& entry) {
+    return entry.second.state == Job::State::kEnded && now > entry.second.end + 5min;
+  });
+  for (auto& [id, job] : cluster.jobs) {
+    const auto up = [&](const std::string& name) {
+      return cluster.nodes.at(name).power == Power::kUp;
+    };
+    if (job.state == Job::State::kWaiting && std::ranges::all_of(job.nodes, up)) {
+      job.state = Job::State::kRunning;
+      job.start = now;
+    } else if (job.state == Job::State::kRunning &&
+               now >= job.start + submissions_.at(id).runs_for) {
+      end(job, submissions_.at(id).fails ? "FAILED" : "COMPLETED", now);
+    }
+  }
+  recount(now);
+  for (auto& [name, node] : cluster.nodes) save_power(name, node, now);
+  for (auto& [id, job] : cluster.jobs) {
+    if (job.state == Job::State::kPending) schedule(job, now);
+  }
+}
+
+void SlurmModel::register_node(const std::string& name, Time started) {
+  Node& node = cluster.nodes.at(name);
+  if (node.power == Power::kPoweringUp && started >= timers_[name]) node.power = Power::kUp;
+}
+
+void SlurmModel::perform(const SlurmAction& action, Time now) {
+  using Kind = SlurmAction::Kind;
+  Node* node = action.node.empty() ? nullptr : &cluster.nodes.at(action.node);
+  Job* job = action.job == JobId{} ? nullptr : &cluster.jobs.at(action.job);
+  switch (action.kind) {
+    case Kind::kSetAddress: node->address = action.text; break;
+    case Kind::kPowerUp:
+      if (node->power == Power::kOff || node->power == Power::kPoweringUp)
+        node->power = Power::kWaking;
+      break;
+    case Kind::kPowerDownAsap: node->drain = Node::Drain::kAsap; break;
+    case Kind::kPowerDownForce:
+      fail_jobs_on(action.node, now);
+      node->power = Power::kPoweringDown;
+      node->drain = Node::Drain::kNone;
+      node->down = false;
+      timers_[action.node] = now;
+      break;
+    case Kind::kResume: node->down = node->timed_out = false; break;
+    case Kind::kDrain:
+      node->drain = Node::Drain::kAdmin;
+      node->reason = action.text;
+      break;
+    case Kind::kSetComment: job->admin_comment = action.text; break;
+    case Kind::kHold: job->held = true; break;
+    case Kind::kRelease: job->held = false; break;
+    case Kind::kStartNow: eligible_[action.job] = now; break;
+    case Kind::kCancel: cancel(action.job, now); break;
+    case Kind::kCreateReservation:
+    case Kind::kUpdateReservation:
+      cluster.reservations[action.reservation.name] = action.reservation;
+      break;
+    case Kind::kDeleteReservation: cluster.reservations.erase(action.reservation.name); break;
+  }
+}
+
+}  // namespace capacity::model
