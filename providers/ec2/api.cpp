@@ -93,18 +93,20 @@ bool Api::has_room(const std::string& action, int machines) {
   return pacer_.has_room(action, machines, now_());
 }
 
-CloudResult<pugi::xml_document> Api::call(const std::string& action, FormFields fields,
+CloudResult<pugi::xml_document> Api::call(const std::string& action, const FormFields& fields,
                                           int machines) {
   if (!pacer_.take(action, machines, now_())) {
     return cloud_error(CloudError::Kind::kThrottled,
                        action + " is held back to stay inside EC2's rate limit");
   }
-  auto reply = send(action, std::move(fields));
+  auto reply = send(action, fields);
+  if (!reply && reply.error().kind == CloudError::Kind::kAuth && credentials_.forget()) {
+    reply = send(action, fields);
+  }
   if (reply) return reply;
   const auto kind = reply.error().kind;
   if (kind != CloudError::Kind::kUnknown) pacer_.give_back(action, machines, now_());
   if (kind == CloudError::Kind::kThrottled) pacer_.drain(action, now_());
-  if (kind == CloudError::Kind::kAuth) credentials_.forget();
   return reply;
 }
 

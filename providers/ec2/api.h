@@ -25,7 +25,7 @@ class Api {
 
   // Whether call() would go out now, and not be held back as kThrottled.
   bool has_room(const std::string& action, int machines = 0);
-  CloudResult<pugi::xml_document> call(const std::string& action, FormFields fields,
+  CloudResult<pugi::xml_document> call(const std::string& action, const FormFields& fields,
                                        int machines = 0);
   // Gives `read` the root element of every page.
   CloudResult<> list(const std::string& action, const FormFields& fields,

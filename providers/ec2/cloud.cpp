@@ -2,6 +2,7 @@
 #include "providers/ec2/blocks.h"
 #include "providers/ec2/checks.h"
 #include "providers/ec2/launcher.h"
+#include "providers/ec2/policy.h"
 #include "providers/ec2/releaser.h"
 #include "providers/ec2/survey.h"
 
@@ -81,6 +82,10 @@ class Region final : public Cloud {
     return std::make_unique<SourceProvider>(Channel{api_, context_.install_id, context_.config.name,
                                                     context_.now, source, Overrides(source, pools)},
                                             pool);
+  }
+
+  Result<Policy> policy(const std::vector<Source>& sources) const override {
+    return iam_policy(context_, sources);
   }
 
  private:

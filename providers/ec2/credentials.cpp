@@ -89,13 +89,21 @@ CloudResult<Keys> Credentials::get() {
   return *keys;
 }
 
+bool Credentials::forget() {
+  role_keys_.forget();
+  return settings_.get("credentials") == "instance-role";
+}
+
 CloudResult<Expiring<Keys>> Credentials::fetch_role_keys() {
   const auto base = settings_.get<std::string>("metadata_endpoint", "http://169.254.169.254");
+  // Never kUnknown, because nothing has been sent to EC2.
+  auto kind = CloudError::Kind::kAuth;
   const auto ask = [&](const char* method, const std::string& path,
                        const std::string& header) -> Result<std::string> {
     const auto reply =
         http_.send({.method = method, .url = base + path, .headers = {header}, .timeout = 5s});
     if (!reply) return tl::unexpected(reply.error().message);
+    if (reply->status == 429 || reply->status >= 500) kind = CloudError::Kind::kThrottled;
     if (!reply->ok()) return fail("{} {} gave HTTP {}", method, path, reply->status);
     return std::string(trim(reply->body));
   };
@@ -108,8 +116,8 @@ CloudResult<Expiring<Keys>> Credentials::fetch_role_keys() {
               return ask("GET", roles + role, header);
             });
           });
-  const auto refuse = [](const std::string& why) {
-    return cloud_error(CloudError::Kind::kAuth, "cannot get the instance role's keys: " + why);
+  const auto refuse = [&](const std::string& why) {
+    return cloud_error(kind, "cannot get the instance role's keys: " + why);
   };
   if (!document) return refuse(document.error());
   const auto json = Json::parse(*document, nullptr, false);

@@ -24,8 +24,8 @@ class Credentials {
   Credentials(const CloudContext& context, HttpClient& http);
 
   CloudResult<Keys> get();
-  // EC2 has refused the keys.
-  void forget() { role_keys_.forget(); }
+  // EC2 has refused the keys. Tells whether get() may now give others.
+  bool forget();
 
  private:
   CloudResult<Expiring<Keys>> fetch_role_keys();

@@ -34,7 +34,9 @@ void enter(Standing& standing, Stage stage, std::optional<Time> watch_until) {
 // Brings the notes up to what the lists show, and tells whether that changed them.
 bool catch_up(Standing& standing, Time now) {
   auto& notes = standing.notes;
-  if (notes.stage < Stage::kLaunched && !standing.instances.empty()) {
+  // An adopted stray has machines and no notes, and must not read as new while a list lags.
+  const bool has_machines = !standing.instances.empty() || !standing.order.machines.empty();
+  if (notes.stage < Stage::kLaunched && has_machines) {
     enter(standing, Stage::kLaunched, now + kLongestLag);
   } else if (notes.stage < Stage::kReserved && !standing.reservations.empty()) {
     notes.own_reservation = standing.reservations.front().id;

@@ -73,7 +73,7 @@ void Sources::configure(const Config& config) {
     for (const auto& source : pool.sources) {
       const auto& settings = config.clouds.at(source.cloud);
       auto& cloud = clouds[source.cloud];
-      if (!cloud) cloud = make_cloud({config.install_id, settings, wall_clock});
+      if (!cloud) cloud = make_cloud({config.install_id, settings, wall_clock, config.pools});
       Lane& lane = lanes_[source.name];
       lane.connection =
           std::make_shared<Connection>(Connection{cloud, cloud->make_provider(pool, source)});

@@ -66,7 +66,7 @@ Finding check_backstop(const Config& config, const Source& source) {
 void check_sources(const Config& config, Findings& findings) {
   std::map<std::string, std::unique_ptr<Cloud>> clouds;
   for (const auto& [name, cloud] : config.clouds) {
-    clouds[name] = make_cloud({config.install_id, cloud, wall_clock});
+    clouds[name] = make_cloud({config.install_id, cloud, wall_clock, config.pools});
   }
   std::vector<std::pair<const Source*, std::future<std::vector<Finding>>>> checks;
   for (const auto& pool : config.pools) {

@@ -50,6 +50,8 @@ class Ec2Service final : public Service {
     if (settings.has("resource_group")) held.groups.insert(settings.get("resource_group"));
   }
 
+  Result<> enforce(const std::string& policy) override { return account_.iam.attach(policy); }
+
   std::vector<Resource> resources() const override {
     std::vector<Resource> found;
     for (const auto& [id, instance] : account_.instances) {
@@ -84,6 +86,9 @@ class Ec2Service final : public Service {
     controls.push_back({"expire-tokens", [this](const auto& /*words*/) {
                           identity_.rotate();
                           return "";
+                        }});
+    controls.push_back({"unused-permissions", [this](const auto& /*words*/) {
+                          return join(account_.iam.unused(), " ");
                         }});
     return controls;
   }
