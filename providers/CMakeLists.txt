@@ -1,9 +1,11 @@
 # One line registers a cloud. Its folder has kind.cpp, which defines NAME_kind() and does no I/O,
 # and a CMakeLists.txt for the library provider_NAME, which defines make_NAME_cloud().
 set(clouds
+  azure
   ec2
   gce
   openstack
+  terraform
 )
 
 add_folders(shared)

@@ -1,9 +1,11 @@
 # One line registers a stand-in. Its folder has a CMakeLists.txt for the library standin_NAME, which
 # defines make_NAME_service().
 set(stand_ins
+  azure
   ec2
   gce
   openstack
+  terraform
 )
 
 add_subdirectory(shared)

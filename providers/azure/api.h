@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "common/json.h"
+#include "providers/shared/http.h"
+#include "providers/shared/token_cache.h"
+
+namespace capacity::azure {
+
+// How the broker should react to one of Azure's codes; kPermanent if there is nothing special.
+CloudError::Kind kind_of_code(const std::string& code, const std::string& message);
+
+// Azure Resource Manager. A path starts with /subscriptions and ends with its api-version.
+class Api {
+ public:
+  explicit Api(const CloudContext& context);
+
+  std::string subscription() const { return context_.config.settings.get("subscription"); }
+  // The reply is null for a GET of a resource that does not exist.
+  CloudResult<Json> call(const std::string& method, const std::string& path, const Json& body = {});
+  // The entries of every page.
+  CloudResult<std::vector<Json>> list(std::string path);
+
+ private:
+  CloudResult<HttpResponse> send(const std::string& method, const std::string& path,
+                                 const Json& body);
+
+  CloudContext context_;
+  std::string endpoint_;
+  HttpClient http_;
+  TokenCache<> token_;
+  std::atomic<Time> not_before_{};  // from Retry-After
+};
+
+}  // namespace capacity::azure

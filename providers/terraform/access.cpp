@@ -1,0 +1,116 @@
+#include "providers/terraform/access.h"
+
+#include "providers/shared/encoding.h"
+#include "providers/shared/json_fields.h"
+#include "providers/shared/terraform_text.h"
+
+namespace capacity::terraform {
+namespace {
+
+constexpr const char* kTeamTerraform = R"(variable "broker_team_id" {{
+  description = "A team that has no other access, and whose token the broker uses"
+  type        = string
+}}
+
+resource "tfe_team_access" "slurm_capacity" {{
+  team_id      = var.broker_team_id
+  workspace_id = {workspace}
+  permissions {{
+    runs              = "apply"
+    variables         = "write"
+    state_versions    = "{state}"
+    sentinel_mocks    = "none"
+    workspace_locking = false
+    run_tasks         = false
+  }}
+}}
+)";
+
+Finding refused(const CloudError& error, const std::string& apply_policy) {
+  std::string fix = "correct the workspace, or the cloud's endpoint";
+  if (error.kind == CloudError::Kind::kAuth) {
+    fix = "the token is missing, wrong or expired; check credentials";
+  } else if (error.message.starts_with("HTTP 404")) {
+    fix = "the token is right, but the workspace's id is wrong or a rule refuses this; " +
+          apply_policy;
+  }
+  return {Finding::Level::kError, error.message, fix};
+}
+
+void check_rights(Api& api, const Json& workspace, const std::string& apply_policy,
+                  std::vector<Finding>& findings) {
+  const auto& may = json_at(workspace, "data", "attributes", "permissions");
+  for (const char* needed : {"can-queue-apply", "can-update-variable"}) {
+    if (json_at(may, needed) == true) continue;
+    findings.push_back(
+        {Finding::Level::kError, fmt::format("the token lacks {}", needed), apply_policy});
+  }
+  const auto name = text_at(workspace, "data", "relationships", "organization", "data", "id");
+  const auto organization = api.call("GET", "/organizations/" + url_encode(name)).value_or(Json());
+  const bool owner =
+      json_at(organization, "data", "attributes", "permissions", "can-update") == true;
+  if (owner || json_at(may, "can-update") == true) {
+    findings.push_back({Finding::Level::kWarning,
+                        owner ? "the token is an owner's, and can do anything in " + name
+                              : "the token can administer the workspace",
+                        "use the token of a team of its own, and " + apply_policy});
+  }
+}
+
+}  // namespace
+
+Policy team_policy(const CloudContext& cloud) {
+  const auto& settings = cloud.config.settings;
+  const char* state = settings.has("addresses_output") ? "read-outputs" : "none";
+  Json data = {{"type", "team-workspaces"}};
+  data["attributes"] = {{"access", "custom"},       {"runs", "apply"},
+                        {"variables", "write"},     {"state-versions", state},
+                        {"sentinel-mocks", "none"}, {"workspace-locking", false},
+                        {"run-tasks", false}};
+  data["relationships"]["workspace"]["data"] = {{"type", "workspaces"},
+                                                {"id", settings.get("workspace")}};
+  data["relationships"]["team"]["data"] = {{"type", "teams"}, {"id", "TEAM_ID"}};
+  return {
+      .json = dump_json({{"data", data}}, 2),
+      .terraform = fmt::format(kTeamTerraform, fmt::arg("state", state),
+                               fmt::arg("workspace", hcl_string(settings.get("workspace")))),
+      .notes = {"Make a team for the broker, put its id in place of TEAM_ID, POST the JSON to "
+                "/api/v2/team-workspaces, and give the broker that team's token.",
+                "Whoever can apply runs can set any variable and destroy the whole workspace."}};
+}
+
+std::vector<Finding> check_workspace(Workspace& workspace, const CloudContext& cloud,
+                                     const std::vector<std::string>& listed) {
+  using Level = Finding::Level;
+  const auto apply_policy =
+      fmt::format("grant what `scapacity policy {}` prints", cloud.config.name);
+  const auto description = workspace.api().call("GET", workspace.path());
+  if (!description) return {refused(description.error(), apply_policy)};
+  const auto contents = workspace.read();
+  if (!contents) return {refused(contents.error(), apply_policy)};
+  const auto addresses = workspace.addresses({listed.begin(), listed.end()});
+  if (!addresses) return {refused(addresses.error(), apply_policy)};
+
+  std::vector<Finding> findings;
+  check_rights(workspace.api(), *description, apply_policy, findings);
+  if (contents->locked_by_person) {
+    findings.push_back({Level::kWarning, "someone has locked the workspace",
+                        "unlock it; until then no machine is made or removed"});
+  }
+  if (contents->provisioners.empty()) {
+    findings.push_back({Level::kWarning,
+                        "the workspace has no provisioner to target, so each run applies all of it",
+                        "keep it free of changes that are not meant to be applied"});
+  }
+  for (const auto& name : listed) {
+    if (addresses->contains(name) || cloud.config.settings.has("addresses_output")) continue;
+    findings.push_back({Level::kWarning, name + " does not resolve on this host",
+                        "add it to /etc/hosts or DNS, or set addresses_output"});
+  }
+  findings.push_back(
+      {Level::kOk, fmt::format("the variable {} names {}", workspace.variable_name(),
+                               counted(std::ssize(contents->variable.names), "instance"))});
+  return findings;
+}
+
+}  // namespace capacity::terraform

@@ -1,0 +1,1 @@
+capacity_library(standin_azure standin_shared nlohmann_json::nlohmann_json)

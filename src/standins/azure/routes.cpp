@@ -1,0 +1,298 @@
+// Resource Manager's calls.
+#include <fnmatch.h>
+#include <algorithm>
+#include <array>
+
+#include "capacity/text.h"
+#include "standins/azure/subscription.h"
+
+namespace capacity::standins::azure {
+namespace {
+
+const std::string& compute() {
+  static const std::string prefix = "Microsoft.Compute/virtualMachines/";
+  return prefix;
+}
+
+// The path's first `count` segments.
+std::string scope_of(const WireRequest& request, std::size_t count) {
+  const auto parts = split(request.path, '/');
+  return join({parts.begin(), parts.begin() + static_cast<std::ptrdiff_t>(count) + 1}, "/");
+}
+
+Vm* find_vm(Subscription& subscription, const WireRequest& request, const std::string& action) {
+  const auto id = scope_of(request, 8);
+  subscription.authorize(compute() + action, id);
+  const auto found = subscription.vms.find(lower(id));
+  return found != subscription.vms.end() && found->second.status.exists ? &found->second : nullptr;
+}
+
+Vm& require_vm(Subscription& subscription, const WireRequest& request, const std::string& action) {
+  auto* vm = find_vm(subscription, request, action);
+  if (vm == nullptr) throw Refusal{404, "ResourceNotFound", "The Resource was not found."};
+  return *vm;
+}
+
+Json instance_view(const Status& status) {
+  Json view;
+  view["statuses"].push_back({{"code", "ProvisioningState/" + status.provisioning}});
+  if (status.provisioning.starts_with("failed")) {
+    view["statuses"][0]["message"] =
+        "Allocation failed. We do not have sufficient capacity for the requested VM size.";
+  }
+  if (!status.power.empty()) view["statuses"].push_back({{"code", "PowerState/" + status.power}});
+  return view;
+}
+
+Json model_of(const Subscription& subscription, const Vm& vm) {
+  auto model = vm.model;
+  model["id"] = subscription.id_of(vm);
+  model["name"] = vm.name;
+  model.emplace("location", "eastus");
+  return model;
+}
+
+WireReply accepted(Subscription& subscription, const Vm& vm, int status,
+                   const std::string& body = {}) {
+  subscription.operations.push_back(lower(subscription.id_of(vm)));
+  const auto url = fmt::format(
+      "{}/subscriptions/{}/providers/Microsoft.Compute/locations/eastus/operations/"
+      "{}?api-version=2022-08-01",
+      subscription.world.url, subscription.id, subscription.operations.size() - 1);
+  return {.status = status, .body = body, .headers = {{"Azure-AsyncOperation", url}}};
+}
+
+// The VMs under the path's scope that the caller may read, each as `describe` gives it.
+WireReply list_of(Subscription& subscription, const WireRequest& request, const std::string& action,
+                  const std::function<Json(const Vm&, const Status&)>& describe) {
+  const auto scope = request.path.substr(0, lower(request.path).find("/providers/"));
+  if (split(scope, '/').size() > 3) subscription.authorize(action, scope);
+  Json body = {{"value", Json::array()}};
+  const auto after = field(request.query, "$skiptoken");
+  std::string last;
+  for (auto& [key, vm] : subscription.vms) {
+    if (key <= after || !key.starts_with(lower(scope + "/")) || !subscription.allows(action, key))
+      continue;
+    const auto status = subscription.listed(vm);
+    if (!status.exists) continue;
+    if (body["value"].size() == subscription.world.page_size) {
+      body["nextLink"] = fmt::format("{}{}&$skiptoken={}", subscription.world.url,
+                                     request.target.substr(0, request.target.find("&$skip")), last);
+      break;
+    }
+    body["value"].push_back(describe(vm, status));
+    last = key;
+  }
+  return {.body = body.dump()};
+}
+
+WireReply list_vms(Subscription& subscription, const WireRequest& request) {
+  return list_of(subscription, request, compute() + "read",
+                 [&](const Vm& vm, const Status& status) {
+                   auto model = model_of(subscription, vm);
+                   if (field(request.query, "statusOnly") != "true") return model;
+                   // Azure gives this list's resource groups in capitals.
+                   auto shouted = vm;
+                   std::ranges::transform(shouted.group, shouted.group.begin(), ::toupper);
+                   return Json{{"id", subscription.id_of(shouted)},
+                               {"name", vm.name},
+                               {"location", model["location"]},
+                               {"properties", {{"instanceView", instance_view(status)}}}};
+                 });
+}
+
+WireReply list_interfaces(Subscription& subscription, const WireRequest& request) {
+  return list_of(subscription, request, "Microsoft.Network/networkInterfaces/read",
+                 [&](const Vm& vm, const Status& /*status*/) {
+                   Json configuration = {{"name", "primary"}, {"properties", {{"primary", true}}}};
+                   if (!vm.address.empty())
+                     configuration["properties"]["privateIPAddress"] = vm.address;
+                   Json interface = {{"name", vm.name}, {"properties", {{"primary", true}}}};
+                   interface["properties"]["virtualMachine"]["id"] = subscription.id_of(vm);
+                   interface["properties"]["ipConfigurations"].push_back(configuration);
+                   return interface;
+                 });
+}
+
+WireReply get_vm(Subscription& subscription, const WireRequest& request) {
+  return {.body = model_of(subscription, require_vm(subscription, request, "read")).dump()};
+}
+
+WireReply get_instance_view(Subscription& subscription, const WireRequest& request) {
+  return {.body =
+              instance_view(require_vm(subscription, request, "instanceView/read").status).dump()};
+}
+
+WireReply start_vm(Subscription& subscription, const WireRequest& request) {
+  auto& vm = require_vm(subscription, request, "start/action");
+  if (vm.status.power == "deallocating" || vm.status.provisioning == "deleting") {
+    throw Refusal{409, "Conflict", "Another operation on the VM is in progress."};
+  }
+  subscription.require_quota(vm);
+  if (vm.status.power != "running") subscription.set(vm, {true, "starting", "updating"});
+  return accepted(subscription, vm, 202);
+}
+
+WireReply deallocate_vm(Subscription& subscription, const WireRequest& request) {
+  auto& vm = require_vm(subscription, request, "deallocate/action");
+  subscription.set(vm, {true, "deallocating", "updating"});
+  return accepted(subscription, vm, 202);
+}
+
+void authorize_parts(Subscription& subscription, const std::string& id, const Json& properties) {
+  for (const char* action :
+       {"Microsoft.Compute/disks/write", "Microsoft.Network/networkInterfaces/write",
+        "Microsoft.Network/networkInterfaces/join/action"}) {
+    subscription.authorize(action, id);
+  }
+  subscription.authorize("Microsoft.Network/virtualNetworks/subnets/join/action",
+                         properties.at("/networkProfile/networkInterfaceConfigurations/0/properties"
+                                       "/ipConfigurations/0/properties/subnet/id"_json_pointer));
+  const std::string image = properties.at("/storageProfile/imageReference/id"_json_pointer);
+  const bool in_gallery = image.find("/galleries/") != std::string::npos;
+  if (in_gallery) subscription.authorize("Microsoft.Compute/galleries/images/read", image);
+  subscription.authorize(in_gallery ? "Microsoft.Compute/galleries/images/versions/read"
+                                    : "Microsoft.Compute/images/read",
+                         image);
+}
+
+std::string source_selling(const Subscription& subscription, const Json& model) {
+  const auto size = model.at("/properties/hardwareProfile/vmSize"_json_pointer);
+  const auto tagged = model.value("/tags/slurm-capacity-source"_json_pointer, "");
+  std::string found;
+  for (const auto& [name, setup] : subscription.sources) {
+    if (setup.second.settings.get("size") == size && (found.empty() || name == tagged))
+      found = name;
+  }
+  if (found.empty())
+    throw Refusal{400, "InvalidParameter", "The value for the VM size is not valid."};
+  return found;
+}
+
+WireReply put_vm(Subscription& subscription, const WireRequest& request) {
+  const auto* existing = find_vm(subscription, request, "write");
+  const auto model = Json::parse(request.body);
+  const auto& properties = model.at("properties");
+  authorize_parts(subscription, request.path, properties);
+  if (model.at("location").empty() ||
+      properties.at("networkProfile").at("networkApiVersion") != "2020-11-01") {
+    throw Refusal{400, "InvalidParameter", "location and networkApiVersion are required."};
+  }
+  if (existing != nullptr)
+    return accepted(subscription, *existing, 200, model_of(subscription, *existing).dump());
+  const auto parts = split(request.path, '/');
+  const auto deleted_too = [&](const std::string& part) {
+    return properties.value(Json::json_pointer(part + "/deleteOption"), "") == "Delete";
+  };
+  Vm draft{
+      .group = std::string(parts[4]),
+      .name = std::string(parts[8]),
+      .source = source_selling(subscription, model),
+      .model = model,
+      .leaves_parts = !deleted_too("/storageProfile/osDisk") ||
+                      !deleted_too("/networkProfile/networkInterfaceConfigurations/0/properties"),
+      .status = {.exists = false}};
+  subscription.require_quota(draft);
+  auto& vm = subscription.add(std::move(draft));
+  subscription.set(vm, {true, "starting", "creating"});
+  return accepted(subscription, vm, 201, model_of(subscription, vm).dump());
+}
+
+WireReply delete_vm(Subscription& subscription, const WireRequest& request) {
+  auto* vm = find_vm(subscription, request, "delete");
+  if (vm == nullptr) return {.status = 204};
+  subscription.authorize("Microsoft.Compute/disks/delete", request.path);
+  subscription.authorize("Microsoft.Network/networkInterfaces/delete", request.path);
+  subscription.set(*vm, {true, "stopping", "deleting"});
+  return accepted(subscription, *vm, 202);
+}
+
+WireReply get_operation(Subscription& subscription, const WireRequest& request) {
+  const auto number = parse_count(split(request.path, '/').back()).value_or(-1);
+  if (number < 0 || number >= std::ssize(subscription.operations)) {
+    throw Refusal{404, "NotFound", "The operation was not found."};
+  }
+  const auto& key = subscription.operations[static_cast<std::size_t>(number)];
+  subscription.authorize("Microsoft.Compute/locations/operations/read", key);
+  auto& vm = subscription.vms.at(key);
+  vm.seen = true;
+  Json body = {{"status", vm.busy() ? "InProgress" : "Succeeded"}};
+  if (vm.status.provisioning.starts_with("failed")) {
+    body = {{"status", "Failed"},
+            {"error", {{"code", "AllocationFailed"}, {"message", "Allocation failed."}}}};
+  }
+  return {.body = body.dump()};
+}
+
+WireReply list_permissions(Subscription& subscription, const WireRequest& request) {
+  const auto scope = request.path.substr(0, request.path.rfind("/providers/"));
+  subscription.authorize("Microsoft.Authorization/permissions/read", scope);
+  Json body;
+  body["value"].push_back(
+      {{"actions", subscription.granted(scope)}, {"notActions", Json::array()}});
+  return {.body = body.dump()};
+}
+
+struct Route {
+  std::string name;
+  std::string pattern;
+  WireReply (*answer)(Subscription&, const WireRequest&);
+};
+
+const Route* find_route(const WireRequest& request) {
+  static const auto routes = [] {
+    const std::string group = " /subscriptions/*/resourceGroups/*/providers/";
+    const auto vm = group + compute() + "*";
+    const std::string permissions = "Microsoft.Authorization/permissions";
+    return std::vector<Route>{
+        {"virtualMachines.listAll",
+         "GET /subscriptions/*/providers/Microsoft.Compute/virtualMachines", list_vms},
+        {"virtualMachines.list", "GET" + group + "Microsoft.Compute/virtualMachines", list_vms},
+        {"networkInterfaces.list", "GET" + group + "Microsoft.Network/networkInterfaces",
+         list_interfaces},
+        {"virtualMachines.get", "GET" + vm, get_vm},
+        {"virtualMachines.instanceView", "GET" + vm + "/instanceView", get_instance_view},
+        {"virtualMachines.start", "POST" + vm + "/start", start_vm},
+        {"virtualMachines.deallocate", "POST" + vm + "/deallocate", deallocate_vm},
+        {"virtualMachines.createOrUpdate", "PUT" + vm, put_vm},
+        {"virtualMachines.delete", "DELETE" + vm, delete_vm},
+        {"operations.get",
+         "GET /subscriptions/*/providers/Microsoft.Compute/locations/*/operations/*",
+         get_operation},
+        {"permissions.list", "GET" + group + permissions, list_permissions},
+        {"permissions.list", "GET" + vm + "/providers/" + permissions, list_permissions},
+    };
+  }();
+  const auto line = request.method + " " + request.path;
+  const auto found = std::ranges::find_if(routes, [&](const Route& route) {
+    return fnmatch(route.pattern.c_str(), line.c_str(), FNM_PATHNAME | FNM_CASEFOLD) == 0;
+  });
+  return found == routes.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+std::string route_of(const WireRequest& request) {
+  const auto* route = find_route(request);
+  return route == nullptr ? "" : route->name;
+}
+
+WireReply answer_route(Subscription& subscription, const WireRequest& request) {
+  const auto* route = find_route(request);
+  if (route == nullptr)
+    throw Refusal{404, "InvalidResourceType", "The resource type could not be found."};
+  if (field(request.query, "api-version").empty()) {
+    throw Refusal{400, "MissingApiVersionParameter",
+                  "The api-version query parameter is required."};
+  }
+  if (lower(split(request.path, '/')[2]) != lower(subscription.id)) {
+    throw Refusal{404, "SubscriptionNotFound", "The subscription could not be found."};
+  }
+  try {
+    return route->answer(subscription, request);
+  } catch (const Json::exception& error) {
+    throw Refusal{400, "InvalidRequestContent", error.what()};
+  }
+}
+
+}  // namespace capacity::standins::azure

@@ -1,0 +1,1 @@
+capacity_library(standin_terraform standin_shared nlohmann_json::nlohmann_json)
