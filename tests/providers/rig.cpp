@@ -61,6 +61,7 @@ Rig::Rig(const Row& row, bool tls) {
   };
   cloud = must(standins::make_stand_in({context.config, directory, {boot, halt}, tls}));
   cloud->add_source(pool, source);
+  for (const auto& words : row.controls) control(words);
   for (const auto& [key, value] : cloud->connection().values)
     context.config.settings.values[key] = value;
   restart();

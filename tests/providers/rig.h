@@ -24,6 +24,7 @@ struct Row {
   std::string source;
   // What cannot happen there: "quota", "strays" (nothing carries our mark), "expiry" (of tokens).
   std::set<std::string> lacks;
+  std::vector<std::vector<std::string>> controls;  // given to the stand-in first
 };
 
 inline void PrintTo(const Row& row, std::ostream* out) { *out << row.name; }
