@@ -76,6 +76,7 @@ Result<JobRequest> read_request(const job_desc_msg_t& job) {
                      .overcommit = count_of(job.overcommit) > 0,
                      .sharing = sharing_of(job),
                      .array_tasks = count_array_tasks(text_of(job.array_inx)),
+                     .interactive = job.script == nullptr,
                      .names_nodes = !text_of(job.req_nodes).empty() ||
                                     !text_of(job.features).empty() ||
                                     !text_of(job.reservation).empty(),

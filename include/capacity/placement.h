@@ -55,6 +55,7 @@ struct JobRequest {
   Sharing sharing = Sharing::kAllowed;
 
   std::int64_t array_tasks = 1;
+  bool interactive = false;      // srun or salloc
   bool names_nodes = false;      // by --nodelist, --constraint or --reservation
   bool later_component = false;  // of a heterogeneous job, so its options may be another's
 };

@@ -29,6 +29,10 @@ Result<> fill_mpi_nodes(Placement& placement, const Pool& pool, const JobRequest
   placement.quote =
       fmt::format("{} x {} ({}), class mpi, one job at a time", placement.machines, pool.name,
                   tasks > 0 ? counted(tasks, "task") : counted(pool.cpus, "CPU"));
+  // srun takes its task count from its own options, and only sbatch passes the job's on.
+  if (job.interactive && placement.tasks_per_node > 0) {
+    placement.quote += fmt::format("; srun starts them all only with --ntasks={}", tasks);
+  }
   return {};
 }
 

@@ -73,9 +73,14 @@ CloudNodes cloud_nodes(const Pool& pool, Mode mode) {
     nodes.names.push_back(node_name(pool, mode, number));
   }
   const auto names = numbered(partition_name(pool, mode) + '-', 1, count);
+  // Left alone, Slurm takes each CPU for a socket, and --gpus-per-socket then fits almost nothing.
+  const int sockets = pool.cpus % 2 == 0 && pool.gpus > 1 ? 2 : 1;
   nodes.node.set("NodeName", names)
       .set("State", "CLOUD")
       .set("CPUs", std::to_string(pool.cpus))
+      .set("Sockets", std::to_string(sockets))
+      .set("CoresPerSocket", std::to_string(pool.cpus / sockets))
+      .set("ThreadsPerCore", "1")
       .set("RealMemory", std::to_string(usable_memory_mb(pool)));
   if (pool.gpus == 0) return nodes;
   nodes.node.set("Gres", fmt::format("gpu:{}:{}", pool.gpu, pool.gpus));

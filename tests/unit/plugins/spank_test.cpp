@@ -1,4 +1,6 @@
+#include <cerrno>
 #include <map>
+#include <utility>
 
 #include "tests/unit/plugins/plugin.h"
 
@@ -61,6 +63,14 @@ TEST_F(SpankPlugin, AddsEveryOptionAndChecksItsValue) {
   EXPECT_NE(give("max-cost", "lots"), 0);
   EXPECT_NE(give("keep", nullptr), 0);
   EXPECT_EQ(give("max-cost", "lots", 1), 0) << "a node never fails a step over an option";
+}
+
+TEST_F(SpankPlugin, RefusesAnOptionThatScrontabWouldDrop) {
+  start(S_CTX_ALLOCATOR);
+  std::string name = "scrontab";
+  auto* own_name = std::exchange(program_invocation_short_name, name.data());
+  EXPECT_NE(give("dws", nullptr), 0);
+  program_invocation_short_name = own_name;
 }
 
 TEST_F(SpankPlugin, AClashOfOptionsDoesNotStopSbatch) {
