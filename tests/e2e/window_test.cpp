@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "tests/e2e/harness/sandbox.h"
 
 namespace capacity::e2e {
@@ -98,18 +100,27 @@ TEST_F(Windows, TheTeamsJobStartsAtOnceWithNoStockAndAQueueFullOfOthers) {
 
 TEST_F(Windows, AWeeklyScrontabJobRunsOnItsSixteenGpuMachine) {
   SKIP_UNLESS_ROOT();
+  const std::string path = "PATH=$PATH:" CAPACITY_SOURCE_DIR "/.deps; ";
+  if (attempt(path + "command -v scrontab").status != 0 && std::getenv("CI") == nullptr) {
+    GTEST_SKIP() << "scripts/fetch-scrontab provides scrontab";
+  }
   up({.config = default_config() + kBookableSources + open_window("mega", 1)});
-  enrol(kUser1);
+  enrol("root");
   wait_for_spares(1);
   sandbox("stock mega-flex 0");
-  put("tab", fmt::format("#SCRON --gres=gpu:mega:16 -t 60 -D {} --comment=\"capacity: --dws\"\n"
+  put("tab", fmt::format("#SCRON -A vision --gres=gpu:mega:16 -t 60 -D {}\n"
+                         "#SCRON --comment=\"capacity: --dws --max-cost=50\"\n"
                          "{} echo $SLURM_JOB_GPUS > retrained\n",
-                         work(), sh("date -d '+70 seconds' '+%-M %-H * * %w'")));
-  sh("scrontab tab", kUser1);
+                         work(), sh("date -d '+80 seconds' '+%-M %-H * * %w'")));
+  sh(path + "scrontab tab");
+  EXPECT_THAT(sh("squeue -h -O admin_comment:200"), HasSubstr("max_cost=50.00"));
   wait_until(
       "it has run", [&] { return !contents("retrained").empty(); }, 240s);
   EXPECT_EQ(contents("retrained"), "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n");
+  wait_for_spares(1);
   EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(1));
+  EXPECT_THAT(sh("scapacity status"), Not(HasSubstr("Problem")));
+  EXPECT_EQ(sh("squeue -h -O Reason"), "BeginTime");
 }
 
 TEST_F(Windows, AOneOffEndsWithNothingBillableOnceItsLastJobHas) {
