@@ -28,6 +28,7 @@ struct Job {
   bool held = false;
   bool runnable = false;  // pending only for want of nodes
   bool requeueable = false;
+  bool cron = false;         // from scrontab: Slurm refuses every change to it but a cancel
   bool interactive = false;  // an srun or salloc waits for it
   std::uint32_t priority = 0;
   Seconds limit{};

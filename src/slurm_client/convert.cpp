@@ -138,6 +138,7 @@ Job convert_job(const slurm_job_info_t& info) {
           .slurm_state = slurm_state_of(info),
           .held = info.priority == 0,
           .requeueable = info.batch_flag != 0 && info.requeue != 0,
+          .cron = (info.bitflags & CRON_JOB) != 0,
           .interactive = info.batch_flag == 0,
           .priority = info.priority,
           .limit = info.time_limit >= NO_VAL ? kUnlimited : std::chrono::minutes(info.time_limit),

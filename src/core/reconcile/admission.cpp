@@ -94,7 +94,7 @@ void enforce_hold(Pass& pass, const Job& job, JobMemory& memory) {
     memory.failed_boots = 0;
     return;
   }
-  if (!pending && !job.requeueable) {
+  if (!pending && (!job.requeueable || job.cron)) {
     cancel(pass, job, memory.hold->reason);
     return;
   }
@@ -210,6 +210,11 @@ void admit_jobs(Pass& pass) {
   std::map<Purpose, std::size_t> index;
   for (const auto* job : by_priority(pass)) {
     auto& memory = pass.state.jobs[job->id];
+    if (job->cron && job->state == Job::State::kPending) {
+      // It cannot be changed while it is pending, and each of its times has --max-cost to itself.
+      pass.state.spent.erase(job->family);
+      continue;
+    }
     skip_requeue_delay(pass, *job, memory);
     if (memory.hold) enforce_hold(pass, *job, memory);
     const auto partition = find_partition(pass.config, job->partition);

@@ -38,7 +38,7 @@ void write_notes(Pass& pass) {
   }
   std::vector<SlurmAction> updates;
   for (const auto& [id, job] : pass.in.cluster->jobs) {
-    if (job.state == Job::State::kEnded) continue;
+    if (job.state == Job::State::kEnded || job.cron) continue;
     const auto note = pass.notes.find(id);
     auto comment = with_note(job.admin_comment, note == pass.notes.end() ? "" : note->second);
     if (comment == job.admin_comment) continue;
