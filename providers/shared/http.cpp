@@ -55,14 +55,15 @@ std::size_t take_header(char* data, std::size_t /*one*/, std::size_t size, void*
 }
 
 CloudResult<HeaderList> header_list(const HttpRequest& request) {
-  HeaderList list(curl_slist_append(nullptr, "Expect:"), curl_slist_free_all);
+  // No removal such as "Expect:": before 8.3 libcurl signs it for AWS and then does not send it.
+  HeaderList list(nullptr, curl_slist_free_all);
   for (const auto& header : request.headers) {
     if (header.find_first_of("\r\n") != std::string::npos) {
       return cloud_error(CloudError::Kind::kPermanent,
                          fmt::format("the value for the header {} holds a line break",
                                      one_line(header.substr(0, header.find(':')))));
     }
-    curl_slist_append(list.get(), header.c_str());
+    list.reset(curl_slist_append(list.release(), header.c_str()));
   }
   return list;
 }

@@ -3,6 +3,7 @@
 #include <date/date.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
+#include <algorithm>
 #include <array>
 #include <sstream>
 #include <stdexcept>
@@ -97,7 +98,9 @@ void Identity::verify(const WireRequest& request) const {
   const auto scope = fmt::format("{}/{}/ec2/aws4_request", stamp.substr(0, 8), region_);
   const auto signed_headers = field(parts, "SignedHeaders");
   const auto names = split(signed_headers, ';');
-  if (field(parts, "Credential") != key_id_ + "/" + scope || !contains(names, "host") ||
+  const auto was_sent = [&](auto name) { return request.headers.contains(std::string(name)); };
+  if (!std::ranges::all_of(names, was_sent) ||
+      field(parts, "Credential") != key_id_ + "/" + scope || !contains(names, "host") ||
       !contains(names, "x-amz-date") ||
       field(request.headers, "x-amz-security-token") != session_token_ ||
       field(parts, "Signature") != signature(request, signed_headers, scope)) {
