@@ -34,7 +34,7 @@ class Rows {
   Rows(Site& site, const Request& request) : site_(site), request_(request) {}
 
   Result<> read(Interval period, const Needs& needs) {
-    const RunSink sink = [this](const Run& run) { add(run); };
+    const RunSink sink = [&](const Run& run) { add(run, period); };
     if (!site_.options.inputs.empty()) return read_files(site_, needs, sink);
     progress_.say("asking sacct");
     if (!request_.job) return ask_sacct(site_, period, sink);
@@ -66,7 +66,7 @@ class Rows {
   }
 
  private:
-  void add(const Run& run) {
+  void add(const Run& run, Interval period) {
     progress_.count("read", ++count_);
     const bool wanted = !request_.job || request_.job->covers(run.job);
     if (!wanted && run.nodes == Name{}) return;
@@ -75,9 +75,7 @@ class Rows {
     any_gpu_ = any_gpu_ || run.gres != Name{};
     span_ = span_.with(run.held);
     if (run.nodes == Name{}) return;
-    if (request_.period && !run.held.within(*request_.period).empty()) {
-      in_clouds_ = in_clouds_.with(run.held);
-    }
+    if (!run.held.within(period).empty()) in_clouds_ = in_clouds_.with(run.held);
     const auto partition = find_partition(site_.config, site_.names[run.partition]);
     if (partition && partition->mode == Mode::kUserExclusive) locking_ = locking_.with(run.held);
   }

@@ -173,10 +173,10 @@ void write_cards(std::ostream& out, const Report& report) {
   out << "<div class=cards>";
   if (report.basis.priced) card("Charged", report.money(total.cost));
   card("GPU-hours charged", format_hours(total.charged_time()));
-  card("Idle, held or job error",
+  card("Hours idle, held or failed",
        format_hours(total.time_of(Kind::kIdle) + total.time_of(Kind::kHeld) +
                     total.time_of(Kind::kJobError)));
-  card("Waiting, not charged", format_hours(total.time_of(Kind::kWaiting)));
+  card("Hours waiting, for free", format_hours(total.time_of(Kind::kWaiting)));
   Wide paid = 0;
   for (const auto& item : report.clouds) paid += item.second.paid;
   if (report.basis.with_clouds) card("Paid to clouds", report.money(paid));

@@ -86,7 +86,8 @@ void Report::add(const Charge& charge) {
 std::string Report::title() const {
   auto text = fmt::format("{} ({})", period_title(request, site.zone), site.zone.name());
   for (const auto& closing : basis.closings) {
-    text += fmt::format("; {} was closed on {} by {}", format_month(closing.month),
+    const bool only = request.period == site.zone.span_of(closing.month);
+    text += fmt::format("{} closed on {} by {}", only ? "," : "; " + format_month(closing.month),
                         format_day(site.zone.day_of(closing.closed)), one_line(closing.closed_by));
   }
   return text;

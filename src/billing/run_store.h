@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <vector>
 
 #include "common/descriptor.h"
@@ -21,23 +22,30 @@ class RunStore {
   Result<> each_job(const Visit& visit);
 
  private:
-  // Rows of the file that are in order.
+  // Bytes of the file whose rows are in order.
   struct Stretch {
     std::size_t next = 0;
     std::size_t end = 0;
-    std::vector<Run> block;  // read ahead
+    std::vector<char> block;  // read ahead
     std::size_t at = 0;
+    Run run;  // the current row
   };
 
-  void write_batch();
-  bool read_block(Stretch& stretch);
+  void write_batch(std::vector<Run>& batch);
+  void merge_stretches(const RunSink& sink);
+  // Moves to the stretch's next row, if it has one.
+  bool advance(Stretch& stretch);
 
   std::size_t batch_size_;
   std::vector<Run> batch_;
+  // The next batch is read while a second thread writes this one, and owns all that follows.
+  std::vector<Run> full_batch_;
+  std::vector<char> packed_;
   Descriptor file_;
   std::vector<Stretch> stretches_;
-  JobRef last_written_;
-  int error_ = 0;  // the first errno
+  Run last_written_;
+  int error_ = 0;              // the first errno
+  std::future<void> writing_;  // last, so that it ends before anything that it uses
 };
 
 }  // namespace capacity::billing

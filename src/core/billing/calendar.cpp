@@ -1,6 +1,7 @@
 #include "core/billing/calendar.h"
 
 #include "capacity/text.h"
+#include "core/billing/scan.h"
 
 namespace capacity::billing {
 namespace {
@@ -26,6 +27,7 @@ std::size_t Zone::shift_at(Time time) const {
 
 std::optional<Zone::Readings> Zone::read(LocalTime local) const {
   const Time as_utc{local.time_since_epoch()};
+  if (shifts_.size() == 1) return Readings{as_utc - shifts_[0].offset, as_utc - shifts_[0].offset};
   std::optional<Readings> readings;
   // No zone is a whole day from UTC.
   for (auto i = shift_at(as_utc - kDay); i < shifts_.size() && shifts_[i].from <= as_utc + kDay;
@@ -87,27 +89,31 @@ std::string format_day(Day day) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
-std::optional<LocalTime> parse_local_time(std::string_view text) {
+std::optional<LocalTime> LocalTimeReader::read(std::string_view text) {
   const bool has_seconds = text.size() == 19 && text[16] == ':';
   if ((!has_seconds && text.size() != 16) || (text[10] != 'T' && text[10] != ' ') ||
       text[13] != ':') {
     return std::nullopt;
   }
-  const auto day = parse_day(text.substr(0, 10));
+  if (const auto date = text.substr(0, date_.size());
+      !same_text(date, {date_.data(), date_.size()})) {
+    date.copy(date_.data(), date_.size());
+    day_ = parse_day(date);
+  }
   const int hour = two_digits(text, 11);
   const int minute = two_digits(text, 14);
   const int second = has_seconds ? two_digits(text, 17) : 0;
-  if (!day || std::min({hour, minute, second}) < 0 || hour > 23 || minute > 59 || second > 59) {
+  if (!day_ || hour < 0 || minute < 0 || second < 0 || hour > 23 || minute > 59 || second > 59) {
     return std::nullopt;
   }
-  return LocalTime{day->time_since_epoch() + hour * 1h + minute * 1min + second * 1s};
+  return LocalTime{day_->time_since_epoch() + hour * 1h + minute * 1min + second * 1s};
 }
 
 Result<Time> parse_moment(std::string_view text, const Zone& zone) {
   text = trim(text);
   if (const auto month = parse_month(text)) return zone.span_of(*month).from;
   if (const auto day = parse_day(text)) return zone.start_of(*day);
-  if (const auto local = parse_local_time(text)) {
+  if (const auto local = LocalTimeReader().read(text)) {
     const auto readings = zone.read(*local);
     if (readings && readings->earliest == readings->latest) return readings->earliest;
     return fail("{} {} in {} because the clocks change; add an offset, as in {}", text,

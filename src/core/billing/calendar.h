@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <optional>
 #include <string>
@@ -77,8 +78,18 @@ std::string format_month(Month month);
 // "2027-01-31"
 std::optional<Day> parse_day(std::string_view text);
 std::string format_day(Day day);
-// "2027-01-31T09:00:00", with a T or a space, and with or without the seconds.
-std::optional<LocalTime> parse_local_time(std::string_view text);
+
+// Reads "2027-01-31T09:00:00", with a T or a space, and with or without the seconds. It remembers
+// the last date, since rows that follow each other mostly share it.
+class LocalTimeReader {
+ public:
+  std::optional<LocalTime> read(std::string_view text);
+
+ private:
+  std::array<char, 10> date_{};
+  std::optional<Day> day_;
+};
+
 // A month, a date or a time as people type it, in `zone` unless it has an offset of its own.
 Result<Time> parse_moment(std::string_view text, const Zone& zone);
 

@@ -17,9 +17,9 @@ std::size_t LineHash::operator()(const Line& line) const noexcept {
        {pair(line.job.index, line.job.id), pair(line.user.value, line.account.value),
         pair(line.pool.value, line.source.value),
         pair(static_cast<std::uint64_t>(line.kind), line.day.time_since_epoch().count())}) {
-    hash = (hash ^ hash >> 29U ^ word) * 0x9E3779B97F4A7C15U;
+    hash = mix_hash(hash, word);
   }
-  return hash ^ hash >> 32U;
+  return hash;
 }
 
 std::int64_t rounded_ratio(Wide amount, Wide divisor) {

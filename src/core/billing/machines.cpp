@@ -25,9 +25,8 @@ std::pair<Kind, Cause> site_use(Use use) {
   }
 }
 
-bool can_be_held(Use use) {
-  return use == Use::kJob || use == Use::kShared || use == Use::kLocked || use == Use::kKept ||
-         use == Use::kWindow;
+bool can_be_in_window(Use use) {
+  return use == Use::kJob || use == Use::kShared || use == Use::kLocked || use == Use::kWindow;
 }
 
 }  // namespace
@@ -148,7 +147,7 @@ Line Machines::owner_of_rest(const Stint& stint, const Taken* first_job) const {
     line = first_job->line;
     if (is_charged(line.kind))
       std::tie(line.kind, line.cause) = std::pair(Kind::kHeld, Cause::kUserExclusive);
-  } else if (can_be_held(stint.use) && !stint.account.empty()) {
+  } else if (stint.use == Use::kKept || (can_be_in_window(stint.use) && !stint.account.empty())) {
     line.account = names_.of(stint.account);
     line.kind = Kind::kHeld;
     line.cause = stint.use == Use::kKept ? Cause::kKept : Cause::kWindow;

@@ -4,9 +4,10 @@
 #include <deque>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "capacity/ids.h"
+#include "core/billing/scan.h"
 
 namespace capacity::billing {
 
@@ -23,17 +24,28 @@ class Names {
 
   Name of(std::string_view text) {
     if (text.empty()) return {};
-    if (const auto found = known_.find(text); found != known_.end()) return found->second;
-    const Name name{static_cast<std::uint32_t>(texts_.size())};
-    known_.emplace(texts_.emplace_back(text), name);
-    return name;
+    const auto& slot = slot_of(text);
+    return slot.text.empty() ? add(text) : slot.name;
   }
 
   const std::string& operator[](Name name) const { return texts_[name.value]; }
 
  private:
+  struct Slot {
+    std::string_view text;  // empty if the slot is free
+    Name name;
+  };
+
+  Slot& slot_of(std::string_view text) {
+    for (auto at = hash_text(text);; ++at) {
+      auto& slot = slots_[at & (slots_.size() - 1)];
+      if (same_text(slot.text, text) || slot.text.empty()) return slot;
+    }
+  }
+  Name add(std::string_view text);
+
   std::deque<std::string> texts_{""};
-  std::unordered_map<std::string_view, Name> known_;
+  std::vector<Slot> slots_ = std::vector<Slot>(64);  // a power of two, and mostly free
 };
 
 }  // namespace capacity::billing

@@ -64,9 +64,9 @@ Pricer::Pricer(const Terms& terms, const Ledger& ledger, Names& names, Problems&
 }
 
 const Pricer::Gpus& Pricer::gpus_of(Name gres) {
-  const auto [entry, added] = gpus_.try_emplace(gres.value);
-  auto& gpus = entry->second;
-  if (!added) return gpus;
+  if (gpus_.size() <= gres.value) gpus_.resize(gres.value + 1);
+  if (gpus_[gres.value]) return *gpus_[gres.value];
+  auto& gpus = gpus_[gres.value].emplace(Gpus{});
   for (const auto& one : list_gres(names_[gres])) {
     if (const auto divisor = divisor_of(one, terms_.config.billing)) {
       gpus.shares.push_back({names_.of(one.type), one.count * kWhole / *divisor});
@@ -82,9 +82,9 @@ const Pricer::Gpus& Pricer::gpus_of(Name gres) {
 }
 
 const Pricer::Place& Pricer::place_of(Name partition) {
-  const auto [entry, added] = places_.try_emplace(partition.value);
-  auto& place = entry->second;
-  if (!added) return place;
+  if (places_.size() <= partition.value) places_.resize(partition.value + 1);
+  if (places_[partition.value]) return *places_[partition.value];
+  auto& place = places_[partition.value].emplace(Place{});
   const auto ours = find_partition(terms_.config, names_[partition]);
   place.pool = ours ? names_.of(ours->pool->name) : partition;
   if (ours) place.mode = ours->mode;
@@ -95,7 +95,11 @@ const Pricer::Place& Pricer::place_of(Name partition) {
 bool Pricer::price(Run run) {
   machines_.remember(run);
   const auto& gpus = gpus_of(run.gres);
-  const auto& place = place_of(run.partition);
+  const auto* record = record_of(run);
+  auto place = place_of(run.partition);
+  if (!place.mode && record != nullptr && !record->pool.empty()) {
+    place = {names_.of(record->pool), record->mode};  // the pool has left the config since
+  }
   if (run.gres == Name{} && !place.mode && !place.charges_cpus) return true;
 
   Holding holding{.line = {.job = run.job,
@@ -106,7 +110,7 @@ bool Pricer::price(Run run) {
                            .pool = place.pool},
                   .gpu_parts = gpus.parts,
                   .run = terms_.config.billing.charge_suspended ? nullptr : &run};
-  std::tie(holding.line.kind, holding.line.cause) = outcome_of(run, record_of(run));
+  std::tie(holding.line.kind, holding.line.cause) = outcome_of(run, record);
   credit_amounts(run, holding.line);
   if (run.held.empty() || (place.mode && ledger_.state == Ledger::State::kRead)) {
     // A job that costs nothing still has its row, to show that it was not overlooked.
@@ -152,7 +156,7 @@ void Pricer::cap_runaway(Run& run, Time began) {
   run.held.to = began + limit + run.suspended;
 }
 
-bool Pricer::price_from_sacct(Run& run, const Gpus& gpus, Holding holding) {
+bool Pricer::price_from_sacct(Run& run, const Gpus& gpus, Holding& holding) {
   cap_runaway(run, run.held.from);
   charge_wait(run, holding, run.held.from);
   holding.when = run.held;
@@ -174,7 +178,7 @@ bool Pricer::price_from_sacct(Run& run, const Gpus& gpus, Holding holding) {
   return priced;
 }
 
-bool Pricer::price_from_ledger(Run& run, Mode mode, Holding holding) {
+bool Pricer::price_from_ledger(Run& run, Mode mode, const Holding& holding) {
   auto served = machines_.served(run, mode);
   if (!served) {
     if (run.held.within(terms_.period).empty()) return false;

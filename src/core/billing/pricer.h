@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "capacity/pool.h"
@@ -56,8 +55,8 @@ class Pricer {
   const Gpus& gpus_of(Name gres);
   const Place& place_of(Name partition);
   void cap_runaway(Run& run, Time began);
-  bool price_from_sacct(Run& run, const Gpus& gpus, Holding holding);
-  bool price_from_ledger(Run& run, Mode mode, Holding holding);
+  bool price_from_sacct(Run& run, const Gpus& gpus, Holding& holding);
+  bool price_from_ledger(Run& run, Mode mode, const Holding& holding);
   void charge_wait(const Run& run, Holding holding, Time until);
   void credit_amounts(const Run& run, Line line);
 
@@ -67,8 +66,8 @@ class Pricer {
   Problems& problems_;
   Slicer slicer_;
   Machines machines_;
-  std::unordered_map<std::uint32_t, Gpus> gpus_;
-  std::unordered_map<std::uint32_t, Place> places_;
+  std::vector<std::optional<Gpus>> gpus_;  // these two by Name
+  std::vector<std::optional<Place>> places_;
   std::multimap<JobRef, const Credit*> amounts_;
 };
 

@@ -1,7 +1,7 @@
 #include "core/billing/run.h"
 
 #include <algorithm>
-#include <charconv>
+#include <set>
 #include <tuple>
 
 namespace capacity::billing {
@@ -33,6 +33,34 @@ auto copy_order(const Run& run, const Names& names) {
 bool contradict(const Run& a, const Run& b) {
   const auto differ = [](Name x, Name y) { return x != y && x != Name{} && y != Name{}; };
   return differ(a.account, b.account) || differ(a.user, b.user) || a.gres != b.gres;
+}
+
+// A job can be requeued many thousand times, so a row is compared only with those that share a
+// time.
+std::vector<std::vector<Run>> group_copies(const std::vector<Run>& rows) {
+  std::vector<std::vector<Run>> groups;
+  std::set<std::pair<Time, std::size_t>> by_time;
+  const auto group_of = [&](const Run& row) {
+    const auto fits = [&](const std::vector<Run>& copies) {
+      return same_run(copies.front(), row) || same_run(copies.back(), row);
+    };
+    if (!row.dated)
+      return static_cast<std::size_t>(std::ranges::find_if(groups, fits) - groups.begin());
+    for (const auto time : {row.submit, row.held.from}) {
+      for (auto at = by_time.lower_bound({time, 0}); at != by_time.end() && at->first == time;
+           ++at) {
+        if (fits(groups[at->second])) return at->second;
+      }
+    }
+    return groups.size();
+  };
+  for (const auto& row : rows) {
+    const auto group = group_of(row);
+    (group == groups.size() ? groups.emplace_back() : groups[group]).push_back(row);
+    if (row.submit != Time{}) by_time.emplace(row.submit, group);
+    by_time.emplace(row.held.from, group);
+  }
+  return groups;
 }
 
 // A later dump replaces an earlier one: a run that waits may start, Slurm resets the start once
@@ -78,13 +106,11 @@ void append_union(const std::vector<Run>& copies, std::vector<Run>& runs, Proble
 
 std::optional<JobRef> parse_job(std::string_view text) {
   JobRef job{.form = JobRef::Form::kPlain};
-  const char* end = text.data() + text.size();
-  auto parsed = std::from_chars(text.data(), end, job.id);
-  if (parsed.ec == std::errc{} && parsed.ptr != end && (*parsed.ptr == '_' || *parsed.ptr == '+')) {
-    job.form = *parsed.ptr == '_' ? JobRef::Form::kTask : JobRef::Form::kComponent;
-    parsed = std::from_chars(parsed.ptr + 1, end, job.index);
-  }
-  if (parsed.ec != std::errc{} || parsed.ptr != end) return std::nullopt;
+  if (!take_number(text, job.id)) return std::nullopt;
+  if (text.empty()) return job;
+  job.form = text[0] == '_' ? JobRef::Form::kTask : JobRef::Form::kComponent;
+  if ((text[0] != '_' && text[0] != '+') || !read_number(text.substr(1), job.index))
+    return std::nullopt;
   return job;
 }
 
@@ -95,7 +121,7 @@ std::string format_job(JobRef job) {
 }
 
 void merge_copies(std::vector<Run>& rows, const Names& names, Problems& problems) {
-  if (rows.empty()) return;
+  if (rows.empty() || (rows.size() == 1 && !rows.front().step)) return;
   const auto job = rows.front().job;
   std::erase_if(rows, [](const Run& run) { return run.step; });
   if (rows.empty()) {
@@ -107,13 +133,7 @@ void merge_copies(std::vector<Run>& rows, const Names& names, Problems& problems
   if (rows.size() < 2) return;
 
   std::ranges::sort(rows, {}, [&](const Run& run) { return copy_order(run, names); });
-  std::vector<std::vector<Run>> groups;
-  for (const auto& row : rows) {
-    const auto group = std::find_if(groups.rbegin(), groups.rend(), [&](const auto& copies) {
-      return same_run(copies.front(), row) || same_run(copies.back(), row);
-    });
-    (group == groups.rend() ? groups.emplace_back() : *group).push_back(row);
-  }
+  auto groups = group_copies(rows);
   rows.clear();
   for (auto& copies : groups) {
     drop_outdated(copies);

@@ -30,6 +30,8 @@ const JsonValue& member(const JsonValue& value, std::initializer_list<const char
 std::string as_text(const JsonValue& value) {
   if (value.is_null()) return "";
   if (value.is_string()) return std::string(trim(value.get_ref<const std::string&>()));
+  // Tools write 7 again as 7.0, which as text would be a step.
+  if (value.is_number_float()) return fmt::format("{:.17g}", value.get<double>());
   if (!value.contains("number")) return value.dump();
   const bool unset = member(value, {"set"}) == false || member(value, {"infinite"}) == true;
   return unset ? "" : as_text(value["number"]);
@@ -68,7 +70,7 @@ std::string job_id_text(const JsonValue& job) {
   return as_text(member(job, {"job_id"}));
 }
 
-Result<> read_json_job(const JsonValue& job, const RecordReader& reader, Record& record) {
+Result<> read_json_job(const JsonValue& job, RecordReader& reader, Record& record) {
   std::array<std::string, kColumnNames.size()> texts;
   Fields fields;
   const auto set = [&](Column column, std::string text) {

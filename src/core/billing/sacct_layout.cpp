@@ -52,6 +52,7 @@ Layout::Layout(const std::vector<std::string_view>& names, std::string delimiter
   for (const auto name : names) {
     const auto column = column_named(name);
     columns_.push_back(is_used(column) && has(column) ? Column::kUnused : column);
+    if (is_used(columns_.back())) used_.emplace_back(columns_.size() - 1, column);
   }
 }
 
@@ -106,12 +107,14 @@ void Layout::allow_final_delimiter(std::string_view record) {
 void Layout::split(std::string_view record) {
   cells_.clear();
   if (quoted_ && record.find('"') != std::string_view::npos) return split_quoted(record);
-  while (true) {
-    const auto end = delimiter_.size() == 1 ? record.find(delimiter_[0]) : record.find(delimiter_);
-    cells_.push_back(record.substr(0, end));
-    if (end == std::string_view::npos) return;
-    record.remove_prefix(end + delimiter_.size());
-  }
+  const auto width = delimiter_.size();
+  std::size_t from = 0;
+  each_position(record, delimiter_[0], [&](std::size_t at) {
+    if (width > 1 && (at < from || !record.substr(at).starts_with(delimiter_))) return;
+    cells_.emplace_back(record.data() + from, at - from);
+    from = at + width;
+  });
+  cells_.push_back(record.substr(from));
 }
 
 void Layout::split_quoted(std::string_view record) {
@@ -136,13 +139,25 @@ void Layout::split_quoted(std::string_view record) {
   }
 }
 
-bool Layout::split_exactly(std::string_view record, Fields& fields) {
-  split(record);
-  if (cells_.size() != columns_.size()) return false;
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    if (is_used(columns_[i])) fields[columns_[i]] = without_padding(cells_[i]);
+const Fields* Layout::split_exactly(std::string_view record) {
+  if (delimiter_.size() > 1 || quoted_) {
+    split(record);
+    if (cells_.size() != columns_.size()) return nullptr;
+    for (const auto& [at, column] : used_) fields_[column] = without_padding(cells_[at]);
+    return &fields_;
   }
-  return true;
+  // Nearly every row of every file comes this way, and only the used cells are made.
+  if (starts_.size() < record.size() + 2) starts_.resize(record.size() + 2);
+  auto* const starts = starts_.data();
+  auto* last = starts;
+  each_position(record, delimiter_[0], [&](std::size_t at) { *++last = at + 1; });
+  *++last = record.size() + 1;
+  if (last != starts + columns_.size()) return nullptr;
+  for (const auto& [at, column] : used_) {
+    fields_[column] =
+        without_padding({record.data() + starts[at], starts[at + 1] - starts[at] - 1});
+  }
+  return &fields_;
 }
 
 std::optional<Fields> Layout::assign(const std::vector<std::size_t>& extra) const {

@@ -21,9 +21,9 @@ class Layout {
   // With no header, only a record can show that sacct -p ended each line with a delimiter.
   void allow_final_delimiter(std::string_view record);
 
-  // The fields point into `record`, or into this layout until its next use. On true, they are
-  // the only ones that the record can have.
-  bool split_exactly(std::string_view record, Fields& fields);
+  // Null unless the record has a cell for each column. Fields point into `record`, or into this
+  // layout until its next use.
+  const Fields* split_exactly(std::string_view record);
   // Every way in which free text can account for the record's extra delimiters and newlines.
   Result<std::vector<Fields>> readings(std::string_view record);
 
@@ -43,10 +43,13 @@ class Layout {
   std::optional<Fields> assign(const std::vector<std::size_t>& extra) const;
 
   std::vector<Column> columns_;
+  std::vector<std::pair<std::size_t, Column>> used_;
   std::string delimiter_;
   bool quoted_ = false;  // saved by a spreadsheet; sacct itself never quotes
   std::vector<std::string_view> cells_;
+  std::vector<std::size_t> starts_;  // of the cells, in the record
   std::string unquoted_;
+  Fields fields_;
 };
 
 }  // namespace capacity::billing

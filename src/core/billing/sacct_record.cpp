@@ -6,6 +6,8 @@
 namespace capacity::billing {
 namespace {
 
+constexpr std::size_t kLongestTres = 8192;
+
 // Without -P, sacct's narrowest name column has nine characters. "c++" is a name.
 bool is_cut(std::string_view name) { return name.size() >= 9 && name.back() == '+'; }
 
@@ -32,7 +34,7 @@ tl::unexpected<std::string> bad_value(const Fields& fields, Column column,
   return fail("{} '{}' is not {}", name, value, wanted);
 }
 
-Result<> RecordReader::read(const Fields& fields, Record& record) const {
+Result<> RecordReader::read(const Fields& fields, Record& record) {
   auto& run = record.run;
   const auto id_column = fields[Column::kJobId].empty() ? Column::kJobIdRaw : Column::kJobId;
   const auto id = fields[id_column];
@@ -46,7 +48,9 @@ Result<> RecordReader::read(const Fields& fields, Record& record) const {
     return {};
   }
   run.job = *job;
-  if (const auto text = fields[Column::kJobIdRaw]; !text.empty()) job = parse_job(text);
+  if (const auto text = fields[Column::kJobIdRaw]; !text.empty() && !same_text(text, id)) {
+    job = parse_job(text);
+  }
   if (!job) return bad_value(fields, Column::kJobIdRaw, "a job id");
   if (job->form == JobRef::Form::kPlain) run.raw = JobId{job->id};
 
@@ -57,7 +61,7 @@ Result<> RecordReader::read(const Fields& fields, Record& record) const {
     record.billable = run.state != State::kRevoked;
     if (!record.billable) return {};
   }
-  if (auto times = read_times(fields, options_, record); !times) return times;
+  if (auto times = read_times(fields, record); !times) return times;
   if (auto resources = read_resources(fields, record); !resources) return resources;
   return read_names(fields, run);
 }
@@ -78,25 +82,37 @@ Result<> RecordReader::read_names(const Fields& fields, Run& run) const {
   return {};
 }
 
-Result<> RecordReader::read_resources(const Fields& fields, Record& record) const {
+const RecordReader::KnownTres* RecordReader::tres_of(std::string_view text) {
+  auto& known = known_tres_[hash_text(text) & (known_tres_.size() - 1)];
+  if (known.text == text) return &known;
+  std::string lowered;
+  auto tres = read_tres(text);
+  if (!tres) tres = read_tres(lowered = lower(text));
+  if (!tres || text.size() > kLongestTres) return nullptr;
+  known.text = text;
+  known.gres = output_.names.of(std::exchange(tres->gres, {}));
+  known.tres = *tres;
+  return &known;
+}
+
+Result<> RecordReader::read_resources(const Fields& fields, Record& record) {
   auto& run = record.run;
   // A job that never started has nothing allocated, and waited for what it asked for.
   const auto column =
       run.started || fields[Column::kReqTres].empty() ? Column::kAllocTres : Column::kReqTres;
-  std::string lowered;
-  auto tres = read_tres(fields[column]);
-  if (!tres) tres = read_tres(lowered = lower(fields[column]));
-  if (!tres) return bad_value(fields, column, "a list like cpu=8,gres/gpu=2");
+  const auto* known = tres_of(fields[column]);
+  if (known == nullptr) return bad_value(fields, column, "a list like cpu=8,gres/gpu=2");
   if (fields[column].empty() && !run.held.empty()) {
     record.doubt = "it ran but has no AllocTRES, so there is nothing to bill";
   }
-  run.gres = output_.names.of(tres->gres);
-  run.cpus = tres->cpus;
-  run.memory_mb = tres->memory_mb;
-  run.node_count = tres->nodes;
+  run.gres = known->gres;
+  run.cpus = known->tres.cpus;
+  run.memory_mb = known->tres.memory_mb;
+  run.node_count = known->tres.nodes;
   // The request only explains a charge, so one that cannot be read is no reason to refuse the row.
-  if (tres->gpus > 1 && !fields[Column::kReqTres].empty()) {
-    run.requested_gpus = read_tres(fields[Column::kReqTres]).value_or(Tres{}).gpus;
+  if (known->tres.gpus > 1 && !fields[Column::kReqTres].empty()) {
+    if (const auto* request = tres_of(fields[Column::kReqTres]))
+      run.requested_gpus = request->tres.gpus;
   }
   return {};
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/billing/sacct.h"
+#include "core/billing/sacct_values.h"
 
 // One record of sacct, whichever format it came in.
 namespace capacity::billing {
@@ -66,24 +67,36 @@ class RecordReader {
       : source_(source), options_(options), output_(output) {}
 
   // Reports nothing, so that a caller can try several ways to split a line.
-  Result<> read(const Fields& fields, Record& record) const;
+  Result<> read(const Fields& fields, Record& record);
   // `unit` and `number` place the record in its source: "line", 12.
   void deliver(const Record& record, std::string_view unit, std::int64_t number);
   void reject(std::string_view unit, std::int64_t number, std::string_view why) const;
 
  private:
+  struct KnownTres {
+    std::string text;
+    Tres tres;  // its `gres` is not kept
+    Name gres;
+  };
+
+  // Null if it cannot be read. Valid until the next call.
+  const KnownTres* tres_of(std::string_view text);
+  // Sets when the run held its resources, from whichever of the time columns it has. Its state is
+  // set already, unless the input has none.
+  Result<> read_times(const Fields& fields, Record& record);
   Result<> read_names(const Fields& fields, Run& run) const;
-  Result<> read_resources(const Fields& fields, Record& record) const;
+  Result<> read_resources(const Fields& fields, Record& record);
 
   const std::string& source_;
   const SacctOptions& options_;
   const SacctOutput& output_;
   JobRef last_job_;
+  LocalTimeReader submits_;
+  LocalTimeReader starts_;
+  LocalTimeReader ends_;
+  // Most jobs have one of a few shapes. Each text has one place, by its hash.
+  std::vector<KnownTres> known_tres_ = std::vector<KnownTres>(4096);
 };
-
-// Sets when the run held its resources, from whichever of the time columns it has. Its state is
-// set already, unless the input has none.
-Result<> read_times(const Fields& fields, const SacctOptions& options, Record& record);
 
 // The error for a value that is not what `column` holds.
 tl::unexpected<std::string> bad_value(const Fields& fields, Column column, std::string_view wanted);

@@ -28,9 +28,9 @@ class TextReader {
     ++number_;
     if (line.ends_with('\r')) line.remove_suffix(1);
     if (!layout_) return find_layout(line);
-    Fields fields;
     Record record;
-    if (layout_->split_exactly(line, fields) && records_.read(fields, record)) {
+    if (const auto* fields = layout_->split_exactly(line);
+        fields != nullptr && records_.read(*fields, record)) {
       if (!unfinished_.empty()) give_up_unfinished();
       records_.deliver(record, "line", number_);
       return {};

@@ -23,10 +23,11 @@ bool is_word(std::string_view text, std::initializer_list<std::string_view> word
   return contains(words, lower(text));
 }
 
-Result<> read_moment(const Fields& fields, Column column, const Zone& zone, Moment& moment) {
+Result<> read_moment(const Fields& fields, Column column, const Zone& zone, LocalTimeReader& reader,
+                     Moment& moment) {
   const auto text = fields[column];
   if (text.empty()) return {};
-  if (const auto local = parse_local_time(text)) {
+  if (const auto local = reader.read(text)) {
     moment = zone.read(*local);
     if (moment) return {};
     return bad_value(fields, column,
@@ -55,7 +56,7 @@ Result<> read_durations(const Fields& fields, Printed& printed) {
     if (!printed.elapsed) return bad_value(fields, Column::kElapsed, kClock);
   }
   if (const auto text = fields[Column::kSuspended]; !text.empty()) {
-    printed.suspended = text == "00:00:00" ? 0s : read_clock(text);
+    printed.suspended = read_clock(text);
     if (!printed.suspended) return bad_value(fields, Column::kSuspended, kClock);
   }
   const auto column =
@@ -118,13 +119,14 @@ Result<> place_started(const Printed& printed, const SacctOptions& options, Reco
 
 }  // namespace
 
-Result<> read_times(const Fields& fields, const SacctOptions& options, Record& record) {
+Result<> RecordReader::read_times(const Fields& fields, Record& record) {
   Printed printed;
-  for (const auto& [column, moment] :
-       {std::pair(Column::kSubmit, &printed.submit), std::pair(Column::kStart, &printed.start),
-        std::pair(Column::kEnd, &printed.end)}) {
-    if (auto read = read_moment(fields, column, options.zone, *moment); !read) return read;
-  }
+  const auto& zone = options_.zone;
+  if (auto read = read_moment(fields, Column::kSubmit, zone, submits_, printed.submit); !read)
+    return read;
+  if (auto read = read_moment(fields, Column::kStart, zone, starts_, printed.start); !read)
+    return read;
+  if (auto read = read_moment(fields, Column::kEnd, zone, ends_, printed.end); !read) return read;
   if (auto read = read_durations(fields, printed); !read) return read;
 
   auto& run = record.run;
@@ -142,8 +144,8 @@ Result<> read_times(const Fields& fields, const SacctOptions& options, Record& r
   }
   // --truncate gives a job that never started a Start, so the state comes first.
   run.started = run.state != State::kPending && !no_start;
-  if (run.started) return place_started(printed, options, record);
-  const auto until = printed.end ? printed.end->earliest : options.dumped.value_or(run.submit);
+  if (run.started) return place_started(printed, options_, record);
+  const auto until = printed.end ? printed.end->earliest : options_.dumped.value_or(run.submit);
   run.held = {until, until};
   run.suspended = {};
   return {};

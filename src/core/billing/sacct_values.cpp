@@ -28,11 +28,6 @@ constexpr std::array<std::pair<std::string_view, State>, 19> kStates{{
     {"REVOKED", State::kRevoked},
 }};
 
-bool read_number(std::string_view text, std::uint32_t& number) {
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  return parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size();
-}
-
 // "62.50G", or MiB with no unit.
 bool read_memory(std::string_view text, std::uint32_t& memory_mb) {
   constexpr std::string_view kUnits = "KMGTP";
@@ -101,9 +96,9 @@ bool each_entry(std::string_view text, Visit visit) {
 
 std::optional<State> read_state(std::string_view text) {
   for (const auto& [word, state] : kStates) {
-    if (text.starts_with(word) && (text.size() == word.size() || text[word.size()] == ' ')) {
-      return state;
-    }
+    const bool ends_there =
+        text.size() == word.size() || (text.size() > word.size() && text[word.size()] == ' ');
+    if (ends_there && same_text(text.substr(0, word.size()), word)) return state;
   }
   const auto word = lower(text.substr(0, text.find(' ')));
   for (const auto& [known, state] : kStates) {
@@ -113,30 +108,19 @@ std::optional<State> read_state(std::string_view text) {
 }
 
 std::optional<Seconds> read_clock(std::string_view text) {
-  const char* at = text.data();
-  const char* end = at + text.size();
-  std::uint32_t days = 0;
-  const auto dash = text.find('-');
-  if (dash != std::string_view::npos) {
-    if (!read_number(text.substr(0, dash), days)) return std::nullopt;
-    at += dash + 1;
-  }
-  Seconds total{};
-  int parts = 0;
-  while (true) {
+  std::uint32_t first = 0;
+  if (!take_number(text, first)) return std::nullopt;
+  const bool has_days = text.starts_with('-');
+  const Seconds days = has_days ? first * kDay : 0s;
+  if (has_days && !take_number(text = text.substr(1), first)) return std::nullopt;
+  if (text.size() != 6 && (has_days || text.size() != 3)) return std::nullopt;
+  Seconds clock{first};
+  for (; !text.empty(); text.remove_prefix(3)) {
     std::uint32_t part = 0;
-    const auto parsed = std::from_chars(at, end, part);
-    if (parsed.ec != std::errc{} || (++parts > 1 && (part > 59 || parsed.ptr != at + 2))) {
-      return std::nullopt;
-    }
-    total = total * 60 + Seconds{part};
-    if (parsed.ptr == end) break;
-    if (*parsed.ptr != ':' || parts == 3) return std::nullopt;
-    at = parsed.ptr + 1;
+    if (text[0] != ':' || !read_number(text.substr(1, 2), part) || part > 59) return std::nullopt;
+    clock = clock * 60 + Seconds{part};
   }
-  total += days * kDay;
-  if (parts < (dash == std::string_view::npos ? 2 : 3) || total > kLongestRun) return std::nullopt;
-  return total;
+  return days + clock > kLongestRun ? std::nullopt : std::optional(days + clock);
 }
 
 std::optional<Seconds> read_raw_duration(std::string_view text, Seconds unit) {

@@ -54,17 +54,26 @@ Wide Totals::charged_time() const {
 Groups::Groups(std::vector<Dimension> by)
     : by_(std::move(by)),
       of_people_(contains(by_, Dimension::kAccount) || contains(by_, Dimension::kUser) ||
-                 contains(by_, Dimension::kJob)) {}
+                 contains(by_, Dimension::kJob)),
+      only_name_(by_.size() == 1 ? member_of(by_.front()) : nullptr) {}
 
 void Groups::add(const Line& line, const Amounts& amounts) {
   if (of_people_ && !line.job && line.account == Name{} && amounts.cost == 0) return;
+  if (only_name_ == nullptr) return row_of(line).add(line, amounts);
+  const auto name = (line.*only_name_).value;
+  if (by_name_.size() <= name) by_name_.resize(name + 1);
+  if (by_name_[name] == nullptr) by_name_[name] = &row_of(line);
+  by_name_[name]->add(line, amounts);
+}
+
+Totals& Groups::row_of(const Line& line) {
   Line key;
   for (const auto dimension : by_) {
     if (dimension == Dimension::kJob) key.job = line.job;
     if (dimension == Dimension::kDay) key.day = line.day;
     if (const auto name = member_of(dimension)) key.*name = line.*name;
   }
-  rows_[key].add(line, amounts);
+  return rows_[key];
 }
 
 std::vector<const Groups::Row*> Groups::sorted(const Names& names) const {

@@ -46,15 +46,21 @@ class Groups {
   using Row = std::pair<const Line, Totals>;
 
   explicit Groups(std::vector<Dimension> by);
+  Groups(const Groups&) = delete;
 
   void add(const Line& line, const Amounts& amounts);
   const std::vector<Dimension>& by() const { return by_; }
   std::vector<const Row*> sorted(const Names& names) const;
 
  private:
+  Totals& row_of(const Line& line);
+
   std::vector<Dimension> by_;
   bool of_people_;  // so the site's own time has no row
   std::unordered_map<Line, Totals, LineHash> rows_;
+  // The usual bill is by one name, which finds its row with no hashing.
+  Name Line::*only_name_;
+  std::vector<Totals*> by_name_;
 };
 
 // Service-unit hours are summed by month, account and unit, and rounded up once.

@@ -91,6 +91,19 @@ TEST_F(OnCloudMachines, KeptAndWindowMachinesAreHeldByTheirAccount) {
                              {": overhead (unused reservation)", 160}}));
 }
 
+TEST_F(OnCloudMachines, AUserWithNoAccountStillPaysForAKeptMachine) {
+  stint(Use::kKept, 0, 10, 9, "").user = "user1";
+  EXPECT_EQ(seconds(), (Seen{{": held (kept)", 80}}));
+}
+
+TEST_F(OnCloudMachines, APoolThatLeftTheConfigIsStillBilledFromTheLedger) {
+  config.pools.clear();
+  run(1, "gpu-excl", 0, 100, 8);
+  record(1).pool = "gpu";
+  stint(Use::kJob, 90, 100, 1);
+  EXPECT_EQ(to_cents(total().cost), Money{80'000});
+}
+
 TEST_F(OnCloudMachines, TheSitesFaultsAreTheSites) {
   run(1, "gpu-user", 0, 100, 1).state = State::kNodeFailed;
   stint(Use::kLocked, 0, 100);

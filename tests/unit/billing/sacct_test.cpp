@@ -207,6 +207,13 @@ TEST_F(SacctJson, ReadsEveryReleasesShape) {
   }
 }
 
+TEST_F(SacctJson, AWholeNumberMayHaveAPoint) {
+  EXPECT_EQ(sbill({R"({"jobs": [{"job_id": 8.0, "time": {"elapsed": 60.0},
+                       "tres": {"allocated": [{"type": "gres", "name": "gpu", "count": 2.0}]}}]})"})
+                .sum(),
+            120);
+}
+
 TEST_F(SacctJson, ABadJobIsNamed) {
   const auto bill = sbill(
       {R"({"jobs": [7, {"job_id": 8, "time": {"elapsed": "long"}, "tres": {"allocated": []}}]})"});
@@ -257,10 +264,33 @@ TEST_F(Copies, EachRunCountsOnceInEitherOrder) {
               HasSubstr("twice"));
 }
 
+TEST(Scan, FindsEveryDelimiterInALineOfAnyLength) {
+  for (std::string line; line.size() < 200; line += line.size() % 7 < 2 ? '|' : 'x') {
+    std::string marked(line.size(), 'x');
+    each_position(line, '|', [&](std::size_t at) { marked.at(at) += '|' - 'x'; });
+    EXPECT_EQ(marked, line);
+  }
+}
+
+TEST(Names, ThatDifferInAnyOneByteAreDifferent) {
+  Names names;
+  for (int round = 0; round < 2; ++round) {
+    std::uint32_t next = 1;
+    for (std::size_t size = 1; size < 40; ++size) {
+      for (std::size_t at = 0; at < size; ++at) {
+        const auto text = std::string(size, 'a').replace(at, 1, "b");
+        EXPECT_FALSE(same_text(text, std::string(size, 'a')));
+        EXPECT_EQ(names.of(text).value, next++);
+        EXPECT_EQ(names[names.of(text)], text);
+      }
+    }
+  }
+}
+
 TEST(RunStore, BringsAJobsRowsTogetherAcrossBatchesOnDisk) {
   RunStore store(300);
-  for (std::uint32_t row = 0; row < 3000; ++row) {
-    store.add({.job = {.id = row < 1000 ? row : row * 7 % 1000, .form = JobRef::Form::kPlain}});
+  for (std::uint32_t row = 0; row < 15000; ++row) {
+    store.add({.job = {.id = row < 5000 ? row : row * 7 % 5000, .form = JobRef::Form::kPlain}});
   }
   std::uint32_t next = 0;
   ASSERT_TRUE(store.each_job([&](const auto& rows) {
@@ -268,7 +298,7 @@ TEST(RunStore, BringsAJobsRowsTogetherAcrossBatchesOnDisk) {
     for (const auto& row : rows) EXPECT_EQ(row.job.id, next);
     ++next;
   }));
-  EXPECT_EQ(next, 1000U);
+  EXPECT_EQ(next, 5000U);
 }
 
 }  // namespace
