@@ -45,6 +45,8 @@ void add_up(Verbs& verbs, UpOptions& up) {
                          "--config capacity.toml && . /tmp/try/env");
   verb->add_option("--config", up.config, "Rehearse this config in place of the default one");
   verb->add_option("--slurm-lines", up.slurm_lines, "A file of lines to add to slurm.conf");
+  verb->add_option("--clouds-of", up.clouds_of,
+                   "Share the clouds of the sandbox in this directory");
   verb->add_option("--boot-seconds", up.boot_seconds, "How long a machine takes to boot (1)")
       ->check(CLI::Range(0.0, 3600.0, ""));
   verb->add_flag("--no-broker", up.no_broker, "Leave the broker stopped");

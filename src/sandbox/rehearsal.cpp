@@ -43,11 +43,20 @@ StandIns start_stand_ins(const Setup& setup, const Config& site,
   for (const auto& [name, cloud] : clouds) {
     if (const auto policy = policy_of(site, name)) must(cloud->enforce(policy->json));
   }
+  for (const auto& entry : fs::recursive_directory_iterator(credentials)) {
+    give_to(entry.path(), setup.broker_user);
+  }
   return clouds;
 }
 
+Connections connections_of(const StandIns& clouds) {
+  Connections connections;
+  for (const auto& [name, cloud] : clouds) connections[name] = cloud->connection();
+  return connections;
+}
+
 std::string rehearsal_config(const Setup& setup, const std::string& text, const Config& site,
-                             const StandIns& clouds) {
+                             const Connections& connections) {
   const auto& home = setup.home;
   std::vector<ConfigEdit> edits{
       {{"broker"}, "host", "127.0.0.1"},
@@ -64,10 +73,7 @@ std::string rehearsal_config(const Setup& setup, const std::string& text, const 
       {{"slurm"}, "suspend_timeout", "2s", true},
   };
   for (const auto& [name, cloud] : site.clouds) {
-    add_cloud_edits(cloud, clouds.at(name)->connection(), edits);
-  }
-  for (const auto& entry : fs::recursive_directory_iterator(home.state("credentials"))) {
-    give_to(entry.path(), setup.broker_user);
+    add_cloud_edits(cloud, connections.at(name), edits);
   }
   return must(edit_config(text, edits));
 }

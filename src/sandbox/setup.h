@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 
 #include "capacity/config.h"
@@ -13,6 +14,7 @@ struct UpOptions {
   fs::path dir;
   fs::path config;       // empty for the default
   fs::path slurm_lines;  // appended to slurm.conf
+  fs::path clouds_of;    // the sandbox whose clouds this one shares; empty for its own
   double boot_seconds = 1;
   bool no_broker = false;
   int owner = 0;  // a process whose exit takes the sandbox down
@@ -21,6 +23,7 @@ struct UpOptions {
 // What is settled before anything starts. It does not change afterwards.
 struct Setup {
   Home home;
+  std::optional<Home> host;  // of the sandbox whose clouds this one shares
   Network network;
   std::string own_user;
   std::string slurm_user;  // these two differ from our own only under root

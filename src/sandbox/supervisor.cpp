@@ -14,6 +14,7 @@
 
 #include "common/files.h"
 #include "providers/kinds.h"
+#include "sandbox/guests.h"
 #include "sandbox/slurm_files.h"
 #include "sandbox/verbs.h"
 
@@ -142,8 +143,12 @@ void run_sandbox(Setup& setup, const UpOptions& options, const Inputs& inputs, D
 
   Machines machines(setup, std::chrono::round<std::chrono::milliseconds>(
                                std::chrono::duration<double>(options.boot_seconds)));
-  auto clouds = start_stand_ins(setup, inputs.config, machines.hardware());
-  setup.config_text = rehearsal_config(setup, inputs.config_text, inputs.config, clouds);
+  auto clouds = setup.host
+                    ? StandIns()
+                    : start_stand_ins(setup, inputs.config, with_guests(machines.hardware()));
+  const auto connections =
+      setup.host ? join_host(setup, inputs.config_text) : connections_of(clouds);
+  setup.config_text = rehearsal_config(setup, inputs.config_text, inputs.config, connections);
   must(write_file(home.etc("capacity.toml"), setup.config_text));
   setup.config = must(
       parse_config(setup.config_text, (home.dir / "etc/capacity.toml").string(), cloud_kinds()));
@@ -166,6 +171,7 @@ void supervise(const UpOptions& options, const Inputs& inputs, Descriptor caller
   Descriptor lock;
   std::string failure;
   try {
+    if (!options.clouds_of.empty()) setup.host = must(find_home(fs::absolute(options.clouds_of)));
     lock = lock_dir(options.dir);
     setup.home = make_home(options.dir);
     run_sandbox(setup, options, inputs, caller);

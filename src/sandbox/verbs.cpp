@@ -7,6 +7,7 @@
 #include "capacity/text.h"
 #include "common/files.h"
 #include "common/json.h"
+#include "sandbox/guests.h"
 
 namespace capacity::sandbox {
 namespace {
@@ -166,6 +167,7 @@ std::string perform_verb(const Parts& parts, const Request& request) {
       {"boot", plan_boots},      {"machines", list_machines},  {"poweroff", power_off},
       {"gpu", drive_gpu},        {"broker", drive_daemon},     {"slurmctld", drive_daemon},
       {"slurmdbd", drive_daemon}};
+  if (const auto answer = perform_guest_verb(parts, request)) return *answer;
   const auto lines = look_up("verb", request.verb, kVerbs)(parts, request);
   return lines.empty() ? "" : join(lines, "\n") + "\n";
 }
