@@ -36,7 +36,10 @@ Result<> append_meter_record(MeterRecord::Kind kind, spank_t spank, std::span<ch
   if (spank_get_item(spank, S_JOB_ID, &record.job.value) != ESPANK_SUCCESS) {
     return fail("Slurm gave no job id");
   }
-  return append_record(spool_argument(arguments), record);
+  const std::filesystem::path spool = spool_argument(arguments);
+  // The node service makes it. On a node without one, nothing would ever take the records away.
+  if (!std::filesystem::exists(spool)) return {};
+  return append_record(spool, record);
 }
 
 void meter(MeterRecord::Kind kind, spank_t spank, int argc, char** argv) noexcept {

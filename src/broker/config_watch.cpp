@@ -1,10 +1,10 @@
 #include "broker/config_watch.h"
 
 #include <date/tz.h>
-#include <pwd.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include "api/credential.h"
 #include "capacity/amend.h"
 #include "common/files.h"
 #include "providers/kinds.h"
@@ -32,8 +32,7 @@ Result<> ConfigWatch::start(Broker& broker) {
   auto config = text.and_then([&](const std::string& read) { return parse(read); });
   if (!config) return tl::unexpected(config.error());
   // Clients seal their requests for that user, so no other could read one.
-  const auto* user = getpwnam(config->broker.user.c_str());
-  if (user == nullptr || user->pw_uid != geteuid()) {
+  if (api::broker_uid(config->broker) != Uid{geteuid()}) {
     return fail("capacityd must run as '{}', the user in [broker] of {}", config->broker.user,
                 file_.string());
   }

@@ -6,6 +6,7 @@
 #include "capacity/text.h"
 #include "cli/command.h"
 #include "cli/site_nodes.h"
+#include "common/files.h"
 
 namespace capacity::cli {
 namespace {
@@ -42,8 +43,16 @@ std::string as_comment(std::string_view file, const std::string& lines) {
 }
 
 Result<> print_slurm_conf(const Config& config, const SlurmConfOptions& options) {
-  const auto conf = make_slurm_conf(config, this_site(config));
+  const auto site = this_site(config);
+  auto conf = make_slurm_conf(config, site);
   if (!conf) return tl::unexpected(conf.error());
+  if (config_path() != "/etc/slurm/capacity.toml") {
+    conf->notes.push_back(fmt::format(
+        "Slurm does not tell the gate where its config is. Unless that is in /etc/slurm, put "
+        "capacity.toml and a link to {}/capacity-gate beside slurm.conf, and name the link as "
+        "PrologSlurmctld.",
+        site.program_dir));
+  }
   const auto gres = gres_conf_text(*conf);
   const auto plugstack = plugstack_conf_text(*conf);
   if (options.file == "gres.conf") {

@@ -86,7 +86,10 @@ int run_power_hook(const char* hook, std::string SlurmConfig::*setting, std::str
 
   const auto previous =
       config ? config->slurm.*setting : salvage_path(fmt::format("previous_{}", hook));
-  if (others.empty() || previous.empty()) return 0;
+  // Named as its own predecessor, this hook would run for ever.
+  if (others.empty() || previous.empty() || previous.ends_with(fmt::format("/capacity-{}", hook))) {
+    return 0;
+  }
   const char* original = std::getenv("SLURM_RESUME_FILE");
   const auto file =
       any_ours && original != nullptr ? resume_file_for_others(config, original) : Descriptor();

@@ -42,7 +42,6 @@ bool ends_mid_line(const Descriptor& file) {
 Result<> append_record(const std::filesystem::path& spool, const MeterRecord& record) {
   const auto path = file_of(spool, record.node);
   if (!path) return tl::unexpected(path.error());
-  mkdir(spool.c_str(), 0700);
   for (int tries = 0; tries < 100; ++tries) {
     const Descriptor file(
         open(path->c_str(), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));

@@ -9,7 +9,6 @@ using ::testing::Not;
 
 class Hooks : public SandboxTest {
  protected:
-  // Our own processes only: each has this sandbox's path in its command line.
   int gates() const {
     return std::stoi(
         attempt(fmt::format("pgrep -cf '^{}/.*/capacity-gate-helper|^/bin/sh {}/etc/capacity-gate'",

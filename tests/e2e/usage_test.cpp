@@ -117,6 +117,35 @@ TEST_F(Usage, RecordsOutliveABrokerOutageAndCountOnce) {
   EXPECT_EQ(seconds(job, "idle"), idle);
 }
 
+TEST_F(Usage, EachRunOfARequeuedJobHasItsOwnPrologAndEpilog) {
+  up_with(kSiteGpus);
+  const auto job = submit("-p lab --gres=gpu:1 -t 10",
+                          fmt::format("echo run ${{SLURM_RESTART_COUNT:-0}}; {}", kUntilFinished));
+  wait_for_output("cat slurm-" + job + ".out", "run 0");
+  wait_for_output("sbill --job " + job, "Samples");
+  sh("scontrol requeue " + job);
+  wait_for_state(job, "PENDING");
+  sh("scontrol update StartTime=now job=" + job);
+  wait_for_output("cat slurm-" + job + ".out", "run 1");
+  const auto closed = "sbill --job " + job + " | grep -c 'prolog 2.*epilog 2'";
+  wait_for_output(closed, "1");
+  finish(job);
+  wait_for_output(closed, "2");
+}
+
+TEST_F(Usage, AMeterThatCannotWriteFailsNoJobAndDrainsNoNode) {
+  up();
+  const auto spool = [&](const char* node) {
+    return fmt::format("{}/machines/{}/spool", dir(), address_of(node));
+  };
+  sh(fmt::format("ln -s /dev/full {}/site-1.spool && rm -r {}", spool("site-1"), spool("site-2")));
+  wait_for_state(submit("-p site -N2", "srun true"), "COMPLETED");
+  wait_for_output("cat " + dir() + "/log/slurmd-site-1.log", "capacity: meter: cannot append");
+  wait_until("both nodes are idle",
+             [&] { return sh("sinfo -h -p site -n site-[1-2] -o %T") == "idle"; });
+  EXPECT_NE(attempt("test -e " + spool("site-2")).status, 0) << "no service would ever empty it";
+}
+
 TEST_F(Usage, AHardwareXidIsTheSitesFaultAndRetiresTheMachine) {
   up_with("");
   const auto script = fmt::format("{}; exit 1", kUntilFinished);
@@ -153,7 +182,7 @@ TEST_F(Usage, AJobOverItsAccountsBudgetIsHeldUntilThereIsRoom) {
   const auto second = submit("--dws --gres=gpu:l4:1 -t 60 -A vision", "sleep 2");
   start("srun", "srun --dws --gres=gpu:l4:1 -t 60 -A vision true");
   wait_for_output("squeue -h -O Reason -j " + second, "JobHeld");
-  wait_for_output("cat srun.out", "waiting for room in a budget");
+  wait_for_output("cat srun.out", "waiting for room in account vision's monthly budget");
   EXPECT_THAT(why(second),
               AllOf(HasSubstr("monthly budget of $50.00"), HasSubstr("could cost $36.00")));
   wait_for_state(submit("--dws --gres=gpu:l4:1 -t 60 -A speech"), "COMPLETED");
@@ -162,6 +191,7 @@ TEST_F(Usage, AJobOverItsAccountsBudgetIsHeldUntilThereIsRoom) {
 
   finish(first);
   EXPECT_EQ(wait_for_status("srun"), 0);
+  EXPECT_EQ(sh("grep -c budget srun.out"), "1");
   wait_for_state(second, "COMPLETED");
   accounted(second, "State");
   wait_until("the budget agrees with the bill", [&] {

@@ -221,7 +221,9 @@ bool Budgets::admit(const Need& need) {
     commit(cost);
     return true;
   }
-  reason = fmt::format("for room in a budget ({})", lack->text);
+  // With no amounts, or each change in them would be sent to the job's terminal.
+  reason = fmt::format("for room in {}'s monthly budget",
+                       lack->account.empty() ? "the site" : "account " + lack->account);
   pass_.alert("over-budget", lack->account.empty() ? "site" : "account " + lack->account,
               fmt::format("nothing is ordered for {}: {}", need.purpose.value, lack->text), kDay);
   // A hold would end a job that Slurm cannot requeue, so that one waits where it is.

@@ -81,6 +81,15 @@ TEST_F(Hooks, OtherJobsAndNodesGoToThePreviousProgramsEvenWithABrokenConfig) {
   EXPECT_TRUE(heard<api::Gate>().empty());
 }
 
+TEST_F(Hooks, NoneRunsItselfAndAKeyGivenTwiceRunsTheFirst) {
+  write_config(fmt::format("[slurm]\nprevious_prolog = '{}'\nprevious_resume = '{}'",
+                           program("capacity-gate"), program("capacity-resume")));
+  EXPECT_EQ(gate("site").status, 0);
+  EXPECT_EQ(run({"capacity-resume", "c1"}).status, 0);
+  configure("previous_prolog = '/bin/true'");
+  EXPECT_EQ(gate("site").status, 7);
+}
+
 TEST_F(Hooks, OnlyOurNodesWakeTheBroker) {
   run({"capacity-resume", "c1"});
   EXPECT_TRUE(heard<api::Wake>().empty());

@@ -33,9 +33,9 @@ class NodeService : public ScriptedBroker {
     groups_.push_back(service_);
   }
 
-  void stop() {
+  void stop(int signal = SIGKILL) {
     if (service_ == 0) return;
-    kill(service_, SIGKILL);
+    kill(service_, signal);
     wait_for_exit(std::exchange(service_, 0), 60s);
   }
 
@@ -97,7 +97,7 @@ TEST_F(NodeService, ARestartLeavesSlurmdAloneAndStillStopsItLater) {
   start();
   ASSERT_TRUE(started("-D -b -N n1\n"));
   ASSERT_TRUE(joins_again(2));
-  stop();
+  stop(SIGTERM);
   start();
   ASSERT_TRUE(joins_again(3));
   EXPECT_EQ(contents("starts"), "-D -b -N n1\n");
@@ -153,6 +153,7 @@ TEST_F(NodeService, PowersOffIfItNeverJoins) {
 
 TEST_F(NodeService, OnASiteNodeItOnlyShipsAndTellsEachNoticeOnce) {
   server.reset();
+  mkdir(path("spool").c_str(), 0700);
   meter(MeterRecord::Kind::kProlog, 7);
   start({"--site", "n1"});
   ASSERT_TRUE(soon([&] { return !std::filesystem::exists(path("spool/n1.spool")); }));
