@@ -26,7 +26,8 @@ struct Job {
   std::string slurm_state;   // "FAILED"
   std::string slurm_reason;  // "Dependency"
   bool held = false;
-  bool runnable = false;  // pending only for want of nodes
+  bool held_by_admin = false;  // so that its owner cannot release it
+  bool runnable = false;       // pending only for want of nodes
   bool requeueable = false;
   bool cron = false;         // from scrontab: Slurm refuses every change to it but a cancel
   bool interactive = false;  // an srun or salloc waits for it

@@ -140,7 +140,8 @@ void write_slurm_files(const Setup& setup, const std::string& more_lines) {
                                               slurm_conf_text(conf) + more_lines + "\n"));
   must(write_file(home.etc("gres.conf"), gres_lines(setup, conf)));
   must(write_file(home.etc("plugstack.conf"), plugstack_conf_text(conf)));
-  must(write_file(home.etc("cgroup.conf"), kSlurmRelease >= 2405 ? "CgroupPlugin=disabled\n" : ""));
+  must(write_file(home.etc("cgroup.conf"),
+                  kSlurmRelease >= 2405 ? "CgroupPlugin=disabled\n" : "#\n"));
   must(write_file(home.etc("slurmdbd.conf"), filled_in(kSlurmdbdConf, setup), 0600));
   // Slurm gives its hooks no environment, so they look for slurm.conf beside themselves.
   for (const auto* hook : {"capacity-gate", "capacity-resume", "capacity-suspend"}) {

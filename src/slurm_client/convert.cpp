@@ -137,6 +137,7 @@ Job convert_job(const slurm_job_info_t& info) {
           .state = state_of(info),
           .slurm_state = slurm_state_of(info),
           .held = info.priority == 0,
+          .held_by_admin = info.priority == 0 && info.state_reason == WAIT_HELD,
           .requeueable = info.batch_flag != 0 && info.requeue != 0,
           .cron = (info.bitflags & CRON_JOB) != 0,
           .interactive = info.batch_flag == 0,

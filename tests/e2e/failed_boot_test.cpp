@@ -33,9 +33,10 @@ TEST_F(FailedBoot, ItsOwnerCanReleaseTheJobAndThePauseEnds) {
   sandbox("boot short 3");
   const auto job = submit("--dws --gres=gpu:a100:8 -t 90", "true", kUser1);
   wait_for_output("squeue -h -t PD -o %r -j " + job, "JobHeld");
-  EXPECT_THAT(sh("scapacity why " + job, kUser1), HasSubstr("7"));
+  EXPECT_THAT(sh("scapacity why " + job, kUser1), HasSubstr("7 of its 8 GPUs"));
 
-  sh("scontrol release " + job, kUser1);
+  wait_until("its owner may release it",
+             [&] { return attempt("scontrol release " + job, kUser1).status == 0; });
   wait_for_state(job, "COMPLETED");
   EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(4));
   wait_until_nothing_left();

@@ -10,6 +10,8 @@ namespace {
 constexpr int kMostPreemptions = 2;
 // If AdminComment has lost the tag, the gate's copy is on its way.
 constexpr Seconds kTimeForTag = 3s;
+// A requeue turns our hold into an admin's within this time. A later one is really an admin's.
+constexpr Seconds kTimeToRequeue = 2min;
 
 Seconds longest_served(const Pool& pool, const Source& source, const WarmSet* set) {
   const auto longest = longest_limit(pool, source).value_or(Seconds::max());
@@ -103,6 +105,9 @@ void enforce_hold(Pass& pass, const Job& job, JobMemory& memory) {
     pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
   } else if (pending) {
     memory.hold->seen = true;
+    if (job.held_by_admin && pass.now < job.submit + kTimeToRequeue) {
+      pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
+    }
   } else if (!pass.serving.contains(job.nodes.front())) {
     pass.state.nodes[job.nodes.front()].dead = pass.now;
     for (const auto* other : pass.jobs_of(job.nodes.front()))

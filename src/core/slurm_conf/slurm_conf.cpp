@@ -39,8 +39,8 @@ void add_power_settings(std::vector<SlurmSetting>& all, const Config& config,
   hook("SuspendProgram", "capacity-suspend", "previous_suspend");
   all.push_back({"ResumeRate", "0", "All of a job's nodes power up together."});
   all.push_back({"SuspendRate", "0", "No machine waits to be given back."});
-  all.push_back({"SlurmctldParameters", "idle_on_node_suspend",
-                 "A node's name is free again once its machine has gone.", true});
+  all.push_back({"SlurmctldParameters", "idle_on_node_suspend,power_save_interval=1",
+                 "Nodes power up within a second, and their names come free again.", true});
   all.push_back({"TreeWidth", "65533", "Cloud nodes cannot forward to each other by name."});
   if (site.release < 2311) {
     all.push_back({"CommunicationParameters", "NoAddrCache",

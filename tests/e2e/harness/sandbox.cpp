@@ -95,7 +95,7 @@ void SandboxTest::TearDown() {
 
 void SandboxTest::print_evidence() const {
   std::cout << attempt(fmt::format(R"(exec 2>&1; [ -e {0}/env ] || exit
-    timeout 5 squeue -t all -O JobArrayID:10,UserName:8,State:12,Reason:24,NodeList:20,admin_comment:200
+    timeout 5 squeue -t all -O JobArrayID:10,UserName:8,State:12,Reason:24,NodeList:20,admin_comment:200 | sed 's/ *$//'
     timeout 5 sinfo -h -o '%P %T %N %E'; timeout 5 scapacity status; capacity-sandbox resources {0}
     tail -n 80 {0}/log/capacityd.log {0}/log/slurmctld.log
     tail -n 12 {0}/log/sandbox.log {0}/log/machine-*.1.*.log *.out)",
