@@ -5,8 +5,8 @@
 #include <random>
 
 #include "capacity/reconcile.h"
+#include "core/simulation/slurm_model.h"
 #include "tests/unit/reconcile/cloud_model.h"
-#include "tests/unit/reconcile/slurm_model.h"
 
 namespace capacity::model {
 

@@ -1,4 +1,4 @@
-#include "tests/unit/reconcile/slurm_model.h"
+#include "core/simulation/slurm_model.h"
 
 #include <algorithm>
 
