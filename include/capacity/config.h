@@ -92,6 +92,7 @@ struct Pool {
 struct BrokerConfig {
   std::string host = "127.0.0.1";  // where clients reach it, and where it listens
   int port = 6830;
+  int metrics_port = 0;  // 0 serves none
   std::string user = "slurm-capacity";
   std::string ledger = "/var/lib/slurm-capacity/ledger.db";
   std::string munge_socket;      // empty for munge's own default
@@ -100,6 +101,7 @@ struct BrokerConfig {
 
 struct NodeConfig {
   Command poweroff_command;
+  Command ready_command;                // must succeed before slurmd starts
   Command slurmd_command = {"slurmd"};  // -D -b -N NODE are appended
   std::string nvml_library = "libnvidia-ml.so.1";
   std::string spool = "/var/spool/slurm-capacity";

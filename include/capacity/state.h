@@ -196,6 +196,8 @@ struct State {
   std::map<std::string, Window> windows;  // one-offs
   std::map<std::string, Time> alerts;     // those raised, and until when they are not repeated
 
+  std::map<std::string, std::string> paused;  // by pool, "" for all: who stopped new orders
+
   // Not stored: losing these costs nothing.
   std::map<std::string, Time> renewed;   // by node: when its ResumeTimeout last restarted
   std::map<std::string, Time> observed;  // by source
