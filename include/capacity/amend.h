@@ -15,6 +15,12 @@ void apply_record(Run& run, const MeterRecord& record);
 // Ends the keeping of a user's machines, and returns how many there were.
 int release_kept(State& state, const std::string& user, const std::string& job, Time now);
 
+// The pause that holds for a pool, or null.
+const Pause* pause_of(const State& state, const std::string& pool);
+// An empty `pool` stands for all. One pool can be resumed out of a pause of all.
+void pause_orders(State& state, const std::string& pool, Pause pause);
+void resume_orders(const Config& config, State& state, const std::string& pool);
+
 // A config may take over only if it can still release every machine that we hold.
 Result<> check_successor(const Config& running, const Config& next, const State& state);
 

@@ -75,6 +75,14 @@ struct Policy {
   std::vector<std::string> notes;  // how to apply it, and what it cannot limit
 };
 
+// A machine type, as the cloud advertises it.
+struct MachineShape {
+  int cpus = 0;
+  std::int64_t memory_mb = 0;
+  std::string gpu;  // in the cloud's words; empty if it does not say
+  int gpus = 0;
+};
+
 struct CloudContext {
   std::string install_id;
   CloudConfig config;
@@ -92,6 +100,10 @@ class Cloud {
   // For all the sources in this cloud. It does no I/O and needs no credentials.
   virtual Result<Policy> policy(const std::vector<Source>& /*sources*/) const {
     return fail("this kind of cloud has no policy to print");
+  }
+  virtual Result<MachineShape> shape(const std::string& /*machine_type*/,
+                                     const std::string& /*zone*/) {
+    return fail("this kind of cloud has no list of machine types");
   }
 };
 

@@ -183,6 +183,15 @@ struct NodeMemory {
   bool operator==(const NodeMemory&) const = default;
 };
 
+// An admin's stop to new orders.
+struct Pause {
+  std::string by;
+  Time since;
+  bool cancels_orders = false;  // else those already placed keep their place, and may deliver
+
+  bool operator==(const Pause&) const = default;
+};
+
 struct State {
   std::map<OrderKey, Order> orders;
   std::map<MachineId, Machine> machines;
@@ -196,7 +205,7 @@ struct State {
   std::map<std::string, Window> windows;  // one-offs
   std::map<std::string, Time> alerts;     // those raised, and until when they are not repeated
 
-  std::map<std::string, std::string> paused;  // by pool, "" for all: who stopped new orders
+  std::map<std::string, Pause> paused;  // by pool; "" for all
 
   // Not stored: losing these costs nothing.
   std::map<std::string, Time> renewed;   // by node: when its ResumeTimeout last restarted

@@ -15,6 +15,7 @@ struct PoolStatus {
   int machines = 0;
   int max_machines = 0;
   int jobs_waiting = 0;
+  std::string paused;  // "by USER since TIME", if it is
 };
 
 struct SourceStatus {
@@ -88,6 +89,7 @@ struct Status {
   std::vector<WindowStatus> windows;
   std::vector<IdleStatus> idle;
   std::vector<BudgetStatus> budgets;
+  std::string version;  // the broker's
 };
 
 // One try at one source and zone.

@@ -22,14 +22,15 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Event::Kind, {{Event::Kind::kNote, "note"},
                                            {Event::Kind::kAlert, "alert"}})
 CAPACITY_JSON(MeterRecord, kind, node, job, restarts, time, gpus, idle, span, xid)
 CAPACITY_JSON(Notice, node, job, restarts, time, text)
-CAPACITY_JSON(PoolStatus, name, machines, max_machines, jobs_waiting)
+CAPACITY_JSON(PoolStatus, name, machines, max_machines, jobs_waiting, paused)
 CAPACITY_JSON(SourceStatus, name, pool, problem)
 CAPACITY_JSON(OrderStatus, key, source, zone, state, machines, lease, created, purpose, reason)
 CAPACITY_JSON(MachineStatus, name, pool, source, state, address, node, lease_end, purpose)
 CAPACITY_JSON(WindowStatus, name, pool, recurring, from, to, machines, held, accounts, guaranteed)
 CAPACITY_JSON(IdleStatus, job, user, account, gpus, idle_gpus, since, per_hour, cancel_at)
 CAPACITY_JSON(BudgetStatus, account, limit, spent, committed)
-CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows, idle, budgets)
+CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows, idle, budgets,
+              version)
 CAPACITY_JSON(Attempt, time, source, zone, outcome)
 CAPACITY_JSON(Explanation, job, state, text, expected, attempts)
 CAPACITY_JSON(Window, name, pool, from, to, lead, machines, accounts, sources, recurring, booking,
@@ -155,6 +156,16 @@ struct CancelWindow {
   std::string name;
 };
 
+// Stops new orders, or allows them again. Admins only.
+struct SetPause {
+  static constexpr const char* kRoute = "/v1/pause";
+  using Reply = Done;
+  std::string pool;  // empty for all
+  bool paused = true;
+  bool cancel_orders = false;
+};
+
+CAPACITY_JSON(SetPause, pool, paused, cancel_orders)
 CAPACITY_JSON(FindOffers, window)
 CAPACITY_JSON(AddWindow, window, offer)
 CAPACITY_JSON(CancelWindow, name)
