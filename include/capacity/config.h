@@ -46,6 +46,8 @@ struct WarmSet {
   std::optional<Seconds> idle = 20min;  // none for "never"
   Seconds lead = 2h;                    // how early a machine that must stay is replaced
   std::vector<std::string> sources;     // never empty: the default is all that are not preemptible
+  // idle = "auto": the pool's recent jobs decide what it holds, and `idle` is their horizon.
+  bool follows_demand = false;
 };
 
 struct RecurringWindow {

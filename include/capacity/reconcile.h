@@ -45,6 +45,7 @@ struct Plan {
   std::vector<Event> events;
   std::vector<BudgetStatus> budgets;
   bool watch_closely = false;  // a machine is joining, and only reading Slurm shows when it has
+  Time due = Time::max();      // a free machine may be given back then, with no other news
 };
 
 // One pass of the broker.

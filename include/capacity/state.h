@@ -192,6 +192,13 @@ struct Pause {
   bool operator==(const Pause&) const = default;
 };
 
+// How many jobs a pool has had of late.
+struct Demand {
+  double jobs = 0;  // each counts for less as it ages
+  Time at;          // when that was so
+  Time since;       // its first job
+};
+
 struct State {
   std::map<OrderKey, Order> orders;
   std::map<MachineId, Machine> machines;
@@ -210,6 +217,7 @@ struct State {
   // Not stored: losing these costs nothing.
   std::map<std::string, Time> renewed;   // by node: when its ResumeTimeout last restarted
   std::map<std::string, Time> observed;  // by source
+  std::map<std::string, Demand> demand;  // by pool
   std::int64_t orders_made = 0;
 };
 
