@@ -12,7 +12,7 @@ namespace {
 
 Result<> check_value(const OptionSpec& option, std::string_view value) {
   if (std::string_view(program_invocation_short_name) == "scrontab") {
-    return fail("scrontab would drop --{0}; write #SCRON --comment=\"capacity: --{0}{1}{2}\"",
+    return fail("scrontab would drop --{0}; write #SCRON --comment=capacity:--{0}{1}{2}",
                 option.name, option.argument == nullptr ? "" : "=", value);
   }
   JobOptions options;

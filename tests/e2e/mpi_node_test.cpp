@@ -34,7 +34,10 @@ echo "end $SLURM_JOB_ID" >>order
 class MpiNode : public SandboxTest {
  protected:
   void up_with(const std::string& share) {
-    up({.config = replaced(default_config(), "share = true", share), .flags = "--no-broker"});
+    // PMIx names its folder after the job's id, which another sandbox may have too.
+    up({.config = replaced(default_config(), "share = true", share),
+        .slurm_lines = "TmpFS=" + work(),
+        .flags = "--no-broker"});
     put("ranks.c", kProgram);
     put("mpi.sh", kScript);
     sh("mpicc -o ranks ranks.c");

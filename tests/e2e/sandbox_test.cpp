@@ -92,10 +92,12 @@ TEST_F(Sandbox, TwoStartAtOnceAndOneHasALongPrivateOddlyNamedDirectory) {
 TEST_F(Sandbox, WorksWithoutRoot) {
   SKIP_UNLESS_ROOT();
   sh("cp -r " + shell_quoted(CAPACITY_BUILD_DIR) + "/{bin,lib} .");
-  sh(fmt::format("bin/capacity-sandbox up box --owner {}", getpid()), kUser1);
-  EXPECT_EQ(sh(". box/env; srun --dws --gres=gpu:l4:1 id -un", kUser1), kUser1);
-  EXPECT_THAT(attempt("bin/capacity-sandbox down box", kUser2).errors, HasSubstr("only the user"));
-  sh("bin/capacity-sandbox down box", kUser1);
+  sh(fmt::format("install -d -o {} {}", kUser1, dir()));
+  sh(fmt::format("bin/capacity-sandbox up {} --owner {}", dir(), getpid()), kUser1);
+  EXPECT_EQ(sh("srun --dws --gres=gpu:l4:1 id -un", kUser1), kUser1);
+  const auto down = "bin/capacity-sandbox down " + dir();
+  EXPECT_THAT(attempt(down, kUser2).errors, HasSubstr("only the user"));
+  sh(down, kUser1);
 }
 
 TEST_F(Sandbox, ReplacesEveryEndpointAndCredentialOfAConfigAndKeepsTheRest) {

@@ -125,7 +125,8 @@ TEST_F(Usage, EachRunOfARequeuedJobHasItsOwnPrologAndEpilog) {
   wait_for_output("sbill --job " + job, "Samples");
   sh("scontrol requeue " + job);
   wait_for_state(job, "PENDING");
-  sh("scontrol update StartTime=now job=" + job);
+  // slurmd refuses a job in the second in which its last run was revoked.
+  sh("scontrol update StartTime=now+3 job=" + job);
   wait_for_output("cat slurm-" + job + ".out", "run 1");
   const auto closed = "sbill --job " + job + " | grep -c 'prolog 2.*epilog 2'";
   wait_for_output(closed, "1");

@@ -109,7 +109,7 @@ TEST_F(Windows, AWeeklyScrontabJobRunsOnItsSixteenGpuMachine) {
   wait_for_spares(1);
   sandbox("stock mega-flex 0");
   put("tab", fmt::format("#SCRON -A vision --gres=gpu:mega:16 -t 60 -D {}\n"
-                         "#SCRON --comment=\"capacity: --dws --max-cost=50\"\n"
+                         "#SCRON --comment=capacity:--dws,--max-cost=50\n"
                          "{} echo $SLURM_JOB_GPUS > retrained\n",
                          work(), sh("date -d '+80 seconds' '+%-M %-H * * %w'")));
   sh(path + "scrontab tab");

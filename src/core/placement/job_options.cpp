@@ -61,9 +61,10 @@ std::string_view options_in_comment(std::string_view comment) {
   return {};
 }
 
+// A comma also parts two options, because scrontab splits its lines at spaces, even in quotes.
 std::string_view take_word(std::string_view& text) {
-  const auto word = text.substr(0, text.find_first_of(" \t\r\n"));
-  text = trim(text.substr(word.size()));
+  const auto word = text.substr(0, std::min(text.find_first_of(" \t\r\n"), text.find(",--")));
+  text = trim(text.substr(std::min(word.size() + 1, text.size())));
   return word;
 }
 

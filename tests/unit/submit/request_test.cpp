@@ -100,5 +100,12 @@ TEST(JobOptions, AMistakeIsNeverIgnored) {
               HasSubstr("same version"));
 }
 
+TEST(JobOptions, CommasPartThemWhereScrontabAllowsNoSpace) {
+  const auto options = read_job_options("capacity:--capacity=a,b,--max-wait=2h,--dws", {}).value();
+  EXPECT_EQ(options.capacity, (std::vector<std::string>{"a", "b"}));
+  EXPECT_EQ(options.max_wait, 2h);
+  EXPECT_TRUE(options.dws);
+}
+
 }  // namespace
 }  // namespace capacity::test
