@@ -44,7 +44,31 @@ std::vector<std::string> read_source_names(TableReader& table, const Pool& pool)
   return names;
 }
 
-WarmSet read_warm_set(TableReader& table, const Pool& pool) {
+void read_idle(TableReader& table, WarmSet& set, const Pool& pool, Mode mode) {
+  const bool shared = mode == Mode::kSemiStatic;
+  set.follows_demand = table.has("idle") ? table.has_text("idle", "auto") : shared && pool.gpus > 0;
+  std::string word;
+  if (set.follows_demand) {
+    table.read("idle", word);
+    if (!shared) table.refuse("idle", R"(only semi_static can be "auto"; give a time or "never")");
+    Seconds horizon = 1h;
+    table.read("horizon", horizon, 1s, kDay);
+    set.idle = horizon;
+    return;
+  }
+  if (table.has("horizon")) {
+    table.read("horizon", set.idle);
+    table.refuse("horizon", R"(it applies only with idle = "auto"; remove it)");
+  }
+  if (table.has_text("idle", "never")) {
+    table.read("idle", word);
+    set.idle.reset();
+  } else {
+    table.read("idle", set.idle);
+  }
+}
+
+WarmSet read_warm_set(TableReader& table, const Pool& pool, Mode mode) {
   WarmSet set{.max_machines = pool.max_machines, .sources = read_source_names(table, pool)};
   table.read("max_machines", set.max_machines, 1, pool.max_machines);
   table.read("min_machines", set.min_machines, 0, set.max_machines);
@@ -58,14 +82,7 @@ WarmSet read_warm_set(TableReader& table, const Pool& pool) {
   }
   set.lease = std::min(set.lease, longest);
   table.read("lease", set.lease, lease_needed(pool, 1min), longest);
-
-  if (table.has_text("idle", "never")) {
-    std::string never;
-    table.read("idle", never);
-    set.idle.reset();
-  } else {
-    table.read("idle", set.idle);
-  }
+  read_idle(table, set, pool, mode);
   return set;
 }
 
@@ -146,10 +163,12 @@ void read_cloud_pool(TableReader& table, Pool& pool, const Config& config,
     table.refuse("", fmt::format("add a [[pool.{}.source]], or list the site's own nodes",
                                  one_line(pool.name, 40)));
   }
-  table.table("semi_static",
-              [&](TableReader& set) { pool.semi_static = read_warm_set(set, pool); });
-  table.table("user_exclusive",
-              [&](TableReader& set) { pool.user_exclusive = read_warm_set(set, pool); });
+  table.table("semi_static", [&](TableReader& set) {
+    pool.semi_static = read_warm_set(set, pool, Mode::kSemiStatic);
+  });
+  table.table("user_exclusive", [&](TableReader& set) {
+    pool.user_exclusive = read_warm_set(set, pool, Mode::kUserExclusive);
+  });
   table.table_list("window", [&](TableReader& window) {
     pool.windows.push_back(read_window(window, pool, config));
   });

@@ -1,6 +1,7 @@
 #include "capacity/placement.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
@@ -114,6 +115,11 @@ Result<Candidates> find_candidates(const Config& config, const JobRequest& job, 
               wanted, other->name, describe_sources(*other));
 }
 
+// At one price, a job on a larger machine than it needs could be left alone there.
+auto cost_rank(const Offer& offer) {
+  return std::tuple(offer.per_hour, offer.machines, offer.pool->gpus);
+}
+
 Result<Offer> cheapest_offer(const Config& config, const JobRequest& job, const Candidates& pools) {
   std::optional<Offer> best;
   std::vector<std::string> reasons;
@@ -125,7 +131,7 @@ Result<Offer> cheapest_offer(const Config& config, const JobRequest& job, const 
     if (!offer) {
       if (best || reasons.size() >= kMostReasons) continue;
       reasons.push_back(fmt::format("pool {} {}", pool->name, offer.error()));
-    } else if (!best || offer->per_hour < best->per_hour) {
+    } else if (!best || cost_rank(*offer) < cost_rank(*best)) {
       best = std::move(*offer);
     }
   }

@@ -2,6 +2,7 @@
 
 #include "capacity/text.h"
 #include "core/reconcile/pass.h"
+#include "core/reconcile/standby.h"
 
 // A machine's life from boot to release, apart from who gets it.
 namespace capacity::reconciling {
@@ -43,7 +44,9 @@ void fail_boot(Pass& pass, Machine& machine, const std::string& how) {
   Order& order = pass.order_of(machine);
   const bool serving = machine.state == Machine::State::kServing;
   const auto run = machine.run;
-  const auto purpose = !serving ? machine.claim.value_or(order.purpose)
+  // The job that an unclaimed machine was ordered for has had others since.
+  const auto owner = machine.earmark ? order.purpose : standby_purpose(pass.pool_of(machine));
+  const auto purpose = !serving ? machine.claim.value_or(owner)
                        : run    ? job_purpose(run->job)
                                 : node_purpose(machine.node);
   pass.record_attempt(order, "failed to boot: " + what);

@@ -4,6 +4,7 @@
 #include "capacity/text.h"
 #include "core/reconcile/budget.h"
 #include "core/reconcile/pass.h"
+#include "core/reconcile/standby.h"
 
 // Orders machines for the needs that no spare meets, falling back from source to source.
 namespace capacity::reconciling {
@@ -24,7 +25,10 @@ Seconds lease_for(const Pass& pass, const Need& need, const Source& source) {
     return std::clamp(set->lease, source.traits.min_lease,
                       source.traits.max_lease.value_or(Seconds::max()));
   }
-  if (need.window == nullptr) return lease_wanted(*need.pool, source, need.limit, need.keep);
+  if (need.window == nullptr) {
+    return std::max(lease_wanted(*need.pool, source, need.limit, need.keep),
+                    standby_lease(pass, *need.pool, source));
+  }
   // A job that starts late in the window may run on past its end.
   const auto overrun = std::max(need.window->to - need.window->from, kDay);
   return lease_wanted(*need.pool, source, need.window->to - pass.now + overrun, 0s);

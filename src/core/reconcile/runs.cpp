@@ -2,6 +2,7 @@
 
 #include "core/reconcile/pass.h"
 #include "core/reconcile/spending.h"
+#include "core/reconcile/standby.h"
 
 // Follows each run from allocation to its end.
 namespace capacity::reconciling {
@@ -140,6 +141,7 @@ void track_runs(Pass& pass) {
     if (known == pass.state.runs.end()) {
       if (job.nodes.empty()) continue;
       known = pass.state.runs.emplace(job.run(), open_run(pass, job)).first;
+      note_demand(pass, job.partition);
     }
     Run& run = known->second;
     if (run.ended) continue;

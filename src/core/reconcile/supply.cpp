@@ -3,6 +3,7 @@
 
 #include "capacity/text.h"
 #include "core/reconcile/pass.h"
+#include "core/reconcile/standby.h"
 
 // Gives the machines that we hold to the needs that they fit, and releases the rest.
 namespace capacity::reconciling {
@@ -43,10 +44,17 @@ bool comes_free(Pass& pass, const Machine& machine) {
          pass.now < *run->second.ended + kTimeToComeFree;
 }
 
+// Machines that began to boot earlier are ready sooner, and the others are ready now.
+Time boot_began(const Machine* machine) {
+  return machine->state == Machine::State::kBooting ? machine->since : Time::min();
+}
+
+bool still_serves(const Machine* machine) { return machine->state == Machine::State::kServing; }
+
 // Those that are paid for anyway come first, then the ready, then the shortest lease that fits.
 auto preference(const Machine* machine) {
-  return std::tuple(!machine->earmark, machine->state == Machine::State::kServing,
-                    machine->state != Machine::State::kSpare, machine->lease_end);
+  return std::tuple(!machine->earmark, boot_began(machine), still_serves(machine),
+                    machine->lease_end);
 }
 
 // All from one source and zone, or none.
@@ -104,10 +112,10 @@ bool wanted_by_pending_job(Pass& pass, const Machine& machine) {
   });
 }
 
-void release_unwanted(Pass& pass, const Machines& free) {
+void release_unwanted(Pass& pass, const Machines& free, const std::set<const Machine*>& standby) {
   for (auto* machine : free) {
-    if (machine->state == Machine::State::kServing || machine->claim ||
-        pass.awaited.contains(machine)) {
+    if (still_serves(machine) || machine->claim || pass.awaited.contains(machine) ||
+        standby.contains(machine)) {
       continue;
     }
     if (machine->earmark && pass.now < machine->lease_end) continue;
@@ -126,6 +134,7 @@ Machines unclaim_and_list_free(Pass& pass, std::map<Purpose, Machines>& sets) {
     }
   }
   for (const auto& need : pass.needs) {
+    if (is_standby(need)) continue;  // what was ordered for it is anyone's
     if (auto entry = claimed.extract(need.purpose)) {
       sets[need.purpose] = confirm_claims(pass, need, entry.mapped());
     }
@@ -137,24 +146,36 @@ Machines unclaim_and_list_free(Pass& pass, std::map<Purpose, Machines>& sets) {
   return free;
 }
 
-// Returns false if only an order can help.
-bool claim_spares(Pass& pass, const Need& need, const Machines& free, Machines& set) {
-  const auto chosen = choose_set(pass, need, free);
-  const auto serves = [](const Machine* m) { return m->state == Machine::State::kServing; };
-  if (std::ranges::any_of(chosen, serves)) {
+// Puts the chosen machines in place of `set`, once none of them serves a node.
+void take(Pass& pass, const Need& need, const Machines& chosen, Machines& set) {
+  if (std::ranges::any_of(chosen, still_serves)) {
     for (const auto* machine : chosen) {
       pass.awaited.insert(machine);
-      if (serves(machine)) pass.power_down_when_idle(machine->node);
+      if (still_serves(machine)) pass.power_down_when_idle(machine->node);
     }
     pass.state.searches[need.purpose].reason = "for a machine that is being handed over";
-    return true;
+    return;
   }
+  for (auto* machine : set) machine->claim.reset();
   for (auto* machine : chosen) {
     machine->claim = need.purpose;
     pass.log(machine->stint.source, need.purpose, "gets spare " + machine->name);
   }
   set = chosen;
-  return !chosen.empty();
+}
+
+Time last_boot_began(const Machines& set) {
+  return boot_began(std::ranges::max(set, {}, boot_began));
+}
+
+// A job whose machines still boot changes to any that are ready sooner, and leaves its own to the
+// next job. Returns false if only an order can help.
+bool claim_spares(Pass& pass, const Need& need, const Machines& free, Machines& set) {
+  if (!set.empty() && (need.jobs.empty() || last_boot_began(set) == Time::min())) return true;
+  const auto chosen = choose_set(pass, need, free);
+  if (chosen.empty()) return !set.empty();
+  if (set.empty() || last_boot_began(chosen) < last_boot_began(set)) take(pass, need, chosen, set);
+  return true;
 }
 
 void start_searches(Pass& pass) {
@@ -183,6 +204,7 @@ void start_searches(Pass& pass) {
 }  // namespace
 
 void supply_needs(Pass& pass) {
+  plan_standby(pass);
   start_searches(pass);
   std::map<Purpose, Machines> sets;
   const auto free = unclaim_and_list_free(pass, sets);
@@ -193,7 +215,8 @@ void supply_needs(Pass& pass) {
   std::set<JobId> queueing;    // those with one that has never had its machines
   for (const auto& need : pass.needs) {
     auto& set = sets[need.purpose];
-    if (set.empty() && !claim_spares(pass, need, free, set)) unmet.push_back(&need);
+    if (is_standby(need) && !lacks_standby(pass, need, free, unmet)) continue;
+    if (is_standby(need) || !claim_spares(pass, need, free, set)) unmet.push_back(&need);
     if (set.empty()) seeking.insert(need.purpose);
     if (need.jobs.empty() || !need.jobs.front()->heterogeneous) continue;
     if (!all_ready(set)) incomplete.insert(need.jobs.front()->family);
@@ -235,7 +258,7 @@ void supply_needs(Pass& pass) {
     search.reason = kForSiblings;
     return true;
   });
-  release_unwanted(pass, free);
+  release_unwanted(pass, free, hold_standby(pass, free, unmet));
   place_orders(pass, unmet);
 }
 

@@ -29,7 +29,8 @@ std::string problem_of(const State& state, const std::string& source, Time now) 
 std::string purpose_of(const Machine& machine, const Viewer& viewer) {
   if (machine.run) return job_purpose(machine.run->job).value;
   if (machine.claim) return machine.claim->value;
-  if (!machine.earmark) return machine.node.empty() ? "" : std::string(mode_name(machine.mode));
+  if (!machine.earmark && machine.node.empty()) return machine.usable() ? "the next job" : "";
+  if (!machine.earmark) return std::string(mode_name(machine.mode));
   const Earmark& earmark = *machine.earmark;
   if (!earmark.window.empty()) return window_purpose(earmark.window).value;
   return fmt::format("kept for {} until {}",

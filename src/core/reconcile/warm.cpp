@@ -57,8 +57,10 @@ void shrink(Pass& pass, const Pool& pool, Mode mode, const WarmSet& set, int kee
     }
     if (node->busy) continue;
     const bool counts = is_fresh(pass, *machine, set);
-    const bool idled =
-        set.idle && pass.now >= std::max(node->last_busy, machine->since) + *set.idle;
+    const auto idles_out =
+        set.idle ? std::max(node->last_busy, machine->since) + *set.idle : Time::max();
+    const bool idled = pass.now >= idles_out;
+    if (!idled) pass.plan.due = std::min(pass.plan.due, idles_out);
     const bool replaced = !counts && !machine->earmark && keep > 0 && fresh >= keep;
     const bool surplus = counts ? fresh > keep : machine->earmark || fresh >= keep;
     if (!replaced && !(surplus && (idled || (counts && fresh > set.max_machines)))) continue;

@@ -95,6 +95,18 @@ TEST(Config, AWarmSetTakesSpotOnlyIfItAsks) {
   EXPECT_EQ(set.lease, 7 * kDay);
 }
 
+TEST(Config, OnlySharedGpuMachinesFollowDemandUnasked) {
+  const auto config = parse();
+  EXPECT_TRUE(config.pools[0].semi_static->follows_demand);
+  EXPECT_FALSE(config.pools[0].user_exclusive->follows_demand);
+  EXPECT_FALSE(find_pool(config, "class")->semi_static->follows_demand);
+  const auto with = [](const std::string& keys) { return site_with("short_job = \"30m\"", keys); };
+  EXPECT_EQ(parse(with("idle = 'auto'\nhorizon = '2h'")).pools[0].semi_static->idle, 2h);
+  EXPECT_THAT(try_parse(with("idle = '5m'\nhorizon = '2h'")).error(), HasSubstr("only with idle"));
+  EXPECT_THAT(try_parse(site_with("lease = \"1d\"", "idle = 'auto'")).error(),
+              HasSubstr("only semi_static"));
+}
+
 TEST(Config, ReadsAWindow) {
   const auto window = parse(site_with("[pool.l4]", kWindow)).pools[0].windows.at(0);
   EXPECT_THAT(window.days, ElementsAre(0, 1, 3, 5, 6));
