@@ -1,1 +1,1 @@
-capacity_library(core_simulation core_reconcile)
+capacity_library(core_simulation core_reconcile core_placement Boost::headers)

@@ -94,13 +94,19 @@ bool SlurmModel::accepts(const std::string& name, const Job& job, Time now) cons
   }
   if (!node.busy) return true;
   const auto partition = *find_partition(config_, job.partition);
+  if (partition.mode == Mode::kExclusive) return false;
   int gpus = job.gpus;
+  auto cpus = submissions_.at(job.id).cpus;
+  auto memory_mb = submissions_.at(job.id).memory_mb;
   for (const auto& [id, other] : cluster.jobs) {
     if (!other.allocated() || !contains(other.nodes, name)) continue;
     if (partition.mode == Mode::kUserExclusive && other.uid != job.uid) return false;
     gpus += other.gpus;
+    cpus += submissions_.at(id).cpus;
+    memory_mb += submissions_.at(id).memory_mb;
   }
-  return partition.mode != Mode::kExclusive && gpus <= partition.pool->gpus;
+  const Pool& pool = *partition.pool;
+  return gpus <= pool.gpus && cpus <= pool.cpus && memory_mb <= usable_memory_mb(pool);
 }
 
 void SlurmModel::schedule(Job& job, Time now) {

@@ -19,6 +19,9 @@ struct Submission {
   std::string account = "vision";
   bool requeueable = true;
   JobId family;  // set for a component of a heterogeneous job
+  // On each node. 0 leaves room for any number of such jobs.
+  std::int64_t cpus = 0;
+  std::int64_t memory_mb = 0;
 };
 
 // slurmctld's scheduling and power saving, one second at a time.
