@@ -11,10 +11,12 @@
 namespace capacity::reconciling {
 namespace {
 
-// Fewer recent jobs than this are no reason to expect another.
-constexpr double kFewestJobs = 2.5;
-// Arrivals vary by about the root of their number. This many times that root, in GPUs, stay free.
-constexpr double kHeadroom = 1.5;
+// After this many horizons with no job, a pool starts afresh.
+constexpr int kQuietHorizons = 12;
+// Both were fitted to a public trace and resamples of it, whose waste at a given wait is flat
+// around these values.
+constexpr double kHeadroom = 0.9;
+constexpr double kShareHeld = 2.0 / 3;
 // A machine that queued this long counts as twice as hard to replace.
 constexpr Seconds kQueueThatDoubles = 10min;
 
@@ -33,16 +35,24 @@ double recent_jobs(const Pass& pass, const Pool& pool) {
   return found->second.jobs * std::exp(-ratio(age, horizon_of(pool)));
 }
 
-// A pool's first burst of jobs is no pattern, and costs no more than those jobs need.
+bool has_gone_quiet(const Pass& pass, const Pool& pool, const Demand& demand) {
+  return pass.now > demand.at + kQuietHorizons * horizon_of(pool);
+}
+
+// A lone job or a first burst is no pattern, and costs no more than it needs.
 bool expects_jobs(const Pass& pass, const Pool& pool) {
-  return following_set(pool) != nullptr && recent_jobs(pass, pool) >= kFewestJobs &&
-         pass.now >= pass.state.demand.at(pool.name).since + horizon_of(pool);
+  const auto found = pass.state.demand.find(pool.name);
+  if (following_set(pool) == nullptr || found == pass.state.demand.end()) return false;
+  const Demand& demand = found->second;
+  return demand.at >= demand.since + horizon_of(pool) && !has_gone_quiet(pass, pool, demand);
 }
 
 int headroom(const Pass& pass, const Pool& pool) {
   if (!expects_jobs(pass, pool)) return 0;
-  const double gpus = kHeadroom * std::sqrt(recent_jobs(pass, pool) - 1);
-  return std::min(static_cast<int>(gpus) / std::max(pool.gpus, 1), pool.semi_static->max_machines);
+  // Arrivals vary by about the root of their number.
+  const double machines =
+      kHeadroom * std::sqrt(std::max(recent_jobs(pass, pool) - 1, 0.0) / std::max(pool.gpus, 1));
+  return std::min(static_cast<int>(machines), pool.semi_static->max_machines);
 }
 
 Seconds usual_limit(const Pool& pool) {
@@ -53,8 +63,8 @@ Seconds usual_limit(const Pool& pool) {
 Seconds time_held(Pass& pass, const Pool& pool, const Machine& machine, int rank) {
   const Order& order = pass.order_of(machine);
   const auto queued = std::max(machine.lease_end - order.lease - order.created, 0s);
-  const double worth = (recent_jobs(pass, pool) + 0.2) * (1 + ratio(queued, kQueueThatDoubles));
-  const double share = std::sqrt(worth) / (2.0 * std::max(pool.gpus, 1) * rank);
+  const double worth = (recent_jobs(pass, pool) + 1) * (1 + ratio(queued, kQueueThatDoubles));
+  const double share = kShareHeld * std::sqrt(worth) / std::max(pool.gpus, 1) / rank;
   return std::chrono::duration_cast<Seconds>(horizon_of(pool) * std::min(share, 1.0));
 }
 
@@ -118,10 +128,11 @@ Purpose standby_purpose(const Pool& pool) { return {"standby " + pool.name}; }
 void note_demand(Pass& pass, const std::string& partition) {
   const auto found = find_partition(pass.config, partition);
   if (!found || following_set(*found->pool) == nullptr) return;
-  const double jobs = recent_jobs(pass, *found->pool) + 1;
-  const auto entry = pass.state.demand.try_emplace(found->pool->name, Demand{.since = pass.now});
-  entry.first->second.jobs = jobs;
-  entry.first->second.at = pass.now;
+  const Pool& pool = *found->pool;
+  Demand& demand = pass.state.demand[pool.name];
+  demand = {.jobs = recent_jobs(pass, pool) + 1,
+            .at = pass.now,
+            .since = has_gone_quiet(pass, pool, demand) ? pass.now : demand.since};
 }
 
 Seconds standby_lease(const Pass& pass, const Pool& pool, const Source& source) {

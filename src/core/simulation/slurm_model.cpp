@@ -133,7 +133,10 @@ void SlurmModel::schedule(Job& job, Time now) {
     node.busy = true;
   }
   job.nodes = names;
-  job.state = Job::State::kWaiting;
+  const auto up = [&](const std::string& name) {
+    return cluster.nodes.at(name).power == Power::kUp;
+  };
+  job.state = std::ranges::all_of(names, up) ? Job::State::kRunning : Job::State::kWaiting;
   job.runnable = false;
   job.start = now;
 }
