@@ -1,6 +1,6 @@
 #include "providers/gce/names.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/sha.h>
 #include <array>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "api/credential.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <munge.h>
 #include <openssl/sha.h>
 #include <pwd.h>

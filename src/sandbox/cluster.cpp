@@ -57,6 +57,11 @@ Command mariadb_command(const Setup& setup, std::string program, const Command& 
   return command;
 }
 
+void run_sql(const Setup& setup, const std::string& statement) {
+  output_of(
+      {"mariadb", "--no-defaults", "--socket", setup.home.run("mariadb/socket"), "-e", statement});
+}
+
 void write_munge_key(const fs::path& path) {
   std::string key(128, '\0');
   if (getrandom(key.data(), key.size(), 0) < 0) throw std::runtime_error("cannot make a munge key");
@@ -120,6 +125,9 @@ void Cluster::start_database() {
   make_folder(setup_.home.run("mariadb"), setup_.slurm_user, fs::perms::owner_all);
   output_of(mariadb_command(setup_, "mariadb-install-db", {"--skip-test-db", "--force"}));
   start("mariadb");
+  // slurmdbd would make it, but after a failed first connection MariaDB 11.8's client library
+  // refuses every result.
+  run_sql(setup_, "CREATE DATABASE slurm_acct_db");
 }
 
 void Cluster::register_cluster() {
@@ -129,9 +137,7 @@ void Cluster::register_cluster() {
              "adminlevel=Administrator"});
   // Slurm swaps an unknown --account for the user's default one, and records it as typed only if
   // there is none. sacctmgr cannot take a default away.
-  output_of({"mariadb", "--no-defaults", "--socket", setup_.home.run("mariadb/socket"),
-             "slurm_acct_db", "-e",
-             fmt::format("UPDATE {}_assoc_table SET is_def = 0", kClusterName)});
+  run_sql(setup_, fmt::format("UPDATE slurm_acct_db.{}_assoc_table SET is_def = 0", kClusterName));
 }
 
 void Cluster::start_site_nodes() {

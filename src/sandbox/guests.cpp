@@ -71,7 +71,7 @@ std::optional<std::string> perform_as_guest(const Parts& parts, const Home& host
   // The host's stand-in may be waiting for this thread.
   if (request.verb == "poweroff") {
     std::thread([host, address = request.subject] {
-      send_request(host, {.verb = "guest-powered-off", .subject = address});
+      static_cast<void>(send_request(host, {.verb = "guest-powered-off", .subject = address}));
     }).detach();
   }
   return std::nullopt;
@@ -99,7 +99,8 @@ standins::Hardware with_guests(const standins::Hardware& own) {
     const std::lock_guard lock(guests->mutex);
     const auto guest = guests->dirs.extract(address);
     if (!guest) return own.halt(address);
-    ask_sandbox(guest.mapped(), {.verb = "halt-for-host", .subject = address});
+    // A guest that has gone down has no machine left to halt.
+    static_cast<void>(ask_sandbox(guest.mapped(), {.verb = "halt-for-host", .subject = address}));
   };
   return {boot, halt};
 }

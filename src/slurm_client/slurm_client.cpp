@@ -17,6 +17,12 @@ namespace {
 // timestamps missed.
 constexpr auto kRefresh = 10s;
 
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+constexpr auto kFreeConf = slurm_free_conf;
+#else
+constexpr auto kFreeConf = slurm_free_ctl_conf;
+#endif
+
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
@@ -99,7 +105,7 @@ Result<const Cluster*> SlurmClient::read(const Config& config) {
 
 Result<> SlurmClient::read_rights() {
   const auto conf =
-      load("config", slurm_free_ctl_conf, [](auto** out) { return slurm_load_ctl_conf(0, out); });
+      load("config", kFreeConf, [](auto** out) { return slurm_load_ctl_conf(0, out); });
   if (!conf) return tl::unexpected(conf.error());
   const auto users = load("users", slurm_free_assoc_mgr_info_msg, [](auto** out) {
     assoc_mgr_info_request_msg_t request{.flags = ASSOC_MGR_INFO_FLAG_USERS};
