@@ -14,19 +14,34 @@
 namespace capacity::node {
 
 CAPACITY_JSON(ProcessIdentity, pid, started)
-CAPACITY_JSON(MachineState, version, boot_id, orders, slurmd, registered, power_off)
+CAPACITY_JSON(MachineState, version, boot_id, orders, slurmd, ready, registered, power_off)
 
 namespace {
 
-constexpr Seconds kPastLease = 1min;  // the broker and the cloud get to end the machine first
-constexpr Seconds kSteady = 10s;      // a slurmd that lasts this long has registered
+constexpr Seconds kPastLease = 1min;      // the broker and the cloud get to end the machine first
+constexpr Seconds kSteady = 10s;          // a slurmd that lasts this long has registered
+constexpr Seconds kReadyPatience = 1min;  // for a mount or a driver that is still on its way
 constexpr int kFailuresForAFault = 3;
+
+// A machine does not know its pool until it has joined.
+Seconds longest_boot(const Config& config) {
+  Seconds boot{};
+  for (const auto& pool : config.pools) boot = std::max(boot, pool.boot_allowance);
+  return boot;
+}
 
 // Long enough that a broker outage which Slurm would wait out costs no machine.
 Seconds time_to_join(const Config& config) {
-  Seconds boot{};
-  for (const auto& pool : config.pools) boot = std::max(boot, pool.boot_allowance);
-  return config.slurm.resume_timeout + boot;
+  return config.slurm.resume_timeout + longest_boot(config);
+}
+
+Result<> run_ready_command(const Config& config) {
+  const auto ran = run_program(config.node.ready_command, {.timeout = longest_boot(config)});
+  if (!ran) return fail("ready_command failed: {}", ran.error());
+  if (ran->status == 0) return {};
+  const auto said = trim(trim(ran->errors).empty() ? ran->output : ran->errors);
+  return fail("ready_command exited with status {}{}{}", ran->status, said.empty() ? "" : ": ",
+              one_line(said.substr(said.rfind('\n') + 1)));
 }
 
 MachineState load_state(const std::filesystem::path& file, const Config& config) {
@@ -54,6 +69,7 @@ Machine::Machine(const Config& config, std::string address, const std::filesyste
   reporter_.set_node(state_.orders.node);
   // Without the broker's word, slurmd could revive a name that Slurm has powered down meanwhile.
   confirmed_ = slurmd_.running() || !reporter_.outbox().runs().empty();
+  state_.ready = state_.ready || confirmed_ || config_.node.ready_command.empty();
   if (config_.node.poweroff_command.empty()) {
     journal("node.poweroff_command is not set, so this machine will never power itself off");
   }
@@ -63,6 +79,7 @@ void Machine::join_forever() {
   Trouble trouble;
   auto last_reply = Clock::now();
   for (;;) {
+    get_ready();
     const auto request = next_join();
     const auto asked = Clock::now();
     const auto reply = api::ask(config_.broker, request, {address_});
@@ -78,6 +95,24 @@ void Machine::join_forever() {
     std::this_thread::sleep_until(
         asked + std::clamp<Clock::duration>((Clock::now() - last_reply) / 20, 100ms, 5s));
   }
+}
+
+// Before joining, so that the broker counts the time as boot and gives no job a machine that is not
+// ready. Only this thread changes `ready`.
+void Machine::get_ready() {
+  if (state_.ready) return;
+  const auto report_at = started_ + std::min(kReadyPatience, longest_boot(config_) / 2);
+  Trouble trouble;
+  auto ran = run_ready_command(config_);
+  while (!ran && Clock::now() < report_at) {
+    trouble.report(ran.error());
+    std::this_thread::sleep_for(1s);
+    ran = run_ready_command(config_);
+  }
+  const std::lock_guard lock(mutex_);
+  state_.ready = ran.has_value();
+  fault_ = fault_sent_ = ran ? "" : ran.error();
+  if (ran) save();
 }
 
 api::Join Machine::next_join() {
@@ -136,7 +171,7 @@ void Machine::tick() {
 }
 
 void Machine::keep_slurmd_running() {
-  if (!confirmed_ || gpus_ < 0 || state_.orders.node.empty()) return;
+  if (!confirmed_ || !state_.ready || gpus_ < 0 || state_.orders.node.empty()) return;
   const bool steady = Clock::now() - slurmd_started_ >= kSteady;
   const bool running = slurmd_.running();
   if (!state_.registered && ((running && steady) || reporter_.has_seen_jobs())) {

@@ -18,6 +18,7 @@ struct MachineState {
   std::string boot_id;
   api::JoinReply orders{.generation = -1};
   ProcessIdentity slurmd;
+  bool ready = false;       // ready_command has succeeded
   bool registered = false;  // Slurm has heard of this boot
   Time power_off;
 };
@@ -37,6 +38,7 @@ class Machine {
  private:
   using Clock = std::chrono::steady_clock;
 
+  void get_ready();
   api::Join next_join();
   void obey(const api::JoinReply& orders);
   void leave_node();
@@ -49,6 +51,7 @@ class Machine {
   const std::string address_;
   const std::filesystem::path state_file_;
   Reporter& reporter_;
+  const Clock::time_point started_ = Clock::now();
 
   std::mutex mutex_;
   MachineState state_;

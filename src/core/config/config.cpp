@@ -54,6 +54,7 @@ void read_broker(TableReader& table, BrokerConfig& broker) {
 
 void read_node(TableReader& table, NodeConfig& node) {
   read_command(table, "poweroff_command", node.poweroff_command);
+  read_command(table, "ready_command", node.ready_command);
   read_command(table, "slurmd_command", node.slurmd_command);
   table.read("nvml_library", node.nvml_library);
   table.read_with("spool", node.spool, parse_path);

@@ -43,6 +43,14 @@ class NodeService : public ScriptedBroker {
     reply_to<api::Join>({generation, node, wall_clock() + 1h, gpus});
   }
 
+  void set_ready_command(const std::string& lines, const std::string& boot_allowance) {
+    auto config = contents("capacity.toml");
+    config.insert(config.find("spool = "),
+                  fmt::format("ready_command = ['{}'], ", script("ready", lines)));
+    config.insert(config.find("[[pool"), fmt::format("boot_allowance = '{}'\n", boot_allowance));
+    ASSERT_TRUE(write_file(path("capacity.toml"), config));
+  }
+
   bool started(const std::string& lines) {
     return soon([&] { return contents("starts") == lines; });
   }
@@ -133,6 +141,31 @@ TEST_F(NodeService, StartsNoSlurmdWithoutThePromisedGpus) {
   serve(1, "n1", 8);
   start();
   EXPECT_THAT(fault(), HasSubstr("found 0 GPUs where its pool promises 8: cannot load NVML"));
+  EXPECT_EQ(contents("starts"), "");
+}
+
+TEST_F(NodeService, JoinsOnlyOnceTheReadyCommandHasSucceededAndRunsItOnceABoot) {
+  set_ready_command("[ -e mounted ] && echo ok >>readied || { echo no >>tries; exit 1; }", "10m");
+  serve(1, "n1");
+  start();
+  ASSERT_TRUE(soon([&] { return contents("tries").starts_with("no\nno\n"); }));
+  EXPECT_TRUE(heard<api::Join>().empty());
+  ASSERT_TRUE(write_file(path("mounted"), ""));
+  ASSERT_TRUE(started("-D -b -N n1\n"));
+  ASSERT_TRUE(joins_again(2));
+  stop();
+  kill(slurmd(), SIGKILL);
+  start();
+  ASSERT_TRUE(started("-D -b -N n1\n-D -b -N n1\n"));
+  EXPECT_EQ(contents("readied"), "ok\n");
+}
+
+TEST_F(NodeService, ReportsAReadyCommandThatKeepsFailingAndStartsNoSlurmd) {
+  set_ready_command("printf 'mounting\\n/home is not mounted\\n' >&2; exit 4", "3s");
+  serve(1, "n1");
+  start();
+  EXPECT_EQ(fault(), "ready_command exited with status 4: /home is not mounted");
+  ASSERT_TRUE(joins_again(2));
   EXPECT_EQ(contents("starts"), "");
 }
 
