@@ -13,9 +13,19 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/slurm-capacity)
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
+# Another compiler's new warning must not stop a site's build.
+if(CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  option(CAPACITY_WERROR "Make warnings errors" ON)
+endif()
+
 # Designated initialisers leave out members on purpose.
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
+add_compile_options(-Wall -Wextra $<$<BOOL:${CAPACITY_WERROR}>:-Werror>
+                    -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # It suspects every lookup that takes a temporary key and returns a reference.
+  add_compile_options(-Wno-dangling-reference)
+endif()
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 include_directories(include src .)
 
@@ -25,6 +35,7 @@ include(CTest)
 
 add_subdirectory(providers)
 add_folders(src/core/* src/* job_submit spank)
+include(cmake/install.cmake)
 if(BUILD_TESTING)
   find_package(GTest REQUIRED)
   include(GoogleTest)

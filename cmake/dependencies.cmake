@@ -1,5 +1,8 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 NEW) # Boost's own package file
+endif()
 find_package(Boost REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
@@ -16,7 +19,13 @@ pkg_check_modules(munge REQUIRED IMPORTED_TARGET munge)
 # A Slurm under another prefix is found through CMAKE_PREFIX_PATH.
 find_path(SLURM_INCLUDE_DIR slurm/slurm.h REQUIRED)
 find_library(SLURM_LIBRARY slurm REQUIRED)
+get_filename_component(slurm_lib_dir ${SLURM_LIBRARY} DIRECTORY)
+find_path(SLURM_PLUGIN_DIR auth_munge.so HINTS ${slurm_lib_dir} PATH_SUFFIXES slurm-wlm slurm
+          REQUIRED)
+get_filename_component(slurm_prefix ${SLURM_INCLUDE_DIR} DIRECTORY)
+set(SLURM_PREFIX ${slurm_prefix} CACHE PATH "Where Slurm's bin and sbin are")
 add_library(Slurm::headers INTERFACE IMPORTED)
 target_include_directories(Slurm::headers INTERFACE ${SLURM_INCLUDE_DIR})
 add_library(Slurm::slurm INTERFACE IMPORTED)
 target_link_libraries(Slurm::slurm INTERFACE Slurm::headers ${SLURM_LIBRARY})
+target_link_options(Slurm::slurm INTERFACE ${SLURM_LINK_OPTIONS})

@@ -4,14 +4,17 @@
 
 #include "broker/broker.h"
 #include "common/files.h"
+#include "manual/manual.h"
 
 int main(int argc, char** argv) {
   CLI::App app(
-      "The slurm-capacity broker: gets cloud machines for Slurm's jobs, and gives them back.");
+      "The slurm-capacity broker: gets cloud machines for Slurm's jobs, and gives them back.",
+      "capacityd");
   app.footer(
       "It runs in the foreground and logs to standard error. It reloads its config when the file\n"
       "changes, and on SIGHUP.\n\nExample: capacityd --config /etc/slurm/capacity.toml");
   app.set_version_flag("--version", CAPACITY_VERSION);
+  capacity::add_manual(app);
   auto config = capacity::config_path().string();
   app.add_option("--config", config, "The config file")->capture_default_str();
   CLI11_PARSE(app, argc, argv);

@@ -1,11 +1,13 @@
 #include <cstdlib>
 
 #include "cli/command.h"
+#include "manual/manual.h"
 
 int main(int argc, char** argv) {
   using namespace capacity::cli;
   CLI::App app("Shows and manages the cloud capacity behind a Slurm cluster.", "scapacity");
   app.set_version_flag("--version", "scapacity " CAPACITY_VERSION);
+  capacity::add_manual(app);
   app.require_subcommand(0, 1);
   app.fallthrough();
   app.add_option_function<std::string>(

@@ -1,7 +1,20 @@
+#include "capacity/text.h"
 #include "cli/command.h"
 #include "node/service.h"
 
 namespace capacity::cli {
+namespace {
+
+Result<> print_node_settings(const Config& config) {
+  fmt::print("broker.host {}\nbroker.port {}\nbroker.user {}\nnode.spool {}\n", config.broker.host,
+             config.broker.port, config.broker.user, config.node.spool);
+  fmt::print("node.ready_command {}\nnode.slurmd_command {}\nnode.poweroff_command {}\n",
+             join(config.node.ready_command, " "), join(config.node.slurmd_command, " "),
+             join(config.node.poweroff_command, " "));
+  return {};
+}
+
+}  // namespace
 
 void add_node(CLI::App& app) {
   auto [command, options] = add_command(
@@ -18,6 +31,8 @@ void add_node(CLI::App& app) {
   command.add_option("--address", options.address, "Reach the broker from this local address")
       ->type_name("ADDR");
   add_classify(command);
+  add_command(command, "settings", "Print what the node service would use, and start nothing",
+              "scapacity node settings", print_node_settings);
 }
 
 }  // namespace capacity::cli

@@ -1,12 +1,12 @@
 #include "capacity/slurm_conf.h"
 
-#include <slurm/slurm_version.h>
 #include <filesystem>
 
 #include "capacity/text.h"
 #include "cli/command.h"
 #include "cli/site_nodes.h"
 #include "common/files.h"
+#include "slurm_release/release.h"
 
 namespace capacity::cli {
 namespace {
@@ -20,8 +20,7 @@ SlurmSite this_site(const Config& config) {
   SlurmSite site{.program_dir = programs,
                  .plugin_dir = programs.parent_path() / "lib/slurm-capacity",
                  .slurm_plugin_dir = CAPACITY_SLURM_PLUGIN_DIR,
-                 .release = 100 * SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER) +
-                            SLURM_VERSION_MINOR(SLURM_VERSION_NUMBER)};
+                 .release = slurm_release()};
   if (std::ranges::all_of(config.pools, [](const Pool& pool) { return pool.nodes.empty(); })) {
     return site;
   }

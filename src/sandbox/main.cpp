@@ -2,6 +2,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "manual/manual.h"
 #include "sandbox/keeper.h"
 #include "sandbox/request.h"
 #include "sandbox/supervisor.h"
@@ -130,6 +131,7 @@ int run(int argc, char** argv) {
                "capacity-sandbox");
   app.footer(
       "Example: capacity-sandbox up /tmp/try && . /tmp/try/env && srun --gpus=l4:1 hostname");
+  add_manual(app);
   app.require_subcommand(1);
   Arguments arguments;
   Verbs verbs(app, arguments);

@@ -1,17 +1,14 @@
 #include "sandbox/slurm_files.h"
 
-#include <slurm/slurm_version.h>
 #include <algorithm>
 
 #include "capacity/slurm_conf.h"
 #include "capacity/text.h"
 #include "common/files.h"
+#include "slurm_release/release.h"
 
 namespace capacity::sandbox {
 namespace {
-
-constexpr int kSlurmRelease =
-    100 * SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER) + SLURM_VERSION_MINOR(SLURM_VERSION_NUMBER);
 
 constexpr std::string_view kSlurmConf = R"(# A private cluster on one host.
 ClusterName={cluster}
@@ -76,7 +73,7 @@ SlurmConf product_lines(const Setup& setup, const Config& config) {
   return must(make_slurm_conf(config, {.program_dir = setup.home.etc().parent_path(),
                                        .plugin_dir = setup.home.lib().parent_path(),
                                        .slurm_plugin_dir = CAPACITY_SLURM_PLUGIN_DIR,
-                                       .release = kSlurmRelease}));
+                                       .release = slurm_release()}));
 }
 
 // Slurm wants a device for each GPU, and a link to /dev/null will do.
@@ -141,7 +138,7 @@ void write_slurm_files(const Setup& setup, const std::string& more_lines) {
   must(write_file(home.etc("gres.conf"), gres_lines(setup, conf)));
   must(write_file(home.etc("plugstack.conf"), plugstack_conf_text(conf)));
   must(write_file(home.etc("cgroup.conf"),
-                  kSlurmRelease >= 2405 ? "CgroupPlugin=disabled\n" : "#\n"));
+                  slurm_release() >= 2405 ? "CgroupPlugin=disabled\n" : "#\n"));
   must(write_file(home.etc("slurmdbd.conf"), filled_in(kSlurmdbdConf, setup), 0600));
   // Slurm gives its hooks no environment, so they look for slurm.conf beside themselves.
   for (const auto* hook : {"capacity-gate", "capacity-resume", "capacity-suspend"}) {
