@@ -37,7 +37,7 @@ function(install_unit component name)
   install(FILES ${unit} DESTINATION lib/systemd/system COMPONENT ${component})
 endfunction()
 
-install_targets(sbill sbill)
+install_command(sbill sbill 1)
 
 install_command(client scapacity 1)
 install_targets(client spank_capacity)

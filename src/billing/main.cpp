@@ -3,6 +3,7 @@
 
 #include "billing/commands.h"
 #include "common/clock.h"
+#include "manual/manual.h"
 
 namespace {
 
@@ -93,6 +94,7 @@ int main(int argc, char** argv) {
                "sbill");
   app.set_version_flag("--version", "sbill " CAPACITY_VERSION);
   app.footer(kExamples);
+  capacity::add_manual(app);
   app.require_subcommand(0, 1);
   add_report_options(app, options);
   add_input_options(app, options);

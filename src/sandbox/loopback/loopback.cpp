@@ -43,6 +43,18 @@ extern "C" int bind(int socket, const sockaddr* address, socklen_t size) noexcep
   return original(bind, "bind")(socket, address, size);
 }
 
+// From 23.11 slurmctld calls a cloud node at the address that it registered from.
+extern "C" int connect(int socket, const sockaddr* address, socklen_t size) {
+  if (address != nullptr && address->sa_family == AF_INET && in_slurm()) {
+    const int late = 1;  // a port that is chosen now could not be shared between peers
+    setsockopt(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &late, sizeof late);
+    const sockaddr_in own{.sin_family = AF_INET};
+    // It fails only on a socket that is bound already.
+    static_cast<void>(bind(socket, reinterpret_cast<const sockaddr*>(&own), sizeof own));
+  }
+  return original(connect, "connect")(socket, address, size);
+}
+
 extern "C" int getaddrinfo(const char* name, const char* service, const addrinfo* hints,
                            addrinfo** found) {
   addrinfo numeric = hints != nullptr ? *hints : addrinfo{};

@@ -157,7 +157,7 @@ void authorize_parts(Subscription& subscription, const std::string& id, const Js
 }
 
 std::string source_selling(const Subscription& subscription, const Json& model) {
-  const auto size = model.at("/properties/hardwareProfile/vmSize"_json_pointer);
+  const auto size = model.at("/properties/hardwareProfile/vmSize"_json_pointer).get<std::string>();
   const auto tagged = model.value("/tags/slurm-capacity-source"_json_pointer, "");
   std::string found;
   for (const auto& [name, setup] : subscription.sources) {
