@@ -18,6 +18,7 @@ void add_log(CLI::App& app);
 void add_node(CLI::App& app);
 void add_policy(CLI::App& app);
 void add_release(CLI::App& app);
+void add_simulate(CLI::App& app);
 void add_slurm_conf(CLI::App& app);
 void add_status(CLI::App& app);
 void add_why(CLI::App& app);

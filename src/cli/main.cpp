@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
   add_check(app);
   add_policy(app);
   add_slurm_conf(app);
+  add_simulate(app);
   add_node(app);
   app.footer(
       "Example:\n  scapacity why 42\n\n"

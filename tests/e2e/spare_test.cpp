@@ -80,6 +80,32 @@ TEST_F(Spares, AFinishedJobsMachineGoesToTheMostUrgentJobThatFits) {
   wait_until_nothing_left();
 }
 
+TEST_F(Spares, AJobWhoseMachineStillBootsTakesOneThatComesFree) {
+  up();
+  const auto first = submit("--gres=gpu:l4:1 -t 120", kUntilFinished);
+  wait_for_state(first, "RUNNING");
+  sandbox("boot hang 1");
+  const auto second = submit("--gres=gpu:l4:1 -t 10");
+  wait_for_output("scapacity why " + second, "to boot");
+  finish(first);
+  wait_for_state(second, "COMPLETED");
+  wait_until_nothing_left();
+  EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(2));
+}
+
+TEST_F(Spares, ABusyPoolOrdersMachinesToStandByAndGivesThemBackWhenJobsStop) {
+  up({.config = default_config() + "\n[pool.l4.semi_static]\nhorizon = '30s'\n"});
+  const std::string options = "--capacity-mode=exclusive --gres=gpu:l4:1 -t 10";
+  wait_until("a machine is ordered with no job", [&] {
+    sh("sbatch --array=1-3 --wrap true " + options);
+    wait_until("the jobs have ended", [&] { return sh("squeue -h").empty(); });
+    return sh("scapacity log").find("standby l4") != std::string::npos;
+  });
+  sandbox("stock l4-flex 0");
+  wait_for_state(submit(options), "COMPLETED");
+  wait_until_nothing_left();
+}
+
 TEST_F(Spares, AnIdleWarmMachineGoesToAnExclusiveJob) {
   up();
   wait_for_state(submit("--gres=gpu:a100:1 -t 10"), "COMPLETED");

@@ -1,1 +1,1 @@
-capacity_test(usage_test core_reconcile core_config cloud_kinds)
+capacity_test(usage_test core_simulation core_config cloud_kinds)
