@@ -80,13 +80,18 @@ class SourceProvider final : public Provider {
     return notes;
   }
 
-  // A list may lag, so whatever would end or fail an order is read again from the VM itself.
+  // A list may lag, so whatever would end or fail an order is read again from the VM itself. It
+  // may also show a listed VM still running for its last order, which must not pass for a start.
   CloudResult<> confirm(const Notes& notes) {
+    const bool all_seem_running = std::ranges::all_of(
+        notes.machines, [&](const auto& entry) { return vms_[entry.first].power == "running"; });
     for (const auto& [name, asked] : notes.machines) {
       auto& vm = vms_[name];
       const bool starting = asked.what != What::kDown && !notes.granted;
+      const bool maybe_stale =
+          fleet_.is_listed() && (asked.what == What::kClaimed || all_seem_running);
       const bool doubtful = fleet_.is_off(vm) || vm.power == "stopped" ||
-                            (starting && (vm.failure || is_leaving(vm)));
+                            (starting && (vm.failure || is_leaving(vm) || maybe_stale));
       if (!doubtful) continue;
       if (auto read = fleet_.refresh(name, vm); !read) return read;
     }

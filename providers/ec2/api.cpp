@@ -4,14 +4,15 @@
 #include <map>
 
 #include "capacity/text.h"
+#include "providers/shared/json_fields.h"
 
 namespace capacity::ec2 {
 namespace {
 
-std::string endpoint_of(const Settings& settings) {
+std::string endpoint_of(const Settings& settings, const char* key, const char* service) {
   const auto region = settings.get("region");
-  auto url = settings.get("endpoint", fmt::format("https://ec2.{}.amazonaws.com{}", region,
-                                                  region.starts_with("cn-") ? ".cn" : ""));
+  auto url = settings.get(key, fmt::format("https://{}.{}.amazonaws.com{}", service, region,
+                                           region.starts_with("cn-") ? ".cn" : ""));
   return url.ends_with('/') ? url : url + "/";
 }
 
@@ -85,9 +86,14 @@ void add_filter(FormFields& fields, const std::string& name,
 Api::Api(const CloudContext& context)
     : now_(context.now),
       region_(context.config.settings.get("region")),
-      url_(endpoint_of(context.config.settings)),
+      url_(endpoint_of(context.config.settings, "endpoint", "ec2")),
       http_(context.config.settings.get("ca_file")),
-      credentials_(context, http_) {}
+      credentials_(context, http_) {
+  const auto& settings = context.config.settings;
+  if (settings.has("quotas_endpoint") || !settings.has("endpoint")) {
+    quotas_url_ = endpoint_of(settings, "quotas_endpoint", "servicequotas");
+  }
+}
 
 bool Api::has_room(const std::string& action, int machines) {
   return pacer_.has_room(action, machines, now_());
@@ -110,6 +116,38 @@ CloudResult<pugi::xml_document> Api::call(const std::string& action, const FormF
   return reply;
 }
 
+CloudResult<HttpResponse> Api::send_signed(HttpRequest request, const char* service,
+                                           const Keys& keys) {
+  request.aws = AwsSigning{region_, service, keys.id, keys.secret};
+  if (!keys.session_token.empty()) {
+    request.headers.push_back("X-Amz-Security-Token: " + keys.session_token);
+  }
+  return http_.send(request);
+}
+
+CloudResult<Quota> Api::read_quota(const std::string& code) {
+  const auto keys = credentials_.get();
+  if (!keys) return tl::unexpected(keys.error());
+  const auto response =
+      send_signed({.method = "POST",
+                   .url = quotas_url_,
+                   .headers = {"Content-Type: application/x-amz-json-1.1",
+                               "X-Amz-Target: ServiceQuotasV20190624.GetServiceQuota"},
+                   .body = dump_json({{"ServiceCode", "ec2"}, {"QuotaCode", code}}),
+                   .repeatable = true},
+                  "servicequotas", *keys);
+  if (!response) return tl::unexpected(response.error());
+  const auto reply = json_or_null(response->body);
+  if (const auto& value = json_at(reply, "Quota", "Value"); value.is_number()) {
+    return Quota{text_at(reply, "Quota", "QuotaName"),
+                 static_cast<std::int64_t>(std::clamp<double>(value, 0, 1e12))};
+  }
+  // Its message can quote the headers that were signed, so only the type is passed on.
+  return cloud_error(
+      CloudError::Kind::kPermanent,
+      one_line(fmt::format("HTTP {} {}", response->status, text_at(reply, "__type"))));
+}
+
 CloudResult<pugi::xml_document> Api::send(const std::string& action, FormFields fields) {
   const auto keys = credentials_.get();
   if (!keys) return tl::unexpected(keys.error());
@@ -121,12 +159,8 @@ CloudResult<pugi::xml_document> Api::send(const std::string& action, FormFields 
       // As AWS's own clients write a space.
       .body = replaced(form_encode(fields), "%20", "+"),
       .repeatable = action.starts_with("Describe") || action.starts_with("Get"),
-      .aws = AwsSigning{region_, "ec2", keys->id, keys->secret},
   };
-  if (!keys->session_token.empty()) {
-    request.headers.push_back("X-Amz-Security-Token: " + keys->session_token);
-  }
-  const auto response = http_.send(request);
+  const auto response = send_signed(std::move(request), "ec2", *keys);
   if (!response) return tl::unexpected(response.error());
   pugi::xml_document reply;
   const bool parsed = reply.load_buffer(response->body.data(), response->body.size());

@@ -18,6 +18,11 @@ bool has_code(const CloudError& error, std::string_view code);
 void add_filter(FormFields& fields, const std::string& name,
                 const std::vector<std::string>& values);
 
+struct Quota {
+  std::string name;
+  std::int64_t vcpus = 0;
+};
+
 // One region's Query API. Safe to share between threads.
 class Api {
  public:
@@ -31,12 +36,18 @@ class Api {
   CloudResult<> list(const std::string& action, const FormFields& fields,
                      const std::function<void(pugi::xml_node)>& read);
 
+  // From Service Quotas. It is not asked if the config replaces only EC2's endpoint.
+  bool can_read_quotas() const { return !quotas_url_.empty(); }
+  CloudResult<Quota> read_quota(const std::string& code);
+
  private:
+  CloudResult<HttpResponse> send_signed(HttpRequest request, const char* service, const Keys& keys);
   CloudResult<pugi::xml_document> send(const std::string& action, FormFields fields);
 
   std::function<Time()> now_;
   std::string region_;
   std::string url_;
+  std::string quotas_url_;
   HttpClient http_;
   Credentials credentials_;
   Pacer pacer_;

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "capacity/text.h"
+#include "providers/ec2/quota.h"
 
 namespace capacity::ec2 {
 namespace {
@@ -22,6 +23,8 @@ class Checker {
     check_reservations();
     check_reserved_instances();
     check_launches();
+    if (vcpus_ == 0) return findings_;
+    if (auto quota = check_quota(channel_, pool, recipe_, vcpus_)) findings_.push_back(*quota);
     return findings_;
   }
 
@@ -68,6 +71,7 @@ class Checker {
     if (!reply) return refused("instance type " + type, reply.error(), "correct instance_type");
     const auto item = reply->document_element().child("instanceTypeSet").child("item");
     const int cpus = item.child("vCpuInfo").child("defaultVCpus").text().as_int();
+    vcpus_ = cpus;
     const auto memory_mb = item.child("memoryInfo").child("sizeInMiB").text().as_llong();
     int gpus = 0;
     for (const auto model : item.child("gpuInfo").child("gpus").children("item")) {
@@ -250,6 +254,7 @@ class Checker {
 
   const Channel& channel_;
   Recipe recipe_;
+  int vcpus_ = 0;
   std::string group_;  // the placement group of a launch, from wherever it comes
   std::vector<Finding> findings_;
 };

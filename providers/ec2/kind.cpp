@@ -78,6 +78,7 @@ CloudKind ec2_kind() {
                {"node_role"},
                {"endpoint"},
                {"metadata_endpoint"},
+               {"quotas_endpoint"},
                {"ca_file"}},
       .sources = {
           {"reservation",

@@ -102,6 +102,9 @@ class Statements {
     if (source.kind != "spot") list("CapacityReservations");
     if (source.kind == "on-demand") list("ReservedInstances");
     if (source.kind == "capacity-block") list("CapacityBlockOfferings");
+    if (!source.traits.prepaid) {
+      allow("ReadQuotas", "servicequotas:GetServiceQuota", arn("ec2/*", "servicequotas"));
+    }
   }
 
   void add_launches(const Source& source) {

@@ -1,7 +1,10 @@
 #include "providers/gce/check.h"
 
+#include <set>
+
 #include "providers/gce/calendar.h"
 #include "providers/gce/credentials.h"
+#include "providers/gce/quota.h"
 #include "providers/gce/reservations.h"
 #include "providers/gce/survey.h"
 
@@ -77,6 +80,11 @@ class Checker {
       return error(fmt::format("{} has no {}", zone, type), "take it out of the source's zones");
     }
     const auto& shape = **found;
+    // A reservation has taken its quota already.
+    const auto region = zone.substr(0, zone.rfind('-'));
+    if (!context_.source.traits.reservation && regions_.insert(region).second) {
+      std::ranges::move(check_quota(context_, region, site, shape), std::back_inserter(findings_));
+    }
     std::int64_t gpus = 0;
     for (const auto& gpu : json_at(shape, "accelerators")) {
       gpus += count_at(gpu, "guestAcceleratorCount").value_or(0);
@@ -155,6 +163,7 @@ class Checker {
   }
 
   const Context& context_;
+  std::set<std::string> regions_;  // whose quotas are checked
   std::vector<Finding> findings_;
 };
 

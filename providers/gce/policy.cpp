@@ -29,7 +29,7 @@ std::set<std::string> permissions_for(const std::vector<Source>& sources) {
     } else {
       add({"resourcePolicies.use", "zoneOperations.list"});
     }
-    if (source.traits.reservation) add({"reservations.get"});
+    add({source.traits.reservation ? "reservations.get" : "regions.get"});
     if (source.kind == "calendar") {
       add({"advice.calendarMode", "futureReservations.create", "futureReservations.list"});
     }

@@ -4,6 +4,7 @@
 
 #include "providers/openstack/rules.h"
 #include "providers/openstack/server.h"
+#include "providers/shared/quota.h"
 
 namespace capacity::openstack {
 namespace {
@@ -101,21 +102,14 @@ void check_flavor(const Json& flavor, const Pool& pool, Findings& findings) {
 }
 
 void check_quota(const Json& limits, const Json& flavor, const Pool& pool, Findings& findings) {
-  std::int64_t room = pool.max_machines;
   const std::pair<const char*, std::int64_t> needs[] = {
       {"maxTotalInstances", 1},
       {"maxTotalCores", count_at(flavor, "vcpus").value_or(1)},
       {"maxTotalRAMSize", count_at(flavor, "ram").value_or(1)}};
   for (const auto& [name, each] : needs) {
     const auto limit = count_at(limits, name).value_or(-1);
-    if (limit >= 0 && each > 0) room = std::min(room, limit / each);
+    if (limit >= 0) findings.push_back(quota_finding(pool, name, limit, each));
   }
-  if (room == pool.max_machines) return;
-  findings.push_back({Level::kWarning,
-                      fmt::format("the project's quota holds {}, and pool {} allows {}; a job that "
-                                  "needs more waits for ever",
-                                  counted(room, "such server"), pool.name, pool.max_machines),
-                      "raise the quota, or lower max_machines"});
 }
 
 }  // namespace

@@ -14,6 +14,8 @@ constexpr const char* kSourceKey = "slurm-capacity-source";
 constexpr const char* kOrderKey = "slurm-capacity-order";
 // The longest that we allow for a call on its way to Nova, or a list that lags.
 constexpr Seconds kSettleTime = 60s;
+// Nova puts a server in ERROR first, and records why a moment later.
+constexpr Seconds kTimeForFault = 10s;
 
 using Servers = std::map<std::string, Server>;  // by id
 
@@ -22,6 +24,8 @@ CloudMachine created_machine(const Server& server) {
   machine.started = server.created;
   return machine;
 }
+
+bool lacks_fault(const Server& server) { return server.status == "ERROR" && server.fault.empty(); }
 
 CloudError fault_of(const Server& server) {
   const auto words = lower(server.fault);
@@ -104,7 +108,8 @@ class CreatedServers final : public Provider {
     for (const auto& id : order.machines) notes.servers[id];
     for (const auto& entry : servers) notes.servers[entry.first];
     for (const auto& entry : notes.servers) {
-      if (servers.contains(entry.first)) continue;
+      const auto listed = servers.find(entry.first);
+      if (listed != servers.end() && !lacks_fault(listed->second)) continue;
       const auto server = read_server(nova_, entry.first);
       if (!server) return tl::unexpected(server.error());
       servers[entry.first] = *server;
@@ -151,6 +156,11 @@ class CreatedServers final : public Provider {
                                          const Servers& servers) const {
     bool all_running = true;
     for (const auto& [id, server] : servers) {
+      if (lacks_fault(server)) {
+        auto& first_seen = notes.servers[id].at;
+        if (first_seen == Time{}) first_seen = nova_.now();
+        if (nova_.now() < first_seen + kTimeForFault) return std::nullopt;
+      }
       if (server.status == "ERROR") return fault_of(server);
       if (machine_of(server).state != CloudMachine::State::kUp) {
         return CloudError{CloudError::Kind::kNoCapacity,

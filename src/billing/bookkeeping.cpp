@@ -2,11 +2,13 @@
 #include <unistd.h>
 #include <algorithm>
 #include <ostream>
+#include <set>
 
 #include "billing/commands.h"
 #include "billing/input.h"
 #include "billing/job_story.h"
 #include "billing/report.h"
+#include "capacity/pool.h"
 #include "capacity/text.h"
 
 // The commands that change the billing directory.
@@ -20,7 +22,60 @@ std::string own_name() {
   return entry != nullptr ? entry->pw_name : std::to_string(getuid());
 }
 
-Result<> aim_at_outage(Site& site, const Selection& selection, Credit& credit) {
+// A mistyped name would refund nobody.
+Result<> check_outages_pool(Site& site, const Credit& outage) {
+  if (outage.pool.empty() || find_pool(site.config, outage.pool) != nullptr) return {};
+  // The days before it also show the partitions that stood empty throughout.
+  const auto& zone = site.zone;
+  const Interval days{
+      zone.start_of(zone.day_of(std::min(outage.when.from, site.now)) - std::chrono::days{7}),
+      zone.start_of(zone.day_of(outage.when.to) + std::chrono::days{1})};
+  std::set<std::string> pools;
+  Site scratch(site.options, site.now);
+  const auto billed = scratch.load().and_then([&] {
+    return make_bill(
+        scratch, {.period = days, .needs = {.partition = "--pool"}},
+        {[&](const Charge& charge) { pools.insert(scratch.names[charge.line.pool]); }});
+  });
+  if (!billed) return tl::unexpected(billed.error());
+  if (pools.contains(outage.pool)) return {};
+  return fail(
+      "no job was billed in '{}' during that time or the week before{}", one_line(outage.pool, 40),
+      pools.empty() ? ""
+                    : "; --pool can be " + one_line(join({pools.begin(), pools.end()}, ", "), 400));
+}
+
+// An outage takes time off jobs whose charge may have been refunded as an amount already.
+Result<> check_earlier_amounts(const Site& site, const Archive& archive, const Credit& outage) {
+  const auto credits = archive.credits();
+  if (!credits) return tl::unexpected(credits.error());
+  for (const auto& credit : *credits) {
+    if (!credit.amount || credit.when.to <= outage.when.from) continue;
+    Site scratch(site.options, site.now);
+    const auto story =
+        scratch.load().and_then([&] { return JobStory::find(scratch, credit.job, std::nullopt); });
+    if (!story) continue;  // Slurm has purged it
+    Wide left = 0;
+    Wide excused = 0;
+    for (const auto& [line, amounts, when, seconds, node] : story->charges) {
+      left += amounts.cost;
+      const auto overlap = when.within(outage.when);
+      if (!is_charged(line.kind) || overlap.empty()) continue;
+      if (!outage.pool.empty() && outage.pool != scratch.names[line.pool]) continue;
+      excused += amounts.cost / when.length().count() * overlap.length().count();
+    }
+    if (excused == 0 || to_cents(left - excused) >= Money{}) continue;
+    return fail(
+        "job {} would get back {} more than it was charged; first lower or remove its amount in "
+        "{}/credits.json",
+        format_job(credit.job), format_money(to_cents(excused - left), site.config.currency),
+        site.config.billing.directory);
+  }
+  return {};
+}
+
+Result<> aim_at_outage(Site& site, const Archive& archive, const Selection& selection,
+                       Credit& credit) {
   if (!selection.period || site.options.from.empty() || site.options.to.empty()) {
     return fail("an outage needs --from and --to");
   }
@@ -30,7 +85,9 @@ Result<> aim_at_outage(Site& site, const Selection& selection, Credit& credit) {
     return fail("{} is a partition of the pool {}; name the pool", credit.pool,
                 partition->pool->name);
   }
-  return {};
+  return check_outages_pool(site, credit).and_then([&] {
+    return check_earlier_amounts(site, archive, credit);
+  });
 }
 
 Result<> aim_at_job(Site& site, JobRef job, Credit& credit) {
@@ -128,7 +185,7 @@ Result<> record_credit(Site& site, const Selection& selection, std::ostream& out
   const auto lock = archive.lock();
   if (!lock) return tl::unexpected(lock.error());
   auto aimed = selection.job ? aim_at_job(site, *selection.job, credit)
-                             : aim_at_outage(site, selection, credit);
+                             : aim_at_outage(site, archive, selection, credit);
   if (!aimed) return aimed;
   const auto note = where_it_shows(site, archive, credit);
   if (!note) return tl::unexpected(note.error());

@@ -173,10 +173,11 @@ void write_cards(std::ostream& out, const Report& report) {
   out << "<div class=cards>";
   if (report.basis.priced) card("Charged", report.money(total.cost));
   card("GPU-hours charged", format_hours(total.charged_time()));
-  card("Hours idle, held or failed",
+  card("Idle, held or failed",
        format_hours(total.time_of(Kind::kIdle) + total.time_of(Kind::kHeld) +
-                    total.time_of(Kind::kJobError)));
-  card("Hours waiting, for free", format_hours(total.time_of(Kind::kWaiting)));
+                    total.time_of(Kind::kJobError)) +
+           " h");
+  card("Waiting, for free", format_hours(total.time_of(Kind::kWaiting)) + " h");
   Wide paid = 0;
   for (const auto& item : report.clouds) paid += item.second.paid;
   if (report.basis.with_clouds) card("Paid to clouds", report.money(paid));
@@ -220,7 +221,11 @@ void write_html(std::ostream& out, const Report& report) {
   const auto accounts = largest_accounts(report);
   out << "<h2>" << (report.basis.priced ? "Cost" : "GPU-hours") << " by day and account</h2>\n"
       << draw_columns(cost_chart(report, accounts)) << "<h2>What the GPU time went on</h2>\n"
-      << draw_rows(use_chart(report, accounts)) << "<h2>The jobs that waste most</h2>\n";
+      << draw_rows(use_chart(report, accounts));
+  if (report.total.time_of(Kind::kUnknown) != 0) {
+    out << "<p class=legend>" << kUnknownMeans << "</p>\n";
+  }
+  out << "<h2>The jobs that waste most</h2>\n";
   const auto waste = waste_chart(report);
   out << (waste.bars.empty() ? "<p>No job is known to have wasted time.</p>\n" : draw_rows(waste));
   out << "<h2>By " << name_of(report.groups.by().front()) << "</h2>\n";

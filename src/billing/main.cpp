@@ -15,7 +15,8 @@ constexpr const char* kExamples = R"(Examples:
   sbill --input sacct.txt --timezone Europe/Oslo --format html > report.html
 
 Exit status: 0 if the bill is complete, with or without warnings; 1 if something could not be read,
-priced or recorded; 2 if the command line or the config is wrong.)";
+priced or recorded; 2 if the command line or the config is wrong.
+)";
 
 void add_input_options(CLI::App& app, Options& options) {
   const auto add = [&](const char* name, auto& value, const char* type, const char* help) {

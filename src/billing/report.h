@@ -55,6 +55,10 @@ struct Sheet {
 Sheet group_sheet(const Report& report, std::size_t most_rows);
 Sheet cloud_sheet(const Report& report);
 
+// Explains the column to a reader who would take it for time that belongs to nobody.
+constexpr std::string_view kUnknownMeans =
+    "Unknown time is charged as usual; no sample says whether its GPUs were busy.";
+
 // "12.50"
 std::string format_hours(Wide time);
 // "job_error_gpu_seconds"

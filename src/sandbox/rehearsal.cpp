@@ -40,8 +40,13 @@ StandIns start_stand_ins(const Setup& setup, const Config& site,
   for (const auto& pool : site.pools) {
     for (const auto& source : pool.sources) clouds.at(source.cloud)->add_source(pool, source);
   }
+  auto rehearsed = site;
   for (const auto& [name, cloud] : clouds) {
-    if (const auto policy = policy_of(site, name)) must(cloud->enforce(policy->json));
+    // What a stand-in adds to the config can need a right of its own.
+    for (const auto& [key, value] : cloud->connection().values) {
+      rehearsed.clouds.at(name).settings.values[key] = value;
+    }
+    if (const auto policy = policy_of(rehearsed, name)) must(cloud->enforce(policy->json));
   }
   for (const auto& entry : fs::recursive_directory_iterator(credentials)) {
     give_to(entry.path(), setup.broker_user);

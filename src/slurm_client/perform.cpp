@@ -24,7 +24,7 @@ int change_node(const SlurmAction& action, std::uint32_t state) {
   update.node_names = borrowed(action.node);
   update.node_state = state;
   if (action.kind == Kind::kSetAddress) update.node_addr = borrowed(action.text);
-  if (action.kind == Kind::kDrain) update.reason = borrowed(action.text);
+  if (state == NODE_STATE_DRAIN || state == NODE_STATE_DOWN) update.reason = borrowed(action.text);
   return slurm_update_node(&update);
 }
 
@@ -77,6 +77,10 @@ int call_slurm(const SlurmAction& action) {
     case Kind::kPowerDownAsap:
       return change_node(action, NODE_STATE_POWER_DOWN | NODE_STATE_POWER_DRAIN);
     case Kind::kPowerDownForce:
+      // With a reason, the node is set DOWN first.
+      if (!action.text.empty() && change_node(action, NODE_STATE_DOWN) != SLURM_SUCCESS) {
+        return SLURM_ERROR;
+      }
       return change_node(action, NODE_STATE_POWER_DOWN | NODE_STATE_POWERED_DOWN);
     case Kind::kResume: return change_node(action, NODE_RESUME);
     case Kind::kDrain: return change_node(action, NODE_STATE_DRAIN);

@@ -65,7 +65,8 @@ TEST_F(Bill, WaitingIsChargedToNobody) {
   sandbox("stock l4-flex 0");
   const auto cancelled = submit("--gres=gpu:l4:1 -t 10");
   const auto served = submit("--gres=gpu:l4:1 -t 10", "sleep 2");
-  const auto pending = submit("--hold -p lab --gres=gpu:2 -t 10");
+  sh("scontrol update nodename=lab-1 state=drain reason=full");
+  const auto pending = submit("-p lab --gres=gpu:2 -t 10");
   for (const auto& job : {cancelled, served}) wait_until_queued(job);
   wait_for_output("sacct -X -n -o State -j " + served, "RUNNING");
   wait_for_seconds(served, "waiting", 5);
@@ -86,7 +87,7 @@ TEST_F(Bill, WorkingAndIdleTimeCostTheSameAndTimeWithNoSampleIsUnknown) {
   up_for_billing();
   const auto job = running("-p lab --gres=gpu:2 -t 10");
   wait_for_seconds(job, "used", 4);
-  sandbox("gpu all load unknown");
+  sandbox("gpu all unknown");
   wait_for_seconds(job, "unknown", 16);
   EXPECT_EQ(report("", ".total.idle_gpu_seconds"), 0);
   sandbox("gpu all load 0");
@@ -111,6 +112,8 @@ TEST_F(Bill, AJobsOwnErrorIsChargedWithAWarning) {
 TEST_F(Bill, NodeFailuresFailedBootsAndOutagesAreTheSites) {
   up_for_billing();
   sandbox("boot fail 1");
+  const auto unbooted = submit("--no-requeue --gres=gpu:l4:1 -t 10");
+  EXPECT_EQ(cents(unbooted), 0);
   const auto failed = running("--no-requeue --gres=gpu:l4:1 -t 10");
   const auto excused = running("-p lab --gres=gpu:1 -t 10");
   for (const auto& job : {failed, excused}) wait_for_seconds(job, "used", 2);
@@ -176,7 +179,9 @@ price = 0.20
 [[pool.l4.source]]
 name = "l4-flex")")});
   const auto job = running("--no-requeue --capacity=cheap --gres=gpu:l4:1 -t 10");
-  wait_for_seconds(job, "unknown", 3);
+  // The bill opens later once the prolog's record has arrived.
+  wait_for_output("sbill --job " + job, "prolog 2");
+  wait_until("it has run", [&] { return report("--job " + job, ".total.gpu_seconds") >= 4; });
   sandbox("control preempt " + address_of(job_field(job, "NodeList")) + " --cloud google");
   EXPECT_THAT(seconds(job), AllOf(Ge(3), Le(elapsed(job))));
   EXPECT_THAT(sh("sbill --job " + job), HasSubstr("preempted"));
@@ -230,6 +235,11 @@ TEST_F(Bill, UsersSeeOnlyWhatSlurmLetsThem) {
   sh("echo PrivateData=jobs >> " + dir() + "/etc/slurmdbd.conf");
   sandbox("slurmdbd stop");
   sandbox("slurmdbd start");
+  // Slurm shows no job at all to a user with no account.
+  sh(
+      fmt::format("sacctmgr -i add account vision,secret && sacctmgr -i add user {} account=vision "
+                  "&& sacctmgr -i add user {} account=secret",
+                  kUser1, kUser2));
   const auto mine = submit("--gres=gpu:l4:1 -t 10", "sleep 2", kUser1);
   const auto theirs = submit("--keep=10 --gres=gpu:l4:1 -t 10 -A secret", "sleep 2", kUser2);
   const auto row = fmt::format("{},{},", kUser1, seconds(mine));

@@ -117,7 +117,9 @@ TEST_F(Ec2, AMachineThatAFullGroupLaunchesOutsideIsReleasedAndNeverRunsTheJob) {
   wait_for_output("scapacity why " + job, "outside it");
   wait_until_nothing_billable();
   EXPECT_EQ(job_field(job, "State"), "CONFIGURING");
-  EXPECT_EQ(machines_booted(), 1);
+  // It may have been terminated before it booted.
+  EXPECT_THAT(calls("RunInstances"), SizeIs(1));
+  EXPECT_THAT(calls("TerminateInstances"), Not(IsEmpty()));
   control("set-reservation group size 1");
   EXPECT_THAT(run_through(job), AllOf(SizeIs(1), Each(HasSubstr(" in cr-"))));
 }
@@ -181,12 +183,10 @@ TEST_F(Ec2, APreemptedSpotJobMovesOnAfterRepeatedLossesAndPaysForNoSecondTwice) 
   EXPECT_EQ(machines_booted(), 3);
 
   accounted(job, "State");
-  const auto sum = [&](const std::string& numbers) {
-    return std::stoi(sh(numbers + " | awk '{ sum += $1 } END { print sum + 0 }'"));
-  };
-  const auto charged =
-      sum("sbill --by job --format json | jq '.. | .gpu_seconds? | numbers' | head -1");
-  EXPECT_LE(charged, 8 * sum("sacct -nXD -o ElapsedRaw -j " + job));
+  EXPECT_EQ(sh("sacct -nPXD -o State -j " + job), "NODE_FAIL\nNODE_FAIL\nCOMPLETED");
+  const auto ran = sh("sacct -nXD -o ElapsedRaw -j " + job + " | awk '{s += $1} END {print s}'");
+  EXPECT_LE(std::stoi(billed(job)), 8 * std::stoi(ran));
+  EXPECT_THAT(sh("sinfo -h -p h100-excl -O GresUsed"), Not(HasSubstr(":8")));
 }
 
 TEST_F(Ec2, ALostReplyLaunchesOnceEvenWithAnotherZoneAtHand) {

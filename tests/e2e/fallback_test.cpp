@@ -106,7 +106,7 @@ TEST_F(Fallback, GoesThroughZonesAndThenCloudsAndWhyListsEachAttempt) {
   end(second);
   EXPECT_EQ(machines_booted(), 3);
   // g-now has a rate of its own: 1.00 for each GPU-second.
-  EXPECT_EQ(billed(second, "charge"), billed(second) + ".00");
+  EXPECT_EQ(billed(second, "cost"), billed(second) + ".00");
 }
 
 TEST_F(Fallback, AQueueKeepsItsPlaceWhileTheNextSourceIsTriedAndTheLoserIsCancelled) {

@@ -81,5 +81,31 @@ TEST_F(GceLaunch, APreemptedSpotJobRunsAgainOnANewMachine) {
   EXPECT_THAT(sh("cat " + dir() + "/log/capacityd.log"), HasSubstr("preempted"));
 }
 
+TEST_F(GceLaunch, ARunThatFollowsTheLossOfOneMachineOrOfAllIsBilled) {
+  up_with_spot();
+  const auto job = submit("--capacity=spot -N2 --gres=gpu:a100:8 -t 90",
+                          "touch run-${SLURM_RESTART_COUNT:-0}; " + std::string(kUntilFinished));
+  const auto preempt = [&](std::size_t count) {
+    const auto nodes = lines_of(sh("scontrol show hostnames " + job_field(job, "NodeList")));
+    for (std::size_t i = 0; i < count; ++i) sandbox("control preempt " + address_of(nodes.at(i)));
+  };
+  wait_for_output("ls", "run-0");
+  preempt(1);
+  wait_for_output("ls", "run-1");
+  EXPECT_THAT(sh("sacct -nPXD -o State -j " + job), testing::StartsWith("NODE_FAIL"));
+  sandbox("broker kill");
+  preempt(2);
+  sandbox("broker start");
+  wait_for_output("ls", "run-2");
+  const auto node = sh("scontrol show hostnames " + job_field(job, "NodeList") + " | head -1");
+  wait_for_output("sbill --job " + job + " | grep -E ' " + node + " +(used|unknown) '", node);
+  finish(job);
+  wait_until_nothing_left();
+  // Slurm 22.05 leaks the last run's GPUs, and the admin is told.
+  if (sh("sinfo -h -p a100-excl -O GresUsed").find(":8") != std::string::npos) {
+    EXPECT_THAT(sh("cat " + dir() + "/log/capacityd.log"), HasSubstr("scontrol reconfigure"));
+  }
+}
+
 }  // namespace
 }  // namespace capacity::e2e

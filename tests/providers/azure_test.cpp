@@ -46,6 +46,17 @@ TEST(Azure, AListedVmServesOneOrderAtATime) {
   EXPECT_EQ(rig.running().size(), 2U);
 }
 
+TEST(Azure, AListThatStillShowsAVmRunningForItsLastOrderGrantsNothing) {
+  Rig rig(azure_listed());
+  rig.obtain(1);
+  rig.pass(20min);
+  rig.control({"lag", "10m"});
+  ASSERT_TRUE(rig.release_all());
+  rig.cloud->set_stock(Rig::kSource, 0);
+  EXPECT_FALSE(rig.until(rig.order(1), OrderView::Phase::kGranted));
+  EXPECT_THAT(rig.errors.at(0).message, HasSubstr("AllocationFailed"));
+}
+
 TEST(Azure, AListedVmThatRunsForNoOrderIsAStray) {
   Rig rig(azure_listed());
   rig.obtain(2);

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "capacity/text.h"
-#include "providers/ec2/credentials.h"
+#include "providers/ec2/api.h"
 #include "providers/shared/json_fields.h"
 #include "tests/providers/ec2_rows.h"
 
@@ -97,6 +97,27 @@ TEST(Ec2Check, TellsAWrongSecretFromARefusedRuleAndWarnsOfBroadKeys) {
   EXPECT_THAT(wrong, Not(testing::ContainsRegex("secret/|session/|policy")));
   ASSERT_TRUE(write_file(file, text, 0644));
   EXPECT_THAT(rig.findings(Level::kError), HasSubstr("chmod 600"));
+}
+
+TEST(Ec2Check, ComparesTheVcpuQuotaWithThePool) {
+  for (const auto& [row, name] : {std::pair(ec2_on_demand(), "Running On-Demand P instances"),
+                                  std::pair(ec2_per_job(), "Running On-Demand P instances"),
+                                  std::pair(ec2_spot(), "All P Spot Instance Requests")}) {
+    Rig rig(row);
+    rig.control({"quota", Rig::kSource, "2"});
+    EXPECT_THAT(rig.findings(Level::kWarning),
+                testing::AllOf(HasSubstr(name), HasSubstr("is 192, which holds 2 such machines")));
+    rig.control({"quota", Rig::kSource, "0"});
+    EXPECT_THAT(rig.findings(Level::kError), HasSubstr("have it raised to 576"));
+  }
+}
+
+TEST(Ec2Check, AsksForNoQuotaThatDoesNotApplyOrLiesBeyondAReplacedEndpoint) {
+  Rig reserved(ec2_by_id());
+  reserved.provider->check();
+  EXPECT_THAT(reserved.calls("GetServiceQuota"), IsEmpty());
+  reserved.context.config.settings.values.erase("quotas_endpoint");
+  EXPECT_FALSE(ec2::Api(reserved.context).can_read_quotas());
 }
 
 TEST(Ec2Credentials, ComeOnlyFromWhereTheConfigSays) {

@@ -52,6 +52,23 @@ TEST(GceCheck, NamesEachMistakeWithItsFix) {
   }
 }
 
+TEST(GceCheck, ComparesTheRegionsQuotaWithThePool) {
+  for (const auto& [row, metric] : {std::pair(gce_on_demand(), "quota NVIDIA_A100_GPUS"),
+                                    std::pair(gce_dws(), "quota PREEMPTIBLE_NVIDIA_A100_GPUS")}) {
+    Rig rig(row);
+    EXPECT_THAT(rig.findings(Level::kOk), HasSubstr("a3-highgpu-8g in us-central1 is not checked"));
+    rig.pool.gpu = "a100";
+    rig.cloud->add_source(rig.pool, rig.source);
+    rig.restart();
+    EXPECT_EQ(rig.findings(Level::kWarning), "");
+    rig.control({"quota", Rig::kSource, "2"});
+    EXPECT_THAT(rig.findings(Level::kWarning),
+                HasSubstr(metric + std::string(" in us-central1 is 16, which holds 2 such")));
+    rig.control({"quota", Rig::kSource, "0"});
+    EXPECT_THAT(rig.findings(Level::kError), HasSubstr("have it raised to 48"));
+  }
+}
+
 TEST(GceCredentials, ComeFromTheMetadataServerOnlyWhenAsked) {
   Rig rig(gce_dws());
   rig.obtain(1);

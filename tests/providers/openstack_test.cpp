@@ -192,7 +192,7 @@ TEST(OpenStackCheck, NamesEachMistakeWithItsFix) {
       {[](Rig& r) {
          r.control({"quota", Rig::kSource, "2"});
        },
-       Level::kWarning, "quota holds 2 such servers, and pool gpu allows 6"},
+       Level::kWarning, "holds 2 such machines, and pool gpu allows 6"},
   };
   for (const auto& c : cases) {
     Rig rig(created());

@@ -70,7 +70,11 @@ Result<std::map<std::string, std::vector<std::size_t>>> Machines::stints_by_node
   if (mode == Mode::kExclusive) {
     const auto found = exclusive_.find(key_of(run));
     if (found == exclusive_.end()) return nodes;
-    for (const auto i : found->second) nodes[books_.stints[i].node].push_back(i);
+    for (const auto i : found->second) {
+      // Slurm can overwrite a run with the next, whose key is then on the last one's machines too.
+      const auto& stint = books_.stints[i];
+      if (span_of(stint).to > run.held.from) nodes[stint.node].push_back(i);
+    }
     return nodes;
   }
   if (nodes.empty()) return fail("neither the broker nor the column NodeList says where it ran");

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "core/reconcile/pass.h"
 
@@ -10,6 +11,7 @@ using Kind = SlurmAction::Kind;
 
 // Renewing often keeps nearly all of ResumeTimeout in hand for an outage of the broker.
 constexpr Seconds kLongestRenewal = 1min;
+constexpr Seconds kTimeForEpilog = 5s;
 
 // Powering down clears a drain, and the admin's must outlast the machine.
 void keep_admin_drain(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
@@ -37,7 +39,24 @@ void keep_waiting(Pass& pass, const std::string& name, const Node& node) {
   pass.state.renewed[name] = pass.now;
 }
 
-void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
+// Slurm 22.05 finishes a requeue only if the job's last node is DOWN already or runs its epilog.
+// Otherwise the next run keeps the submit time, and leaks its GPUs. So one node fails the job, by
+// way of DOWN, and its other nodes get a moment.
+void force_dead_node(Pass& pass, const std::string& name, const Node& node, Time since,
+                     std::set<JobId>& failed) {
+  const auto& jobs = pass.jobs_of(name);
+  const bool occupied = node.power == Node::Power::kUp && node.busy;
+  const bool completing =
+      std::ranges::all_of(jobs, [&](const Job* job) { return failed.contains(job->id); });
+  if (occupied && completing && pass.now < since + kTimeForEpilog) return;
+  for (const auto* job : jobs) failed.insert(job->id);
+  pass.act({.kind = Kind::kPowerDownForce,
+            .node = name,
+            .text = occupied ? "capacity: its machine is gone" : ""});
+}
+
+void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory,
+               std::set<JobId>& failed) {
   keep_admin_drain(pass, name, node, memory);
   if (memory.dead && !is_still_dead(pass, name, node, *memory.dead)) memory.dead.reset();
   if (node.power == Node::Power::kOff || node.power == Node::Power::kPoweringDown) {
@@ -55,7 +74,8 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
                       (served && !node.busy && pass.serving.at(name)->mode != Mode::kExclusive);
   // Only a drained node is forced while idle: no job can have been put on it since we looked.
   const bool drained = node.drain != Node::Drain::kNone && !node.busy;
-  if (memory.dead || node.down || drained) {
+  if (memory.dead && !node.down) return force_dead_node(pass, name, node, *memory.dead, failed);
+  if (node.down || drained) {
     pass.act({.kind = Kind::kPowerDownForce, .node = name});
     return;
   }
@@ -76,10 +96,11 @@ bool renewal_due(Pass& pass, const std::string& node) {
 }
 
 void tend_nodes(Pass& pass) {
+  std::set<JobId> failed;
   for (const auto& [name, node] : pass.in.cluster->nodes) {
     NodeMemory memory;
     if (auto known = pass.state.nodes.extract(name)) memory = std::move(known.mapped());
-    tend_node(pass, name, node, memory);
+    tend_node(pass, name, node, memory, failed);
     if (memory != NodeMemory{}) pass.state.nodes.emplace(name, std::move(memory));
   }
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "capacity/text.h"
 #include "core/reconcile/pass.h"
 #include "core/reconcile/spending.h"
 #include "core/reconcile/standby.h"
@@ -96,6 +97,22 @@ bool nodes_are_free_of(const Pass& pass, const Run& run) {
   });
 }
 
+// When several of a job's nodes fail at once, Slurm 22.05 restarts it under the same submit time.
+// The new run takes the place of the last in sacct, and so in the ledger.
+void drop_overwritten_run(Pass& pass, const Job& job) {
+  const auto last = pass.state.runs.find(job.run());
+  if (last == pass.state.runs.end() || !job.allocated() || job.restarts <= last->second.restarts) {
+    return;
+  }
+  pass.state.runs.erase(last);
+  if (job.gpus == 0) return;
+  pass.alert(
+      "gpu-leak", "job " + job.label,
+      fmt::format("Slurm did not finish requeueing job {}, and will not free its GPUs on {}; "
+                  "run `scontrol reconfigure` once it has ended",
+                  job.label, join(job.nodes, ", ")));
+}
+
 void remember_tag(Pass& pass, const Job& job) {
   if (job.state == Job::State::kEnded || !find_partition(pass.config, job.partition)) return;
   auto& memory = pass.state.jobs[job.id];
@@ -136,6 +153,7 @@ void track_runs(Pass& pass) {
   forget_departed(pass);
   for (const auto& [id, job] : pass.in.cluster->jobs) {
     remember_tag(pass, job);
+    drop_overwritten_run(pass, job);
     if (job.state == Job::State::kPending) continue;
     auto known = pass.state.runs.find(job.run());
     if (known == pass.state.runs.end()) {

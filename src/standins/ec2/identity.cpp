@@ -92,10 +92,10 @@ std::string Identity::signature(const WireRequest& request, const std::string& s
                                       "\n")));
 }
 
-void Identity::verify(const WireRequest& request) const {
+void Identity::verify(const WireRequest& request, std::string_view service) const {
   const auto parts = authorization_parts(field(request.headers, "authorization"));
   const auto stamp = field(request.headers, "x-amz-date");
-  const auto scope = fmt::format("{}/{}/ec2/aws4_request", stamp.substr(0, 8), region_);
+  const auto scope = fmt::format("{}/{}/{}/aws4_request", stamp.substr(0, 8), region_, service);
   const auto signed_headers = field(parts, "SignedHeaders");
   const auto names = split(signed_headers, ';');
   const auto was_sent = [&](auto name) { return request.headers.contains(std::string(name)); };

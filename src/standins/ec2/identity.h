@@ -15,7 +15,7 @@ class Identity {
   // Issues new keys, and from then on refuses the old as expired.
   void rotate();
   // Throws Refusal unless the request bears a valid Signature Version 4.
-  void verify(const WireRequest& request) const;
+  void verify(const WireRequest& request, std::string_view service = "ec2") const;
   WireReply answer_metadata(const WireRequest& request) const;
 
  private:

@@ -4,6 +4,7 @@
 #include "standins/ec2/actions.h"
 #include "standins/ec2/controls.h"
 #include "standins/ec2/identity.h"
+#include "standins/ec2/quotas.h"
 #include "standins/shared/keys.h"
 
 namespace capacity::standins {
@@ -33,6 +34,7 @@ class Ec2Service final : public Service {
     return {{{"region", account_.region},
              {"endpoint", world.url},
              {"metadata_endpoint", world.url},
+             {"quotas_endpoint", world.url},
              {"credentials", by_role ? "instance-role" : identity_.file()},
              {"profile", std::string("default")}}};
   }
@@ -95,6 +97,7 @@ class Ec2Service final : public Service {
 
   std::string action_of(const WireRequest& request) const override {
     if (is_for_metadata(request)) return "metadata";
+    if (is_for_quotas(request)) return "GetServiceQuota";
     const Query query{decode_form(request.body)};
     return query.text("Action") + (query.text("DryRun") == "true" ? ".DryRun" : "");
   }
@@ -103,6 +106,7 @@ class Ec2Service final : public Service {
 
   WireReply answer(const WireRequest& request) override {
     if (is_for_metadata(request)) return identity_.answer_metadata(request);
+    if (is_for_quotas(request)) return answer_quotas(account_, identity_, request);
     try {
       identity_.verify(request);
       const Query query{decode_form(request.body)};

@@ -17,6 +17,32 @@ Json get_zone_operation(Project& project, const Call& call) {
       .json;
 }
 
+// Our quotas are kept by source, so the smallest of those that share a metric stands for it.
+Json get_region(Project& project, const Call& call) {
+  // Google lists none here for newer GPUs.
+  static const std::map<std::string, std::string> metrics = {
+      {"", "N2_CPUS"}, {"a100", "NVIDIA_A100_GPUS"}, {"l4", "NVIDIA_L4_GPUS"}};
+  std::map<std::string, double> limits{{"INSTANCES", World::kPlenty}};
+  for (const auto& [source, pool] : project.pools) {
+    const bool listed = metrics.contains(pool.gpu);
+    auto metric = listed ? metrics.at(pool.gpu) : "INSTANCES";
+    const auto& kind = pool.sources.front().kind;
+    if (listed && (kind == "dws" || kind == "spot")) {
+      limits.emplace(metric, 0);
+      metric = pool.gpus > 0 ? "PREEMPTIBLE_" + metric : "PREEMPTIBLE_CPUS";
+    }
+    const double each = !listed ? 1 : pool.gpus > 0 ? pool.gpus : pool.cpus;
+    const auto limit = each * project.world.quota(source);
+    auto& kept = limits[metric];
+    kept = kept == 0 ? limit : std::min(kept, limit);
+  }
+  Json region = {{"kind", "compute#region"}, {"name", call.names.at(1)}};
+  for (const auto& [metric, limit] : limits) {
+    region["quotas"].push_back({{"metric", metric}, {"limit", limit}, {"usage", 0.0}});
+  }
+  return region;
+}
+
 const Route kRoutes[] = {
     {"GET", "zones/*/instances", "instances.list", "instances.list",
      [](Project& p, const Call& c) {
@@ -79,6 +105,7 @@ const Route kRoutes[] = {
 
     {"GET", "zones/*/machineTypes/*", "machineTypes.get", "machineTypes.get",
      [](Project& p, const Call& c) { return existing(p, p.machine_types, c.name()); }},
+    {"GET", "regions/*", "regions.get", "regions.get", get_region},
     {"GET", "zones/*/reservations/*", "reservations.get", "reservations.get", get_reservation},
     {"POST", "regions/*/advice/calendarMode", "advice.calendarMode", "advice.calendarMode", advise},
     {"POST", "zones/*/futureReservations", "futureReservations.insert", "futureReservations.create",

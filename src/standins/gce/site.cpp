@@ -132,7 +132,11 @@ void add_site_source(Project& project, const Pool& pool, const Source& source) {
   if (shape.is_null()) shape = {{"name", type}, {"guestCpus", 0}, {"memoryMb", 0}};
   shape["guestCpus"] = std::max<int>(pool.cpus, shape["guestCpus"]);
   shape["memoryMb"] = std::max<std::int64_t>(pool.memory_mb, shape["memoryMb"]);
-  if (pool.gpus > 0) shape["accelerators"][0]["guestAcceleratorCount"] = pool.gpus;
+  if (pool.gpus > 0) {
+    shape["accelerators"][0] = {
+        {"guestAcceleratorType", (pool.gpu == "a100" ? "nvidia-tesla-" : "nvidia-") + pool.gpu},
+        {"guestAcceleratorCount", pool.gpus}};
+  }
 
   auto path = path_of(project, source.settings.get("template"));
   if (path.find('/') == std::string::npos) path = "global/instanceTemplates/" + path;

@@ -10,7 +10,7 @@
 namespace capacity::standins::openstack {
 namespace {
 
-Json describe(const std::string& id, const Server& server) {
+Json describe(const std::string& id, const Server& server, Time now) {
   Json json = {{"id", id},
                {"name", server.name},
                {"status", server.status},
@@ -24,7 +24,10 @@ Json describe(const std::string& id, const Server& server) {
     json["addresses"]["private"].push_back(
         {{"addr", server.address}, {"version", 4}, {"OS-EXT-IPS:type", "fixed"}});
   }
-  if (server.status == "ERROR") json["fault"] = {{"code", 500}, {"message", server.fault}};
+  // As in Nova itself, the fault is recorded after the status.
+  if (server.status == "ERROR" && now > server.updated + 1s) {
+    json["fault"] = {{"code", 500}, {"message", server.fault}};
+  }
   return json;
 }
 
@@ -73,7 +76,8 @@ Json Nova::list(const Fields& query) const {
     const auto& [id, server] = *at;
     const bool named = pattern.starts_with('^') ? server.name.starts_with(pattern.substr(1))
                                                 : server.name.find(pattern) != std::string::npos;
-    if (named && server.created + world_.lag <= world_.now()) page.push_back(describe(id, server));
+    if (named && server.created + world_.lag <= world_.now())
+      page.push_back(describe(id, server, world_.now()));
   }
   Json reply = {{"servers", page}};
   if (page.size() == size)
@@ -81,7 +85,9 @@ Json Nova::list(const Fields& query) const {
   return reply;
 }
 
-Json Nova::show(const std::string& id) { return {{"server", describe(id, existing(id))}}; }
+Json Nova::show(const std::string& id) {
+  return {{"server", describe(id, existing(id), world_.now())}};
+}
 
 Json Nova::show_action(const std::string& id, const std::string& request) {
   const auto& actions = existing(id).actions;

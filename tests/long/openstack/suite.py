@@ -76,7 +76,10 @@ class RealOpenStack(unittest.TestCase):
         return self.sh(f"sbatch --parsable -p small -N{nodes} -t 10 --wrap true")
 
     def wait_for_reason(self, job, words):
-        wait_until(f"why says {words}", lambda: words in self.sh(f"scapacity why {job}"))
+        try:
+            wait_until(f"why says {words}", lambda: words in self.sh(f"scapacity why {job}"))
+        except TimeoutError as error:
+            self.fail(f"{error}:\n" + self.sh(f"scapacity why {job}; tail -20 box/log/capacityd.log"))
 
     def ours(self):
         return [s for s in self.cloud.servers().values() if s["name"].startswith("cap-real0001-")]

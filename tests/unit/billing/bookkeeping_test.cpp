@@ -72,7 +72,18 @@ TEST_F(Bookkeeping, OutagesThatOverlapAreTakenOffOnce) {
               ElementsAre(Pair("a", "3600"), Pair("b", "1800")));
 }
 
+TEST_F(Bookkeeping, AnOutageCannotRefundWhatAnAmountHasRefunded) {
+  ASSERT_EQ(credit({.job = "1", .amount = "3"}).status, 0);
+  EXPECT_THAT(credit({.from = "2027-01-10", .to = "2027-01-11", .outage = true}).errors,
+              HasSubstr("job 1 would get back $3.00 more than it was charged"));
+  ASSERT_EQ(credit({.from = "2027-01-10", .to = "2027-01-10T01:00", .outage = true}).status, 0);
+  EXPECT_EQ(bill("2027-01").column("cost").at("a"), "0.60");
+}
+
 TEST_F(Bookkeeping, ACreditThatMakesNoSenseRecordsNothing) {
+  EXPECT_THAT(
+      credit({.from = "2027-01-10", .to = "2027-01-11", .outage = true, .pool = "pp"}).errors,
+      AllOf(HasSubstr("no job was billed in 'pp'"), HasSubstr("--pool can be p\n")));
   EXPECT_THAT(credit({.job = "1", .reason = " "}).errors, HasSubstr("--reason"));
   EXPECT_THAT(credit({.job = "9"}).errors, HasSubstr("no job 9"));
   EXPECT_THAT(credit({.from = "2027-01-01", .outage = true}).errors, HasSubstr("--to"));

@@ -30,6 +30,7 @@ speech        0.92     0.83       0.08  0.00    $3.30
 vision       98.00    97.00       0.00  1.00  $352.80
 Total        98.92    97.83       0.08  1.00  $356.10
 
+Unknown time is charged as usual; no sample says whether its GPUs were busy.
 GPU-hours not charged: waiting 0.17, site fault 0.50, overhead 0.17.
 )");
 }
@@ -120,7 +121,10 @@ TEST_F(Formats, ChromiumShowsThePageWithItsChartsAndNoScript) {
                                    "--dump-dom",
                                    "file://" + put("report.html", page)};
   if (geteuid() == 0) command.emplace_back("--no-sandbox");
-  if (!run_program({"chromium", "--version"})) GTEST_SKIP() << "chromium is not installed";
+  if (!run_program({"chromium", "--version"})) {
+    ASSERT_STRNE(std::getenv("CI"), "true") << "CI needs chromium; run scripts/install-deps";
+    GTEST_SKIP() << "chromium is not installed";
+  }
   const auto shown = run_program(command, {.timeout = 4min});
   ASSERT_TRUE(shown) << shown.error();
   EXPECT_THAT(shown->output,
