@@ -4,6 +4,7 @@
 #include "providers/azure/checks.h"
 #include "providers/azure/grant.h"
 #include "providers/azure/holding.h"
+#include "providers/azure/shape.h"
 #include "providers/shared/listed.h"
 
 namespace capacity {
@@ -194,6 +195,10 @@ class Subscription final : public Cloud {
 
   Result<Policy> policy(const std::vector<Source>& sources) const override {
     return role_policy(context_, sources);
+  }
+
+  Result<MachineShape> shape(const std::string& machine_type, const std::string& zone) override {
+    return find_shape(api_, machine_type, zone);
   }
 
  private:

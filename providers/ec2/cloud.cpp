@@ -4,6 +4,7 @@
 #include "providers/ec2/launcher.h"
 #include "providers/ec2/policy.h"
 #include "providers/ec2/releaser.h"
+#include "providers/ec2/shape.h"
 #include "providers/ec2/survey.h"
 
 namespace capacity {
@@ -86,6 +87,11 @@ class Region final : public Cloud {
 
   Result<Policy> policy(const std::vector<Source>& sources) const override {
     return iam_policy(context_, sources);
+  }
+
+  Result<MachineShape> shape(const std::string& machine_type,
+                             const std::string& /*zone*/) override {
+    return find_shape(api_, machine_type).map_error([](const CloudError& e) { return e.message; });
   }
 
  private:

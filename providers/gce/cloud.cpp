@@ -6,6 +6,7 @@
 #include "providers/gce/calls.h"
 #include "providers/gce/check.h"
 #include "providers/gce/policy.h"
+#include "providers/gce/shape.h"
 #include "providers/gce/survey.h"
 
 namespace capacity {
@@ -104,6 +105,10 @@ class GceCloud final : public Cloud {
 
   Result<Policy> policy(const std::vector<Source>& sources) const override {
     return policy_for(api_.context(), sources);
+  }
+
+  Result<MachineShape> shape(const std::string& machine_type, const std::string& zone) override {
+    return find_shape(api_, machine_type, zone);
   }
 
  private:

@@ -3,6 +3,7 @@
 
 #include "providers/openstack/providers.h"
 #include "providers/openstack/rules.h"
+#include "providers/openstack/shape.h"
 
 namespace capacity {
 namespace openstack {
@@ -25,6 +26,11 @@ class OpenStackCloud final : public Cloud {
 
   Result<Policy> policy(const std::vector<Source>& sources) const override {
     return policy_for(nova_.context(), sources);
+  }
+
+  Result<MachineShape> shape(const std::string& machine_type,
+                             const std::string& /*zone*/) override {
+    return find_shape(nova_, machine_type);
   }
 
  private:

@@ -29,6 +29,9 @@ using asio::ip::tcp;
 using boost::system::error_code;
 using Serial = std::uint64_t;
 
+// So that a flood from one host leaves munged's queue short for the others.
+constexpr std::size_t kChecksPerAddress = 4;
+
 // One connection, which carries one call.
 struct Session {
   explicit Session(tcp::socket accepted)
@@ -41,6 +44,7 @@ struct Session {
   std::string party;  // the address, until the credential names a user
   std::optional<Signed> caller;
   std::size_t body_bytes = 0;
+  bool scrape = false;  // it came to the metrics port
   bool answered = false;
   std::atomic<bool> closed = false;
   boost::beast::flat_buffer buffer;
@@ -60,14 +64,20 @@ struct Party {
 // Everything here happens on the one I/O thread, except the calls to munged, which block.
 class Listener : public std::enable_shared_from_this<Listener> {
  public:
-  Listener(BrokerConfig config, std::function<void(Call)> handle, ServerLimits limits)
-      : config_(std::move(config)), handle_(std::move(handle)), limits_(limits) {}
+  Listener(BrokerConfig config, std::function<void(Call)> handle, ServerLimits limits,
+           std::function<std::string()> metrics)
+      : config_(std::move(config)),
+        handle_(std::move(handle)),
+        limits_(limits),
+        metrics_(std::move(metrics)) {}
 
-  void start() {
-    const auto found = tcp::resolver(io_).resolve(config_.host, std::to_string(config_.port));
-    acceptor_ = tcp::acceptor(io_, found.begin()->endpoint());
-    accept();
-    thread_ = std::thread([this] { io_.run(); });
+  Result<> start() {
+    auto listening = listen(calls_, config_.port, "port");
+    if (listening && metrics_ && config_.metrics_port != 0) {
+      listening = listen(scrapes_, config_.metrics_port, "metrics_port");
+    }
+    if (listening) thread_ = std::thread([this] { io_.run(); });
+    return listening;
   }
 
   void stop() {
@@ -75,21 +85,41 @@ class Listener : public std::enable_shared_from_this<Listener> {
     thread_.join();
     munge_.stop();
     munge_.join();
-    acceptor_.close();
+    calls_.acceptor.close();
+    scrapes_.acceptor.close();
     while (!sessions_.empty()) close(SessionPtr(sessions_.begin()->second));
   }
 
  private:
-  void accept() {
-    acceptor_.async_accept([this](error_code error, tcp::socket socket) {
+  struct Port {
+    tcp::acceptor acceptor;
+    asio::steady_timer pause{acceptor.get_executor()};
+  };
+
+  Result<> listen(Port& port, int number, std::string_view key) {
+    try {
+      const auto found = tcp::resolver(io_).resolve(config_.host, std::to_string(number));
+      port.acceptor = tcp::acceptor(io_, found.begin()->endpoint());
+    } catch (const boost::system::system_error& e) {
+      return fail("cannot listen on {}:{}: {}; check broker.host and broker.{}", config_.host,
+                  number, e.code().message(), key);
+    }
+    accept(port);
+    return {};
+  }
+
+  void accept(Port& port) {
+    port.acceptor.async_accept([this, &port](error_code error, tcp::socket socket) {
       if (error) {
         // Out of descriptors, most likely, so accepting again at once would spin.
-        accept_pause_.expires_after(50ms);
-        accept_pause_.async_wait([this](error_code) { accept(); });
+        port.pause.expires_after(50ms);
+        port.pause.async_wait([this, &port](error_code) { accept(port); });
         return;
       }
-      open(std::make_shared<Session>(std::move(socket)));
-      accept();
+      const auto session = std::make_shared<Session>(std::move(socket));
+      session->scrape = &port == &scrapes_;
+      open(session);
+      accept(port);
     });
   }
 
@@ -106,7 +136,8 @@ class Listener : public std::enable_shared_from_this<Listener> {
     session->parser.body_limit(UINT64_MAX);
     http::async_read_header(session->socket, session->buffer, session->parser,
                             [this, session](error_code failed, std::size_t) {
-                              failed ? close(session) : identify(session);
+                              if (failed || session->closed) return close(session);
+                              session->scrape ? serve_metrics(session) : wait_for_turn(*session);
                             });
   }
 
@@ -118,7 +149,14 @@ class Listener : public std::enable_shared_from_this<Listener> {
     close(SessionPtr(sessions_.at(*largest->second.sessions.begin())));
   }
 
+  void serve_metrics(const SessionPtr& session) {
+    const auto& request = session->parser.get();
+    const bool known = request.method() == http::verb::get && request.target() == "/metrics";
+    respond(session, known ? 200 : 404, known ? metrics_() : "only GET /metrics is served here");
+  }
+
   void identify(const SessionPtr& session) {
+    if (io_.stopped()) return;
     asio::post(munge_, [this, session] {
       if (session->closed) return;
       auto caller = verify(config_, std::string(session->parser.get()[kCredentialHeader]));
@@ -163,16 +201,22 @@ class Listener : public std::enable_shared_from_this<Listener> {
     }
     const bool long_poll = request.target() == Gate::kRoute || request.target() == Join::kRoute;
     if (long_poll || session->caller->signer == Uid{0}) return dispatch(*session);
-    auto& party = parties_.at(session->party);
-    party.waiting.insert(session->serial);
+    wait_for_turn(*session);
+  }
+
+  void wait_for_turn(const Session& session) {
+    auto& party = parties_.at(session.party);
+    party.waiting.insert(session.serial);
     serve_next(party);
   }
 
+  // An address's sessions wait to be identified, and a user's to be handled.
   void serve_next(Party& party) {
-    if (party.waiting.empty() || party.handled.size() >= limits_.calls_per_user) return;
-    const auto next = party.waiting.extract(party.waiting.begin()).value();
-    party.handled.insert(next);
-    dispatch(*sessions_.at(next));
+    if (party.waiting.empty()) return;
+    const auto next = sessions_.at(*party.waiting.begin());
+    if (party.handled.size() >= (next->caller ? limits_.calls_per_user : kChecksPerAddress)) return;
+    party.handled.insert(party.waiting.extract(next->serial));
+    next->caller ? dispatch(*next) : identify(next);
   }
 
   void dispatch(Session& session) {
@@ -199,7 +243,9 @@ class Listener : public std::enable_shared_from_this<Listener> {
     if (std::exchange(session->answered, true)) return;
     auto& response = session->response;
     response.result(static_cast<unsigned>(status));
-    response.set(http::field::content_type, status == 200 ? "application/json" : "text/plain");
+    response.set(http::field::content_type, status != 200     ? "text/plain"
+                                            : session->scrape ? "text/plain; version=0.0.4"
+                                                              : "application/json");
     response.keep_alive(false);
     response.body() = std::move(body);
     response.prepare_payload();
@@ -255,10 +301,11 @@ class Listener : public std::enable_shared_from_this<Listener> {
   const BrokerConfig config_;
   const std::function<void(Call)> handle_;
   const ServerLimits limits_;
+  const std::function<std::string()> metrics_;
   asio::io_context io_;
   asio::thread_pool munge_{2};
-  tcp::acceptor acceptor_{io_};
-  asio::steady_timer accept_pause_{io_};
+  Port calls_{tcp::acceptor(io_)};
+  Port scrapes_{tcp::acceptor(io_)};
   Serial last_serial_ = 0;
   std::map<Serial, SessionPtr> sessions_;
   std::map<std::string, Party> parties_;
@@ -287,17 +334,12 @@ std::size_t room_for_connections() {
 }  // namespace
 
 Result<std::unique_ptr<Server>> start_server(const BrokerConfig& config,
-                                             std::function<void(Call)> handle,
-                                             ServerLimits limits) {
+                                             std::function<void(Call)> handle, ServerLimits limits,
+                                             std::function<std::string()> metrics) {
   limits.connections = std::min(limits.connections, room_for_connections());
-  try {
-    auto listener = std::make_shared<Listener>(config, std::move(handle), limits);
-    listener->start();
-    return std::make_unique<RunningServer>(std::move(listener));
-  } catch (const boost::system::system_error& e) {
-    return fail("cannot listen on {}:{}: {}; check broker.host and broker.port", config.host,
-                config.port, e.code().message());
-  }
+  auto listener = std::make_shared<Listener>(config, std::move(handle), limits, std::move(metrics));
+  if (const auto started = listener->start(); !started) return tl::unexpected(started.error());
+  return std::make_unique<RunningServer>(std::move(listener));
 }
 
 }  // namespace capacity::api

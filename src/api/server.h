@@ -39,9 +39,11 @@ struct ServerLimits {
 };
 
 // `handle` runs on a server thread and must not block. If it throws, the call is answered with 400.
+// With a metrics_port, anyone can GET /metrics there, which `metrics` makes on a server thread.
 // Raises this process's limit on open files, to have room for the connections.
 Result<std::unique_ptr<Server>> start_server(const BrokerConfig& config,
                                              std::function<void(Call)> handle,
-                                             ServerLimits limits = {});
+                                             ServerLimits limits = {},
+                                             std::function<std::string()> metrics = {});
 
 }  // namespace capacity::api

@@ -3,15 +3,19 @@
 #include <date/tz.h>
 #include <spdlog/spdlog.h>
 #include <csignal>
+#include <mutex>
 #include <random>
 
 #include "api/messages.h"
 #include "broker/config_watch.h"
 #include "broker/routes.h"
+#include "broker/systemd.h"
 #include "broker/tally.h"
+#include "broker/waiters.h"
 #include "capacity/text.h"
 #include "common/clock.h"
 #include "common/process.h"
+#include "core/operations/metrics.h"
 
 namespace capacity {
 namespace {
@@ -21,8 +25,6 @@ constexpr auto kLook = 1s;
 constexpr auto kCloseLook = 40ms;
 // However many calls arrive, slurmctld is read no more often than this.
 constexpr auto kShortestGap = 10ms;
-// libslurm takes many seconds to give up, during which no call is answered.
-constexpr auto kSlurmRetry = 2s;
 
 std::string random_key_prefix() {
   std::random_device random;
@@ -48,26 +50,25 @@ class Loop {
   void pass();
   bool commit();
   void announce(const Event& event);
-  void act(const std::vector<SlurmAction>& actions);
-  void answer_waiters(bool committed);
+  void update_metrics();
+  std::string metrics_page();
 
   Broker broker_;
   ConfigWatch watch_;
   Worker notifier_;
   std::vector<Stint> stints_;  // closed and not yet committed
-  std::set<std::string> refusals_;
+  Metrics metrics_{wall_clock()};
+  Time metrics_updated_;
+  std::mutex page_mutex_;
+  std::string page_;  // a scrape gets this copy, and so costs the loop nothing
   Clock::time_point next_pass_;
-  Clock::time_point next_slurm_try_;
+
   Clock::time_point next_config_look_;
 };
 
 void Loop::read_slurm() {
-  broker_.inputs.cluster = nullptr;
-  if (Clock::now() < next_slurm_try_) return;
-  const auto cluster = broker_.slurm.read(broker_.config);
-  set_problem(broker_.slurm_problem, cluster ? "" : cluster.error());
-  if (cluster) broker_.inputs.cluster = *cluster;
-  if (!cluster) next_slurm_try_ = Clock::now() + kSlurmRetry;
+  broker_.inputs.cluster = broker_.slurm.read();
+  set_problem(broker_.slurm_problem, broker_.slurm.problem());
 }
 
 void Loop::announce(const Event& event) {
@@ -98,28 +99,25 @@ bool Loop::commit() {
   return true;
 }
 
-void Loop::act(const std::vector<SlurmAction>& actions) {
-  std::set<std::string> refusals;
-  for (const auto& action : actions) {
-    const auto done = perform(action);
-    if (done) continue;
-    // It is asked for again in every pass, and logged once.
-    if (!refusals_.contains(done.error())) spdlog::error("{}", done.error());
-    refusals.insert(done.error());
-  }
-  refusals_ = std::move(refusals);
-  broker_.slurm_refusals.assign(refusals_.begin(), refusals_.end());
+void Loop::update_metrics() {
+  if (broker_.config.broker.metrics_port == 0) return;
+  for (const auto& report : broker_.inputs.reports) metrics_.count_errors(report);
+  if (std::exchange(metrics_updated_, broker_.inputs.now) == broker_.inputs.now) return;
+  metrics_.count_time(broker_.state, broker_.inputs.now);
+  auto page = metrics_.text(broker_.config, broker_.state,
+                            {CAPACITY_VERSION,
+                             broker_.budgets,
+                             {{"config", !broker_.config_problem.empty()},
+                              {"slurm", !broker_.slurm_problem.empty()},
+                              {"ledger", !broker_.ledger_problem.empty()},
+                              {"budget", !broker_.budget_problem.empty()}}});
+  const std::lock_guard lock(page_mutex_);
+  page_ = std::move(page);
 }
 
-void Loop::answer_waiters(bool committed) {
-  const auto now = Clock::now();
-  std::erase_if(broker_.waiters, [&](const Waiter& waiter) {
-    // A node must not be told what a restart would forget.
-    const auto answer = committed || !waiter.needs_commit ? waiter.answer(now >= waiter.deadline)
-                                                          : Answer{503, broker_.ledger_problem};
-    if (answer) waiter.call.answer(answer->status, answer->body);
-    return answer.has_value();
-  });
+std::string Loop::metrics_page() {
+  const std::lock_guard lock(page_mutex_);
+  return page_;
 }
 
 void Loop::pass() {
@@ -138,37 +136,47 @@ void Loop::pass() {
   broker_.state = std::move(plan.state);
   stints_.insert(stints_.end(), plan.closed_stints.begin(), plan.closed_stints.end());
   broker_.events.insert(broker_.events.end(), plan.events.begin(), plan.events.end());
-  for (auto& waiter : broker_.waiters) {
-    if (waiter.amend) std::exchange(waiter.amend, {})();
-  }
+  run_amendments(broker_);
 
   const bool committed = commit();
   if (committed) broker_.sources.dispatch(broker_.state);
   // Even with a full disk, waiting jobs must keep their place.
-  act(plan.actions);
-  answer_waiters(committed);
+  const auto actions = plan.actions.size();
+  broker_.slurm.perform(std::move(plan.actions));
+  const bool questions_left = answer_waiters(broker_, committed);
+  update_metrics();
   if (committed && inputs.cluster != nullptr) {
     const auto tallied = refresh_spending(broker_);
     set_problem(broker_.budget_problem, tallied ? "" : tallied.error());
   }
 
-  const bool acted = plan.actions.size() > refusals_.size();
+  const bool acted = actions > broker_.slurm.refusals().size();
   next_pass_ = Clock::now() + (plan.watch_closely ? Clock::duration(kCloseLook)
                                : acted            ? Clock::duration(kLook) / 4
                                                   : kLook);
   if (committed) next_pass_ = std::min(next_pass_, broker_.sources.next_due());
+  if (questions_left) next_pass_ = Clock::now();
 }
 
 Result<> Loop::run(const sigset_t& signals) {
   if (auto started = watch_.start(broker_); !started) return started;
   broker_.inputs.up_since = wall_clock();
   broker_.inputs.key_prefix = random_key_prefix();
-  read_slurm();
-  const auto server = api::start_server(broker_.config.broker, [this](api::Call call) {
-    broker_.inbox.post([this, call = std::move(call)] { accept_call(broker_, call); });
-  });
+  // Slurm says who may call, so we listen only once it has answered or is known to be down.
+  for (read_slurm(); broker_.inputs.cluster == nullptr && broker_.slurm_problem.empty();
+       read_slurm()) {
+    std::this_thread::sleep_for(kCloseLook);
+  }
+  const auto server = api::start_server(
+      broker_.config.broker,
+      [this](api::Call call) {
+        broker_.inbox.post([this, call = std::move(call)] { accept_call(broker_, call); });
+      },
+      {}, [this] { return metrics_page(); });
   if (!server) return tl::unexpected(server.error());
   spdlog::info("listening on {}:{}", broker_.config.broker.host, broker_.config.broker.port);
+
+  notify_systemd("READY=1");
 
   bool stopping = false;
   std::thread listener([&] {
@@ -188,6 +196,7 @@ Result<> Loop::run(const sigset_t& signals) {
     std::this_thread::sleep_until(began + kShortestGap);
     for (const auto& task : broker_.inbox.take(next_pass_)) task();
   }
+  notify_systemd("STOPPING=1");
   listener.join();
   broker_.waiters.clear();
   spdlog::info("stopping; machines and orders stay as they are");

@@ -8,15 +8,16 @@
 #include <vector>
 
 #include "api/server.h"
+#include "broker/slurm_line.h"
 #include "broker/sources.h"
 #include "broker/task_queue.h"
 #include "capacity/reconcile.h"
 #include "ledger/ledger.h"
-#include "slurm_client/slurm_client.h"
 
 namespace capacity {
 
 struct Answer {
+  static constexpr int kHandedOn = 0;  // another thread will answer the call
   int status = 200;
   std::string body;
 };
@@ -26,6 +27,8 @@ struct Waiter {
   api::Call call;
   Clock::time_point deadline;
   bool needs_commit = true;         // false if it only reads
+  bool needs_slurm = false;         // it waits for a reading of Slurm, unless Slurm is down
+  bool is_question = false;         // anyone may ask it, so it comes after the nodes' calls
   std::optional<CheckIn> check_in;  // offered to every pass while it waits
   Task amend;                       // runs once, between a pass and its commit
   // Runs after each commit until it answers, which it must once `last` is true.
@@ -37,7 +40,7 @@ struct Broker {
   TaskQueue inbox;
   Config config;
   std::unique_ptr<Ledger> ledger;
-  SlurmClient slurm;
+  SlurmLine slurm{inbox};
   Sources sources{inbox};
   State state;
   Inputs inputs;              // of the last pass, and gathering for the next
@@ -48,8 +51,8 @@ struct Broker {
   std::string budget_problem;
   std::vector<BudgetStatus> budgets;
   Clock::time_point next_tally;
-  std::vector<std::string> slurm_refusals;
   std::vector<Waiter> waiters;
+  Worker historian;  // reads long stretches of the ledger
 
   // Recurring windows' present or next occurrences, and the one-offs.
   std::vector<Window> windows(Time now) const;

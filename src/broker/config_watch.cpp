@@ -50,6 +50,7 @@ Result<> ConfigWatch::start(Broker& broker) {
   broker.config = broker.state.orders.empty() ? *config : *last;
   broker.config.broker = config->broker;
   broker.sources.configure(broker.config);
+  broker.slurm.configure(broker.config);
   refresh(broker, true);
   return {};
 }
@@ -59,14 +60,15 @@ Result<> ConfigWatch::take(Broker& broker, const std::string& text) {
   if (!next) return tl::unexpected(next.error());
   const auto& running = broker.config.broker;
   if (next->broker.host != running.host || next->broker.port != running.port ||
-      next->broker.user != running.user || next->broker.ledger != running.ledger) {
-    return fail("the broker's host, port, user and ledger change only when it restarts");
+      next->broker.metrics_port != running.metrics_port || next->broker.user != running.user ||
+      next->broker.ledger != running.ledger) {
+    return fail("the broker's host, ports, user and ledger change only when it restarts");
   }
   if (auto fit = check_successor(broker.config, *next, broker.state); !fit) return fit;
   if (auto kept = broker.ledger->keep_config_text(text); !kept) return kept;
   broker.config = std::move(*next);
   broker.sources.configure(broker.config);
-  broker.slurm.forget();
+  broker.slurm.configure(broker.config);
   running_ = text;
   spdlog::info("running with {}", file_.string());
   return {};

@@ -138,6 +138,7 @@ Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter) {
     return refusal;
   }
   const auto outcome = std::make_shared<Answer>();
+  waiter.needs_slurm = true;
   // After the pass, which knows of any run that a node can have heard of.
   waiter.amend = [&broker, request, address = waiter.call.address, outcome] {
     if (broker.inputs.cluster == nullptr) {

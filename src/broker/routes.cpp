@@ -5,6 +5,18 @@
 namespace capacity {
 namespace {
 
+// Only Slurm's own users send more, so nobody else can keep the loop busy with parsing.
+constexpr std::size_t kLongestRequestFromUsers = 16U << 10U;
+
+Refusal unless_short(const Broker& broker, const api::Call& call) {
+  const auto& rights = broker.slurm.rights();
+  if (call.body.size() <= kLongestRequestFromUsers || call.caller == Uid{0} ||
+      call.caller == rights.slurm_user || call.caller == rights.slurmd_user) {
+    return std::nullopt;
+  }
+  return Answer{413, fmt::format("a user's request is at most {} bytes", kLongestRequestFromUsers)};
+}
+
 template <class Request, class... Others>
 Refusal route(Broker& broker, Waiter& waiter) {
   if (waiter.call.route == Request::kRoute) {
@@ -20,10 +32,11 @@ Refusal route(Broker& broker, Waiter& waiter) {
 void accept_call(Broker& broker, const api::Call& call) {
   using namespace api;
   Waiter waiter{.call = call, .deadline = Clock::now() + kLongPoll - 1s};
-  Refusal refusal;
+  Refusal refusal = unless_short(broker, call);
   try {
-    refusal = route<Wake, Gate, Join, Meter, GetStatus, Why, GetBooks, Release, GetLog, FindOffers,
-                    AddWindow, CancelWindow>(broker, waiter);
+    if (!refusal)
+      refusal = route<Wake, Gate, Join, Meter, GetStatus, Why, GetBooks, Release, GetLog,
+                      FindOffers, AddWindow, CancelWindow, SetPause>(broker, waiter);
   } catch (const Json::exception& e) {
     refusal = Answer{400, "cannot read the request: " + one_line(e.what())};
   }

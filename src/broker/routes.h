@@ -26,6 +26,7 @@ Refusal handle(Broker& broker, const api::Why& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::GetBooks& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Release& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::GetLog& request, Waiter& waiter);
+Refusal handle(Broker& broker, const api::SetPause& request, Waiter& waiter);
 // window_routes.cpp
 Refusal handle(Broker& broker, const api::FindOffers& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::AddWindow& request, Waiter& waiter);
@@ -41,7 +42,10 @@ inline void answer_with(Waiter& waiter, std::string message) {
 }
 
 inline Viewer viewer_of(const Broker& broker, const Waiter& waiter) {
-  return broker.slurm.rights().viewer(waiter.call.caller);
+  auto viewer = broker.slurm.rights().viewer(waiter.call.caller);
+  // Our own user owns the ledger, and must be able to pause us while Slurm is down.
+  if (waiter.call.caller == Uid{geteuid()}) viewer.admin = viewer.sees_all_jobs = true;
+  return viewer;
 }
 
 inline Refusal unless_admin(const Broker& broker, const Waiter& waiter, std::string_view deed) {

@@ -10,6 +10,11 @@
 namespace capacity {
 namespace {
 
+Answer no_such_pool(const std::string& name) {
+  return {404,
+          fmt::format("there is no pool '{}'; `scapacity status` lists them", one_line(name, 40))};
+}
+
 void narrow_to_pool(Status& status, const Pool& pool) {
   const auto other = [&](const auto& row) { return row.pool != pool.name; };
   std::erase_if(status.pools, [&](const PoolStatus& row) { return row.name != pool.name; });
@@ -64,27 +69,36 @@ Answer answer_why(const Broker& broker, const Viewer& viewer, const std::string&
   return reply(explain(broker.config, broker.state, job, run, wall_clock()));
 }
 
+Answer read_books(const std::string& path, const Viewer& viewer, const api::GetBooks& period) {
+  const auto ledger = Ledger::snapshot(path);
+  if (!ledger) return {500, ledger.error()};
+  const auto runs = (*ledger)->runs_between(period.from, period.to);
+  auto stints = (*ledger)->stints_between(period.from, period.to);
+  if (!runs || !stints) return {500, runs ? stints.error() : runs.error()};
+  return reply(books_for(viewer, *runs, std::move(*stints)));
+}
+
 }  // namespace
 
 Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter) {
   waiter.needs_commit = false;
+  waiter.is_question = true;
   waiter.answer = [&broker, request, viewer = viewer_of(broker, waiter)](bool) -> Answer {
     const auto now = wall_clock();
     auto status = status_of(broker.config, broker.state, broker.windows(now), viewer, now);
+    status.version = CAPACITY_VERSION;
     for (const auto* problem : {&broker.config_problem, &broker.slurm_problem,
                                 &broker.ledger_problem, &broker.budget_problem}) {
       if (!problem->empty()) status.problems.push_back(*problem);
     }
-    if (viewer.admin) std::ranges::copy(broker.slurm_refusals, std::back_inserter(status.problems));
+    if (viewer.admin)
+      std::ranges::copy(broker.slurm.refusals(), std::back_inserter(status.problems));
     for (const auto& budget : broker.budgets) {
       if (may_see_budget(broker, viewer, budget.account)) status.budgets.push_back(budget);
     }
     if (request.pool.empty()) return reply(status);
     const auto* pool = find_pool(broker.config, request.pool);
-    if (pool == nullptr) {
-      return {404, fmt::format("there is no pool '{}'; leave it out to list them",
-                               one_line(request.pool, 40))};
-    }
+    if (pool == nullptr) return no_such_pool(request.pool);
     narrow_to_pool(status, *pool);
     return reply(status);
   };
@@ -93,6 +107,7 @@ Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter) {
 
 Refusal handle(Broker& broker, const api::Why& request, Waiter& waiter) {
   waiter.needs_commit = false;
+  waiter.needs_slurm = waiter.is_question = true;
   waiter.answer = [&broker, request, viewer = viewer_of(broker, waiter)](bool) {
     return answer_why(broker, viewer, request.job);
   };
@@ -100,11 +115,12 @@ Refusal handle(Broker& broker, const api::Why& request, Waiter& waiter) {
 }
 
 Refusal handle(Broker& broker, const api::GetBooks& request, Waiter& waiter) {
-  waiter.answer = [&broker, request, viewer = viewer_of(broker, waiter)](bool) -> Answer {
-    const auto runs = broker.ledger->runs_between(request.from, request.to);
-    auto stints = broker.ledger->stints_between(request.from, request.to);
-    if (!runs || !stints) return {500, runs ? stints.error() : runs.error()};
-    return reply(books_for(viewer, *runs, std::move(*stints)));
+  waiter.answer = [&broker, request, call = waiter.call, viewer = viewer_of(broker, waiter)](bool) {
+    broker.historian.post([=, ledger = broker.config.broker.ledger] {
+      const auto answer = read_books(ledger, viewer, request);
+      call.answer(answer.status, answer.body);
+    });
+    return Answer{Answer::kHandedOn};
   };
   return std::nullopt;
 }
@@ -130,6 +146,31 @@ Refusal handle(Broker& broker, const api::GetLog& request, Waiter& waiter) {
     return changes ? reply(*changes) : Answer{500, changes.error()};
   };
   return unless_admin(broker, waiter, "read the log");
+}
+
+Refusal handle(Broker& broker, const api::SetPause& request, Waiter& waiter) {
+  if (auto refusal = unless_admin(broker, waiter, "pause or resume orders")) return refusal;
+  if (!request.pool.empty() && find_pool(broker.config, request.pool) == nullptr) {
+    return no_such_pool(request.pool);
+  }
+  const auto user = viewer_of(broker, waiter).user;
+  const auto what = request.pool.empty() ? "every pool" : "pool " + request.pool;
+  if (request.paused) {
+    pause_orders(broker.state, request.pool, {user, wall_clock(), request.cancel_orders});
+    answer_with(
+        waiter,
+        fmt::format("Paused {}: nothing more is ordered, and running jobs go on. {}", what,
+                    request.cancel_orders ? "Orders that wait are cancelled."
+                                          : "Orders that wait keep their place, and may deliver."));
+  } else {
+    resume_orders(broker.config, broker.state, request.pool);
+    answer_with(waiter, fmt::format("Resumed {}.", what));
+  }
+  broker.events.push_back(
+      {.time = wall_clock(),
+       .topic = "pause",
+       .text = fmt::format("{} {} {}", user, request.paused ? "paused" : "resumed", what)});
+  return std::nullopt;
 }
 
 }  // namespace capacity

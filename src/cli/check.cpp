@@ -1,46 +1,87 @@
 #include <unistd.h>
-#include <future>
 #include <map>
 
+#include "capacity/pool.h"
 #include "capacity/text.h"
+#include "cli/checks.h"
+#include "cli/colour.h"
 #include "cli/command.h"
-#include "common/clock.h"
+#include "cli/connections.h"
 #include "common/files.h"
-#include "providers/clouds.h"
 
 namespace capacity::cli {
 namespace {
 
 using Level = Finding::Level;
-// What was checked, and what was found.
-using Findings = std::vector<std::pair<std::string, Finding>>;
 
 struct CheckOptions {
+  Launch launch;
   bool json = false;
 };
 
 void check_config(const Config& config, Findings& findings) {
-  findings.push_back({"config", {Level::kOk, fmt::format("{} is valid", config_path().string())}});
+  findings.ok("config", fmt::format("{} is valid", config_path().string()));
   for (const auto* program : {&config.slurm.previous_prolog, &config.slurm.previous_resume,
                               &config.slurm.previous_suspend}) {
     if (program->empty() || access(program->c_str(), F_OK) == 0) continue;
-    findings.push_back({"config",
-                        {Level::kWarning, fmt::format("{} is not on this host", *program),
-                         "if slurmctld runs here, correct the path in [slurm]"}});
+    findings.warn("config", fmt::format("{} is not on this host", *program),
+                  "if slurmctld runs here, correct the path in [slurm]");
   }
+}
+
+// What the machines that we hold now would go on costing.
+void check_exposure(const Config& config, const Status& status, Findings& findings) {
+  Money bounded;
+  Money hourly;
+  int unbounded = 0;
+  for (const auto& machine : status.machines) {
+    const auto* source = find_source(config, machine.source);
+    if (source == nullptr) continue;
+    const auto backstop = source->traits.backstop;
+    if (backstop == Backstop::kCloud ||
+        (backstop == Backstop::kNode && !config.node.poweroff_command.empty())) {
+      bounded += cost_of(source->price, 1, std::max(machine.lease_end - status.now, 0s));
+    } else {
+      ++unbounded;
+      hourly += source->price;
+    }
+  }
+  const auto queued = std::ranges::count(status.orders, "queued", &OrderStatus::state);
+  const auto text = fmt::format(
+      "if it died now, {} would run to the end of the lease, for at most {} more{}",
+      counted(std::ssize(status.machines) - unbounded, "machine"),
+      format_money(bounded, config.currency),
+      queued == 0 ? "" : fmt::format("; {} could still deliver", counted(queued, "queued order")));
+  if (unbounded == 0) return findings.ok("broker", text);
+  findings.warn("broker",
+                fmt::format("{}; {} would run for ever, at {} an hour", text,
+                            counted(unbounded, "machine"), format_money(hourly, config.currency)),
+                "monitor capacityd; `scapacity teardown` removes machines without it");
 }
 
 void check_broker(const Config& config, Findings& findings) {
   const auto status = api::ask(config.broker, api::GetStatus{});
   if (!status) {
-    findings.push_back({"broker", {Level::kError, status.error().message}});
-    return;
+    return findings.error("broker", status.error().message,
+                          "on its host, run systemctl enable --now capacityd, and read "
+                          "journalctl -u capacityd");
   }
-  findings.push_back(
-      {"broker",
-       {Level::kOk, fmt::format("answers at {}:{}", config.broker.host, config.broker.port)}});
-  for (const auto& problem : status->problems)
-    findings.push_back({"broker", {Level::kError, problem}});
+  findings.ok("broker", fmt::format("answers at {}:{}", config.broker.host, config.broker.port));
+  if (status->version != CAPACITY_VERSION) {
+    findings.warn(
+        "broker",
+        fmt::format("it is version {}, and this host has " CAPACITY_VERSION, status->version),
+        "install one version everywhere, and restart capacityd");
+  }
+  for (const auto& problem : status->problems) {
+    findings.error("broker", problem, "mend that; the broker then carries on by itself");
+  }
+  for (const auto& pool : status->pools) {
+    if (pool.paused.empty()) continue;
+    findings.warn("broker", fmt::format("pool {} is paused {}", pool.name, pool.paused),
+                  "scapacity resume " + pool.name);
+  }
+  check_exposure(config, *status, findings);
 }
 
 // What is left at risk if the broker vanishes.
@@ -62,62 +103,84 @@ Finding check_backstop(const Config& config, const Source& source) {
   return {Level::kWarning, kRisk, "monitor capacityd, and set a budget alert in the cloud"};
 }
 
-// All at once, so that one cloud that does not answer costs one timeout.
 void check_sources(const Config& config, Findings& findings) {
-  std::map<std::string, std::unique_ptr<Cloud>> clouds;
-  for (const auto& [name, cloud] : config.clouds) {
-    clouds[name] = make_cloud({config.install_id, cloud, wall_clock, config.pools});
+  Connections connections(config);
+  std::map<const Source*, std::vector<Finding>> found;
+  for (const auto& line : connections.lines()) found[line.source];
+  for_all_at_once(connections.lines(),
+                  [&](const auto& line) { found.at(line.source) = line.provider->check(); });
+  for (const auto& line : connections.lines()) {
+    const auto subject = "source " + line.source->name;
+    for (const auto& finding : found.at(line.source)) findings.add(subject, finding);
+    findings.add(subject, check_backstop(config, *line.source));
   }
-  std::vector<std::pair<const Source*, std::future<std::vector<Finding>>>> checks;
-  for (const auto& pool : config.pools) {
-    for (const auto& source : pool.sources) {
-      checks.emplace_back(&source, std::async(std::launch::async, [&] {
-        return clouds.at(source.cloud)->make_provider(pool, source)->check();
-      }));
-    }
-  }
-  for (auto& [source, check] : checks) {
-    const auto subject = "source " + source->name;
-    for (auto& finding : check.get()) findings.emplace_back(subject, std::move(finding));
-    findings.emplace_back(subject, check_backstop(config, *source));
-  }
-}
-
-const char* level_name(Level level) {
-  return level == Level::kOk ? "ok" : level == Level::kWarning ? "warning" : "error";
-}
-
-void print_findings(const Findings& findings, bool json) {
-  auto list = Json::array();
-  for (const auto& [subject, finding] : findings) {
-    const auto* level = level_name(finding.level);
-    list.push_back(
-        {{"subject", subject}, {"level", level}, {"what", finding.what}, {"fix", finding.fix}});
-    if (json) continue;
-    fmt::print("{:8} {}: {}\n", level, subject, one_line(finding.what, 1000));
-    if (!finding.fix.empty()) fmt::print("{:8} fix: {}\n", "", one_line(finding.fix, 1000));
-  }
-  if (json) fmt::print("{}\n", dump_json(list, 2));
 }
 
 Result<> check_everything(const Config& config, const CheckOptions& options) {
-  Findings findings;
+  const auto* pool = find_pool(config, options.launch.pool);
+  if (!options.launch.pool.empty() && (pool == nullptr || pool->sources.empty())) {
+    return fail("there is no cloud pool '{}'; `scapacity status` lists them",
+                one_line(options.launch.pool, 40));
+  }
+  Findings findings(options.json);
   check_config(config, findings);
+  check_slurm(config, findings);
   check_broker(config, findings);
+  // A source's error may lie in another pool, or in who runs this.
+  const bool may_launch = findings.errors() == 0;
   check_sources(config, findings);
-  print_findings(findings, options.json);
-  const auto errors = std::ranges::count_if(
-      findings, [](const auto& found) { return found.second.level == Level::kError; });
-  if (errors > 0) return fail("the check found {}", counted(errors, "error"));
-  return {};
+  if (pool != nullptr && may_launch) check_launch(config, options.launch, findings);
+  if (pool != nullptr && !may_launch) {
+    findings.error("launch", "nothing was launched",
+                   "first mend the errors of Slurm and the broker");
+  }
+  return findings.finish();
 }
 
 }  // namespace
 
+void Findings::add(const std::string& subject, const Finding& finding) {
+  constexpr std::array kLevels{std::pair{"ok", Colour::kGreen},
+                               std::pair{"warning", Colour::kYellow},
+                               std::pair{"error", Colour::kRed}};
+  const auto& [level, colour] = kLevels.at(static_cast<std::size_t>(finding.level));
+  if (finding.level == Level::kError) ++errors_;
+  list_.push_back(
+      {{"subject", subject}, {"level", level}, {"what", finding.what}, {"fix", finding.fix}});
+  if (json_) return;
+  fmt::print("{} {}: {}\n", coloured(fmt::format("{:8}", level), colour), subject,
+             one_line(finding.what, 1000));
+  if (!finding.fix.empty()) fmt::print("{:8} fix: {}\n", "", one_line(finding.fix, 1000));
+  std::fflush(stdout);
+}
+
+Result<> Findings::finish() const {
+  if (json_) fmt::print("{}\n", dump_json(list_, 2));
+  if (errors_ > 0) return fail("the check found {}", counted(errors_, "error"));
+  return {};
+}
+
 void add_check(CLI::App& app) {
   auto [command, options] =
-      add_command(app, "check", "Check the config, the broker and every source, changing nothing",
-                  "sudo -u slurm-capacity scapacity check", check_everything);
+      add_command(app, "check", "Check the config, Slurm, the broker and every source",
+                  "sudo -u slurm-capacity scapacity check\n"
+                  "  sudo -u slurm-capacity scapacity check --launch a100",
+                  check_everything);
+  auto& launch = options.launch;
+  auto* pool =
+      command
+          .add_option(
+              "--launch", launch.pool,
+              "Also boot one real machine of this pool, run a job on it and release it. This "
+              "costs money; without it nothing is changed")
+          ->type_name("POOL");
+  command.add_option("--source", launch.source, "Launch from this source only")->needs(pool);
+  command.add_option("-A,--account", launch.account, "Charge the launch to this account")
+      ->needs(pool);
+  command.add_option("--max-wait", launch.max_wait, "Give up if no machine has joined by then")
+      ->needs(pool)
+      ->type_name("TIME")
+      ->capture_default_str();
   add_json_flag(command, options.json);
 }
 

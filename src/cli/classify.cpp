@@ -5,7 +5,7 @@
 #include "capacity/slurm_conf.h"
 #include "capacity/text.h"
 #include "cli/command.h"
-#include "cli/site_nodes.h"
+#include "cli/scontrol.h"
 #include "cli/table.h"
 #include "node/nvml.h"
 
@@ -27,7 +27,7 @@ SiteNode this_host(const Config& config) {
 Result<std::vector<SiteNode>> nodes_to_classify(const Config& config,
                                                 const ClassifyOptions& options) {
   if (!options.all && options.nodes.empty()) return std::vector{this_host(config)};
-  auto nodes = ask_slurm_for_nodes();
+  auto nodes = show_nodes(config).map(as_site_nodes);
   if (!nodes) return nodes;
   std::erase_if(*nodes, [&](const SiteNode& node) {
     return partition_of_node(config, node.name) ||

@@ -4,19 +4,26 @@
 
 namespace capacity::cli {
 
-CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& description,
-                      const std::string& example, std::function<Result<>(const Config&)> action) {
+CLI::App& add_plain_command(CLI::App& parent, const std::string& name,
+                            const std::string& description, const std::string& example,
+                            std::function<Result<>()> action) {
   auto& command = *parent.add_subcommand(name, description);
   command.footer("Example:\n  " + example);
   command.callback([&command, action = std::move(action)] {
     if (!command.get_subcommands().empty()) return;
-    const auto done = load_config().and_then(action);
+    const auto done = action();
     if (done) return;
     std::fflush(stdout);
     fmt::print(stderr, "scapacity: {}\n", done.error());
     throw CLI::RuntimeError(1);
   });
   return command;
+}
+
+CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& description,
+                      const std::string& example, std::function<Result<>(const Config&)> action) {
+  return add_plain_command(parent, name, description, example,
+                           [action = std::move(action)] { return load_config().and_then(action); });
 }
 
 void add_json_flag(CLI::App& command, bool& json) {

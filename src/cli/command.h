@@ -12,22 +12,32 @@
 // What scapacity's commands share. Each has a file of its own, and a line here and in main.cpp.
 namespace capacity::cli {
 
+void add_backup(CLI::App& app);
 void add_check(CLI::App& app);
 void add_classify(CLI::App& node);
+void add_init(CLI::App& app);
 void add_log(CLI::App& app);
 void add_node(CLI::App& app);
+void add_pause(CLI::App& app);
 void add_policy(CLI::App& app);
 void add_release(CLI::App& app);
+void add_resume(CLI::App& app);
 void add_simulate(CLI::App& app);
 void add_slurm_conf(CLI::App& app);
 void add_status(CLI::App& app);
+void add_teardown(CLI::App& app);
 void add_why(CLI::App& app);
 void add_window(CLI::App& app);
 
 Table window_table(const Status& status);
 
-// Adds a command that loads the config and runs `action`. An error is printed, and the exit status
-// is then 1. The action is skipped if one of the command's own subcommands was given.
+// Adds a command that runs `action`. An error is printed, and the exit status is then 1. The action
+// is skipped if one of the command's own subcommands was given.
+CLI::App& add_plain_command(CLI::App& parent, const std::string& name,
+                            const std::string& description, const std::string& example,
+                            std::function<Result<>()> action);
+
+// The same, after loading the config.
 CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& description,
                       const std::string& example, std::function<Result<>(const Config&)> action);
 

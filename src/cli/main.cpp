@@ -20,9 +20,14 @@ int main(int argc, char** argv) {
   add_release(app);
   add_window(app);
   add_log(app);
-  add_check(app);
+  add_pause(app);
+  add_resume(app);
+  add_init(app);
   add_policy(app);
   add_slurm_conf(app);
+  add_check(app);
+  add_backup(app);
+  add_teardown(app);
   add_simulate(app);
   add_node(app);
   app.footer(
@@ -35,6 +40,9 @@ int main(int argc, char** argv) {
     return failed.get_exit_code();
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "scapacity: {}\n", error.what());
+    return 1;
   }
   if (!app.get_subcommands().empty()) return 0;
   fmt::print(stderr, "{}", app.help());

@@ -1,4 +1,5 @@
 #include "capacity/text.h"
+#include "cli/colour.h"
 #include "cli/command.h"
 #include "cli/table.h"
 
@@ -72,8 +73,14 @@ Table budget_table(const Status& status, const std::string& currency) {
 
 Result<> show_status(const Config& config, const StatusOptions& options) {
   return show_reply(config, api::GetStatus{options.pool}, options.json, [&](const Status& status) {
-    for (const auto& problem : status.problems)
-      fmt::print("Problem: {}\n", one_line(problem, 1000));
+    for (const auto& problem : status.problems) {
+      fmt::print("{} {}\n", coloured("Problem:", Colour::kRed), one_line(problem, 1000));
+    }
+    for (const auto& pool : status.pools) {
+      if (pool.paused.empty()) continue;
+      fmt::print("{} pool {}, {}\n", coloured("Paused:", Colour::kYellow), pool.name,
+                 one_line(pool.paused));
+    }
     fmt::print("{}", pool_table(status).text());
     for (const auto& table :
          {source_table(status), order_table(status), machine_table(status), window_table(status),

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "cli/colour.h"
 
 namespace capacity::cli {
 
@@ -19,9 +20,11 @@ std::string Table::text() const {
   }
   std::string text;
   for (const auto& row : rows_) {
+    std::string line;
     for (std::size_t i = 0; i + 1 < row.size(); ++i)
-      text += fmt::format("{:{}}  ", row[i], widths[i]);
-    text += row.back() + '\n';
+      line += fmt::format("{:{}}  ", row[i], widths[i]);
+    line += row.back();
+    text += (text.empty() ? coloured(line, Colour::kBold) : line) + '\n';
   }
   return text;
 }

@@ -15,7 +15,7 @@ std::string_view column_text(sqlite3_stmt* statement, int column) {
 
 Database::Database(const std::string& path) {
   const int status = sqlite3_open(path.c_str(), &connection_);
-  if (status == SQLITE_OK) return;
+  if (status == SQLITE_OK && sqlite3_busy_timeout(connection_, 2000) == SQLITE_OK) return;
   sqlite3_close(connection_);
   throw std::runtime_error(sqlite3_errstr(status));
 }

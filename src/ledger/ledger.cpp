@@ -6,36 +6,11 @@
 #include <cstring>
 
 #include "capacity/text.h"
-#include "ledger/database.h"
+#include "ledger/schema.h"
 #include "ledger/state_json.h"
 
 namespace capacity {
 namespace {
-
-constexpr std::int64_t kLedgerVersion = 1;
-
-// Bodies are JSON. Orders, machines and runs stay for good; `memory` holds only what is live.
-constexpr const char* kSchema = R"(
-CREATE TABLE orders (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL);
-CREATE TABLE machines (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL);
-CREATE TABLE runs (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL,
-  job INTEGER AS (json_extract(body, '$.record.key.job')),
-  label TEXT AS (json_extract(body, '$.label')),
-  submit INTEGER AS (json_extract(body, '$.record.key.submit')),
-  ended INTEGER AS (json_extract(body, '$.ended')));
-CREATE TABLE memory (kind TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, key));
-CREATE TABLE stints (began INTEGER NOT NULL, ended INTEGER NOT NULL, body TEXT NOT NULL);
-CREATE TABLE events (time INTEGER NOT NULL, kind TEXT NOT NULL, body TEXT NOT NULL);
-CREATE INDEX live_orders ON orders (live) WHERE live;
-CREATE INDEX live_machines ON machines (live) WHERE live;
-CREATE INDEX live_runs ON runs (live) WHERE live;
-CREATE INDEX runs_by_job ON runs (job);
-CREATE INDEX runs_by_label ON runs (label);
-CREATE INDEX runs_by_end ON runs (ended);
-CREATE INDEX stints_by_end ON stints (ended);
-CREATE INDEX events_by_time ON events (kind, time);
-PRAGMA user_version = 1;
-)";
 
 enum class Kept { kForGood, kWhileLive };
 
@@ -53,6 +28,7 @@ void for_each_part(Visit visit) {
   visit("warm-peak", Kept::kWhileLive, &State::warm_peaks);
   visit("window", Kept::kWhileLive, &State::windows);
   visit("alert", Kept::kWhileLive, &State::alerts);
+  visit("pause", Kept::kWhileLive, &State::paused);
 }
 
 template <class Map>
@@ -122,19 +98,12 @@ std::optional<Run> first_run(const std::vector<Run>& runs) {
   return runs.empty() ? std::nullopt : std::optional(runs.front());
 }
 
-void prepare_schema(Database& database) {
-  std::int64_t version = 0;
-  database.run("PRAGMA user_version", {}, [&](std::string_view text, std::string_view) {
-    version = parse_count(text).value_or(0);
+State load_state(Database& database) {
+  State state;
+  for_each_part([&](const std::string& name, Kept kept, auto member) {
+    load_part(database, name, kept, state.*member);
   });
-  if (version > kLedgerVersion) {
-    throw std::runtime_error(
-        fmt::format("it has format {}, from a newer release than this, which reads {}", version,
-                    kLedgerVersion));
-  }
-  database.script(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA busy_timeout = 2000");
-  if (version == 0) database.transaction([&] { database.script(kSchema); });
+  return state;
 }
 
 }  // namespace
@@ -157,14 +126,33 @@ Result<std::unique_ptr<Ledger>> Ledger::open(const std::filesystem::path& path) 
   }
   auto opened = attempt("open", [&] {
     std::unique_ptr<Ledger> ledger(new Ledger(std::move(lock), std::make_unique<Database>(path)));
-    prepare_schema(*ledger->database_);
-    for_each_part([&](const std::string& name, Kept kept, auto member) {
-      load_part(*ledger->database_, name, kept, ledger->committed_.*member);
-    });
+    upgrade_ledger(*ledger->database_, path);
+    ledger->database_->script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+    ledger->committed_ = load_state(*ledger->database_);
     return ledger;
   });
   if (!opened) return fail("{} ({}). Nothing in it was changed", opened.error(), path.string());
   return opened;
+}
+
+Result<std::unique_ptr<const Ledger>> Ledger::snapshot(const std::filesystem::path& path) {
+  return attempt("read", [&] {
+    std::unique_ptr<Ledger> ledger(new Ledger(Descriptor(), std::make_unique<Database>(path)));
+    ledger->database_->script("BEGIN");
+    ledger->committed_ = load_state(*ledger->database_);
+    return std::unique_ptr<const Ledger>(std::move(ledger));
+  });
+}
+
+Result<> Ledger::back_up(const std::filesystem::path& path, const std::filesystem::path& to) {
+  if (access(path.c_str(), R_OK | W_OK) != 0) {
+    return fail("cannot open the ledger {}: {}; run this on the broker's host, as its user or root",
+                path.string(), std::strerror(errno));
+  }
+  return attempt("back up", [&] {
+    Database database(path);
+    copy_ledger(database, to);
+  });
 }
 
 Result<> Ledger::commit(const State& state, const std::vector<Stint>& closed,

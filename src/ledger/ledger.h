@@ -17,6 +17,10 @@ class Database;
 class Ledger {
  public:
   static Result<std::unique_ptr<Ledger>> open(const std::filesystem::path& path);
+  // A view of one moment, for another thread of the process that has it open.
+  static Result<std::unique_ptr<const Ledger>> snapshot(const std::filesystem::path& path);
+  // Copies it to a new file, whether or not a broker has it open.
+  static Result<> back_up(const std::filesystem::path& path, const std::filesystem::path& to);
   ~Ledger();
 
   // As of the last commit.

@@ -35,5 +35,6 @@ CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, a
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
 CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused)
 CAPACITY_JSON(NodeMemory, dead, admin_drain)
+CAPACITY_JSON(Pause, by, since, cancels_orders)
 
 }  // namespace capacity

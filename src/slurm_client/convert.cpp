@@ -109,9 +109,12 @@ Node::Drain drain_of(std::uint32_t state, const std::string& reason, bool down) 
 
 std::string user_name(Uid uid) {
   // A lookup can go over the network, and would otherwise be made for every job in every read.
-  static std::map<Uid, std::string> known;
+  static thread_local std::map<Uid, std::string> known;
   if (const auto found = known.find(uid); found != known.end()) return found->second;
-  const auto* entry = getpwuid(uid.value);
+  passwd storage{};
+  passwd* entry = nullptr;
+  std::array<char, 16384> buffer{};
+  getpwuid_r(uid.value, &storage, buffer.data(), buffer.size(), &entry);
   return known[uid] = entry == nullptr ? std::to_string(uid.value) : entry->pw_name;
 }
 

@@ -46,6 +46,10 @@ void read_broker(TableReader& table, BrokerConfig& broker) {
     table.refuse("host", "must be a host name or an address");
   }
   table.read("port", broker.port, 1, 65'535);
+  if (table.read("metrics_port", broker.metrics_port, 1, 65'535) &&
+      broker.metrics_port == broker.port) {
+    table.refuse("metrics_port", "must differ from port");
+  }
   table.read_with("user", broker.user, parse_slurm_word);
   table.read_with("ledger", broker.ledger, parse_path);
   table.read("munge_socket", broker.munge_socket);

@@ -30,6 +30,25 @@ int release_kept(State& state, const std::string& user, const std::string& job, 
   return released;
 }
 
+const Pause* pause_of(const State& state, const std::string& pool) {
+  auto found = state.paused.find(pool);
+  if (found == state.paused.end()) found = state.paused.find("");
+  return found == state.paused.end() ? nullptr : &found->second;
+}
+
+void pause_orders(State& state, const std::string& pool, Pause pause) {
+  if (pool.empty()) state.paused.clear();
+  state.paused[pool] = std::move(pause);
+}
+
+void resume_orders(const Config& config, State& state, const std::string& pool) {
+  if (pool.empty()) return state.paused.clear();
+  if (const auto all = state.paused.extract("")) {
+    for (const auto& other : config.pools) state.paused.try_emplace(other.name, all.mapped());
+  }
+  state.paused.erase(pool);
+}
+
 Result<> check_successor(const Config& running, const Config& next, const State& state) {
   for (const auto& [key, order] : state.orders) {
     if (next.install_id != running.install_id) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "capacity/amend.h"
 #include "capacity/text.h"
 #include "core/reconcile/budget.h"
 #include "core/reconcile/pass.h"
@@ -243,12 +244,24 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
     auto& live = open[need->purpose];
     int& held = counts[need->pool->name];
     if (!live.empty()) held -= live.front()->count;
+    const auto* pause = pause_of(pass.state, need->pool->name);
     std::erase_if(live, [&](Order* order) {
-      if (!still_suits(*order, *need)) withdraw(pass, *order, "what is needed has changed");
+      if (pause != nullptr && pause->cancels_orders) {
+        withdraw(pass, *order, "cancelled by " + pause->by);
+      } else if (!still_suits(*order, *need)) {
+        withdraw(pass, *order, "what is needed has changed");
+      }
       return !order->open();
     });
     std::ranges::stable_sort(live, {}, &Order::created);
 
+    if (live.empty() && pause != nullptr) {
+      auto& search = pass.state.searches[need->purpose];
+      search.reason = fmt::format("for pool {}, which {} paused at {}", need->pool->name, pause->by,
+                                  format_time(pause->since));
+      search.expected.reset();
+      continue;
+    }
     if (live.empty()) {
       // A window makes room for itself, which it must not do in vain.
       if (need->window != nullptr && !budgets.admit(*need)) continue;
@@ -269,7 +282,8 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
       }
       if (need->window == nullptr && !budgets.admit(*need)) continue;
     }
-    if (std::ranges::all_of(live, [&](const Order* o) { return has_had_its_time(pass, *o); })) {
+    if (pause == nullptr &&
+        std::ranges::all_of(live, [&](const Order* o) { return has_had_its_time(pass, *o); })) {
       if (const auto spot = next_spot(pass, *need, live)) {
         if (live.size() > 1) {
           withdraw(pass, *live.back(), "its wait is over");

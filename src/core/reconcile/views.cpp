@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "capacity/amend.h"
 #include "capacity/text.h"
 #include "core/reconcile/pass.h"
 
@@ -93,6 +94,10 @@ Status status_of(const Config& config, const State& state, const std::vector<Win
     if (pool.sources.empty()) continue;
     status.pools.push_back(
         {pool.name, pools[pool.name].machines, pool.max_machines, pools[pool.name].jobs_waiting});
+    if (const auto* pause = pause_of(state, pool.name)) {
+      status.pools.back().paused =
+          fmt::format("by {} since {}", pause->by, format_time(pause->since));
+    }
     for (const auto& source : pool.sources) {
       status.sources.push_back({source.name, pool.name, problem_of(state, source.name, now)});
     }

@@ -1,1 +1,1 @@
-capacity_library(core_slurm_conf core_base)
+capacity_library(core_slurm_conf core_base core_config)

@@ -233,6 +233,32 @@ WireReply list_permissions(Subscription& subscription, const WireRequest& reques
   return {.body = body.dump()};
 }
 
+// The sizes are those that the site's sources name, with their pools' shapes.
+WireReply list_skus(Subscription& subscription, const WireRequest& request) {
+  subscription.authorize("Microsoft.Compute/skus/read", scope_of(request, 2));
+  Json body;
+  body["value"].push_back({{"resourceType", "disks"}, {"name", "Premium_LRS"}});
+  for (const auto& [name, setup] : subscription.sources) {
+    const auto& [pool, source] = setup;
+    const auto location = source.settings.get("location");
+    const auto filter = field(request.query, "$filter");
+    if (location.empty() || (!filter.empty() && filter != "location eq '" + location + "'"))
+      continue;
+    Json sku = {{"resourceType", "virtualMachines"},
+                {"name", source.settings.get("size")},
+                {"family", "standardSiteFamily"},
+                {"locations", {location}}};
+    const auto can = [&](const char* what, auto value) {
+      sku["capabilities"].push_back({{"name", what}, {"value", fmt::format("{}", value)}});
+    };
+    can("vCPUs", pool.cpus);
+    can("MemoryGB", static_cast<double>(pool.memory_mb) / 1024);
+    if (pool.gpus > 0) can("GPUs", pool.gpus);
+    body["value"].push_back(sku);
+  }
+  return {.body = body.dump()};
+}
+
 struct Route {
   std::string name;
   std::string pattern;
@@ -259,6 +285,7 @@ const Route* find_route(const WireRequest& request) {
         {"operations.get",
          "GET /subscriptions/*/providers/Microsoft.Compute/locations/*/operations/*",
          get_operation},
+        {"resourceSkus.list", "GET /subscriptions/*/providers/Microsoft.Compute/skus", list_skus},
         {"permissions.list", "GET" + group + permissions, list_permissions},
         {"permissions.list", "GET" + vm + "/providers/" + permissions, list_permissions},
     };

@@ -197,6 +197,14 @@ TEST_F(Api, SilentConnectionsCrowdOutNobody) {
   EXPECT_THAT(read_some(poll), StartsWith("HTTP/1.1 200"));
 }
 
+TEST_F(Api, ManyCallsFromOneAddressAreAllIdentifiedInTurn) {
+  start();
+  std::vector<Descriptor> flood(40);
+  for (auto& connection : flood) connection = connect_and_send(request("/echo", "", "MUNGE:AAAA:"));
+  EXPECT_TRUE(post(broker, "/echo", "", {}));
+  for (const auto& connection : flood) EXPECT_THAT(read_some(connection), StartsWith("HTTP/1.1 401"));
+}
+
 TEST_F(Api, OneUsersCallsWaitTheirTurnWhileOthersAreServed) {
   if (getuid() != 0) GTEST_SKIP() << "needs a second user";
   start({.calls_per_user = 2});

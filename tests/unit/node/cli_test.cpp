@@ -1,3 +1,4 @@
+#include "capacity/text.h"
 #include "common/clock.h"
 #include "scripted_broker.h"
 
@@ -50,12 +51,38 @@ TEST_F(Cli, TheExitStatusTellsAFailureFromAWrongCommandLine) {
   EXPECT_EQ(run({"scapacity"}).status, 2);
   write_config("colour = 1");
   EXPECT_THAT(run({"scapacity", "status"}).errors, HasSubstr("capacity.toml:3"));
-  for (const char* command :
-       {"status", "why", "release", "log", "check", "policy", "slurm-conf", "node"}) {
-    const auto help = run({"scapacity", command, "--help"});
-    EXPECT_EQ(help.status, 0);
-    EXPECT_THAT(help.output, HasSubstr("Example:"));
   }
+
+TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
+  std::vector<Command> commands{{"scapacity"}};
+  for (std::size_t next = 0; next < commands.size(); ++next) {
+    auto command = commands[next];
+    command.emplace_back("--help");
+    const auto help = run(command);
+    EXPECT_EQ(help.status, 0);
+    EXPECT_THAT(help.output, HasSubstr("Example:")) << join(command, " ");
+    const auto list = lower(help.output).find("\nsubcommands:");
+    if (list == std::string::npos) continue;
+    const auto rest = help.output.substr(list, help.output.find("Example:") - list);
+    for (const auto line : split(rest, '\n')) {
+      if (!line.starts_with("  ") || line.starts_with("   ")) continue;
+      command.back() = line.substr(2, line.find(' ', 2) - 2);
+      commands.push_back(command);
+    }
+  }
+  EXPECT_GE(commands.size(), 18U);
+}
+
+TEST_F(Cli, ColoursOnlyATerminalThatWantsIt) {
+  reply_to<api::GetStatus>({.problems = {"the disk is full"}});
+  const auto on_terminal = [&](const char* setting) {
+    const auto line = fmt::format("CAPACITY_CONF={} TERM=xterm NO_COLOR= {} {} status", path("capacity.toml"), setting, program("scapacity"));
+    return run_program({"script", "--quiet", "--command", line, "/dev/null"}).value().output;
+  };
+  EXPECT_THAT(on_terminal(""), HasSubstr("\x1b[31mProblem:\x1b[0m the disk"));
+  EXPECT_THAT(on_terminal("NO_COLOR=1"), HasSubstr("Problem: the disk"));
+  EXPECT_THAT(on_terminal("TERM=dumb"), HasSubstr("Problem: the disk"));
+  EXPECT_THAT(run({"scapacity", "status"}, {{"TERM", "xterm"}}).output, HasSubstr("Problem: the disk"));
 }
 
 TEST_F(Cli, PolicyPrintsOnlyTheGrantAndNeedsNoCredentials) {
@@ -69,8 +96,12 @@ TEST_F(Cli, PolicyPrintsOnlyTheGrantAndNeedsNoCredentials) {
   EXPECT_THAT(unknown.errors, HasSubstr("its clouds are: google"));
 }
 
-TEST_F(Cli, SlurmConfPrintsEachFilesLines) {
-  EXPECT_THAT(run({"scapacity", "slurm-conf"}).output, HasSubstr("/bin/capacity-gate\n"));
+TEST_F(Cli, SlurmConfPrintsEachFilesLinesEvenWithSlurmDown) {
+  write_config("slurm.scontrol = 'false'");
+  const auto lines = run({"scapacity", "slurm-conf"});
+  EXPECT_THAT(lines.output, HasSubstr("/bin/capacity-gate\n"));
+  EXPECT_THAT(lines.errors, HasSubstr("lack your own values"));
+  EXPECT_EQ(run({"scapacity", "slurm-conf", "--diff"}).status, 1);
   EXPECT_THAT(run({"scapacity", "slurm-conf", "gres.conf"}).output,
               testing::StartsWith("NodeName=a100-excl-[1-4] Name=gpu"));
 }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "providers/azure/api.h"
+
+namespace capacity::azure {
+
+// A VM size's entry in the Resource SKUs of a location; null if it has none.
+CloudResult<Json> find_sku(Api& api, const std::string& size, const std::string& location);
+Result<MachineShape> find_shape(Api& api, const std::string& size, const std::string& location);
+
+}  // namespace capacity::azure

@@ -1,0 +1,86 @@
+#include "cli/scontrol.h"
+
+#include <unistd.h>
+#include <filesystem>
+
+#include "capacity/text.h"
+#include "common/files.h"
+#include "common/process.h"
+#include "slurm_release/release.h"
+
+namespace capacity::cli {
+namespace {
+
+// "gpu:a100:2(S:0,1),gpu:l4:1,shard:8" is 3.
+int gpus_in_gres(std::string_view gres) {
+  int gpus = 0;
+  for (auto item : split(gres, ',')) {
+    item = item.substr(0, item.find('('));
+    if (!item.starts_with("gpu:")) continue;
+    gpus += static_cast<int>(parse_count(item.substr(item.rfind(':') + 1)).value_or(1));
+  }
+  return gpus;
+}
+
+Result<std::vector<ConfLine>> show_all(const Config& config, const std::string& what,
+                                       std::string_view first_key) {
+  return run_slurm(config, "scontrol", {"--all", "--oneliner", "show", what})
+      .map([&](const std::string& text) { return parse_live_records(text, first_key); });
+}
+
+}  // namespace
+
+Result<std::string> run_slurm(const Config& config, const std::string& program, Command arguments) {
+  std::filesystem::path path = config.slurm.scontrol;
+  if (program != "scontrol") path.replace_filename(program);
+  arguments.insert(arguments.begin(), path);
+  const auto ran = run_program(arguments);
+  if (!ran) return fail("{}; install Slurm's commands, or set scontrol in [slurm]", ran.error());
+  if (ran->status != 0) {
+    return fail("{} failed: {}", program, one_line(trim(ran->errors + ran->output), 1000));
+  }
+  return ran->output;
+}
+
+Result<std::vector<ConfLine>> show_nodes(const Config& config) {
+  return show_all(config, "nodes", "NodeName=");
+}
+
+std::vector<SiteNode> as_site_nodes(const std::vector<ConfLine>& nodes) {
+  std::vector<SiteNode> shapes;
+  shapes.reserve(nodes.size());
+  for (const auto& node : nodes) {
+    shapes.push_back({node.get("NodeName"),
+                      static_cast<int>(parse_count(node.get("CPUTot")).value_or(0)),
+                      gpus_in_gres(node.get("Gres"))});
+  }
+  return shapes;
+}
+
+Result<LiveSlurm> read_live_slurm(const Config& config) {
+  const auto settings = run_slurm(config, "scontrol", {"show", "config"});
+  if (!settings) return tl::unexpected(settings.error());
+  auto partitions = show_all(config, "partitions", "PartitionName=");
+  auto nodes = show_nodes(config);
+  if (!partitions || !nodes) return tl::unexpected(nodes ? partitions.error() : nodes.error());
+  LiveSlurm live{parse_live_settings(*settings), std::move(*partitions), std::move(*nodes)};
+  const char* own_conf = std::getenv("SLURM_CONF");
+  std::filesystem::path conf = own_conf != nullptr ? own_conf : live.setting("SLURM_CONF");
+  live.gres_conf = read_file(conf.replace_filename("gres.conf")).value_or("");
+  live.has_gate_link = access(conf.replace_filename("capacity-gate").c_str(), X_OK) == 0;
+  live.has_our_options =
+      run_slurm(config, "sbatch", {"--help"}).value_or("").find("--capacity-mode") !=
+      std::string::npos;
+  return live;
+}
+
+SlurmSite this_site(const LiveSlurm* live) {
+  const auto programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  return {.program_dir = programs,
+          .plugin_dir = programs.parent_path() / "lib/slurm-capacity",
+          .slurm_plugin_dir = CAPACITY_SLURM_PLUGIN_DIR,
+          .release = slurm_release(),
+          .nodes = live != nullptr ? as_site_nodes(live->nodes) : std::vector<SiteNode>()};
+}
+
+}  // namespace capacity::cli

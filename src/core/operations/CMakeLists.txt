@@ -1,0 +1,1 @@
+capacity_library(core_operations core_reconcile)

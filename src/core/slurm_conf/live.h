@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capacity/slurm_conf.h"
+
+// A running cluster as scontrol shows it, and how it differs from what a config implies.
+namespace capacity {
+
+struct LiveSlurm {
+  std::map<std::string, std::string> settings;
+  std::vector<ConfLine> partitions;
+  std::vector<ConfLine> nodes;
+  std::string gres_conf;
+  bool has_gate_link = false;    // capacity-gate lies beside slurm.conf
+  bool has_our_options = false;  // its sbatch loads our SPANK plugin
+
+  // Empty if it is not set.
+  std::string setting(const std::string& key) const;
+};
+
+// From `scontrol show config`.
+std::map<std::string, std::string> parse_live_settings(std::string_view text);
+// From `scontrol --oneliner show`, one for each line that starts with `first_key`.
+std::vector<ConfLine> parse_live_records(std::string_view text, std::string_view first_key);
+
+struct SlurmChange {
+  std::string file;
+  std::string now;     // the line in force; empty if there is none
+  std::string wanted;  // empty if that line is only to go
+  std::string why;
+  bool required = true;  // else cloud jobs work without it, but less well
+};
+
+// Merges the site's own values into `conf`, and returns what is not yet so, in the order to do it.
+std::vector<SlurmChange> fit_to_live(SlurmConf& conf, const Config& config, const LiveSlurm& live);
+
+}  // namespace capacity
