@@ -25,12 +25,12 @@ start_sandbox() {
   cd "$folder" || exit
 }
 
-# wait_until WHAT COMMAND...
+# [patience=SECONDS] wait_until WHAT COMMAND...
 wait_until() {
-  local deadline=$((SECONDS + 120))
+  local deadline=$((SECONDS + ${patience:-120}))
   until "${@:2}"; do
     if ((SECONDS > deadline)); then
-      echo "${0##*/}: waited two minutes in vain until $1. The broker's log ends:" >&2
+      echo "${0##*/}: waited in vain until $1. The broker's log ends:" >&2
       tail -n 20 "$box/log/capacityd.log" >&2
       exit 1
     fi

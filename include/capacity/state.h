@@ -135,8 +135,9 @@ struct JobMemory {
   int failed_boots = 0;
   std::map<std::string, int> preemptions;  // by source
   std::optional<Hold> hold;
-  std::optional<JobSize> size;  // once a budget has held it
-  bool hurry = false;           // we caused its requeue, so it need not sit out Slurm's delay
+  std::optional<JobSize> size;   // once a budget has held it
+  bool hurry = false;            // we caused its requeue, so it need not sit out Slurm's delay
+  std::size_t comment_hash = 0;  // of the AdminComment that was last read; not stored
 
   bool operator==(const JobMemory&) const = default;
 };
@@ -218,6 +219,7 @@ struct State {
   std::map<std::string, Time> renewed;   // by node: when its ResumeTimeout last restarted
   std::map<std::string, Time> observed;  // by source
   std::map<std::string, Demand> demand;  // by pool
+  std::optional<Time> jobs_missing;  // since when Slurm's list has lacked a job that it should have
   std::int64_t orders_made = 0;
 };
 

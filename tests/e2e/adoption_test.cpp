@@ -133,11 +133,13 @@ TEST_F(Adoption, CheckNamesEachFaultWithItsFixAndALaunchLeavesNothing) {
   sandbox("boot short 3");
   const auto failed = attempt("scapacity check --launch a100 --source flex");
   EXPECT_EQ(failed.status, 1);
-  EXPECT_THAT(failed.output, AllOf(HasSubstr("7 of its 8 GPUs"), HasSubstr("nothing of it is left")));
+  EXPECT_THAT(failed.output,
+              AllOf(HasSubstr("7 of its 8 GPUs"), HasSubstr("nothing of it is left")));
   wait_until_nothing_left();
   EXPECT_THAT(sh("squeue -h"), IsEmpty());
 
-  // This host's Slurm has been upgraded, the pool has grown, and a partition has taken in our nodes.
+  // This host's Slurm has been upgraded, the pool has grown, and a partition has taken in our
+  // nodes.
   sh("mkdir next && ln -s $(command -v sbatch) next/");
   put("next/scontrol",
       "#!/bin/sh\n[ \"$1\" != --version ] || exec echo slurm 99.05.1\nexec scontrol \"$@\"\n");
@@ -176,14 +178,17 @@ TEST_F(Adoption, TheUsersPageIsTrue) {
   for (const auto& block : blocks("console")) {
     SCOPED_TRACE(block);
     const auto end = block.find('\n');
-    EXPECT_THAT(attempt(block.substr(2, end - 2) + " 2>&1").output, HasSubstr(block.substr(end + 1)));
+    EXPECT_THAT(attempt(block.substr(2, end - 2) + " 2>&1").output,
+                HasSubstr(block.substr(end + 1)));
   }
   ASSERT_THAT(blocks("sh"), Not(IsEmpty()));
   for (auto block : blocks("sh")) {
     // scrontab reads the same options as sbatch.
-    if (block.starts_with("#SCRON")) block = replaced(block, "#SCRON", "#!/bin/sh\n#SBATCH --gres=gpu:l4:1");
+    if (block.starts_with("#SCRON"))
+      block = replaced(block, "#SCRON", "#!/bin/sh\n#SBATCH --gres=gpu:l4:1");
     put("example", block);
-    EXPECT_THAT(sh(block.starts_with("#!") ? "sbatch --hold example" : ". ./example"), HasSubstr("Submitted"));
+    EXPECT_THAT(sh(block.starts_with("#!") ? "sbatch --hold example" : ". ./example"),
+                HasSubstr("Submitted"));
   }
   int in_tables = 0;
   for (const auto& line : lines_of(page)) {

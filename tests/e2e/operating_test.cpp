@@ -68,12 +68,14 @@ TEST_F(Operating, APauseStopsNewOrdersAloneAndOutlivesARestoredLedger) {
   EXPECT_THAT(why(placed), HasSubstr("is running on"));
 
   sh("scapacity resume a100");
-  EXPECT_THAT(sh("scapacity status"), AllOf(HasSubstr("Paused: pool l4"), Not(HasSubstr("pool a100"))));
+  EXPECT_THAT(sh("scapacity status"),
+              AllOf(HasSubstr("Paused: pool l4"), Not(HasSubstr("pool a100"))));
   wait_for_state(submit("--capacity=gce-on-demand --gres=gpu:a100:8 -t 90"), "COMPLETED");
   EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(1));
   EXPECT_THAT(attempt("scapacity pause l5").errors, HasSubstr("no pool 'l5'"));
   if (geteuid() == 0) {
-    EXPECT_THAT(attempt("scapacity resume", kUser1).errors, HasSubstr("only a Slurm administrator"));
+    EXPECT_THAT(attempt("scapacity resume", kUser1).errors,
+                HasSubstr("only a Slurm administrator"));
   }
   sh("scapacity resume l4");
   EXPECT_EQ(wait_for_status("salloc"), 0);
@@ -87,11 +89,13 @@ TEST_F(Operating, TheBrokerTellsSystemdReloadsOnSighupAndAnswersWhileSlurmctldHa
   ASSERT_EQ(bind(systemd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
   const auto next_state = [&] {
     std::array<char, 64> state{};
-    wait_until("systemd is told", [&] { return read(systemd.get(), state.data(), state.size() - 1) > 0; });
+    wait_until("systemd is told",
+               [&] { return read(systemd.get(), state.data(), state.size() - 1) > 0; });
     return std::string(state.data());
   };
   sh("chmod 666 notify");
-  start("broker", "echo $BASHPID >broker.pid; NOTIFY_SOCKET=$PWD/notify exec capacityd", broker_user());
+  start("broker", "echo $BASHPID >broker.pid; NOTIFY_SOCKET=$PWD/notify exec capacityd",
+        broker_user());
   EXPECT_EQ(next_state(), "READY=1");
   EXPECT_THAT(sh("scapacity status"), Not(HasSubstr("Problem")));
   sh("kill -HUP $(cat broker.pid)");
@@ -102,8 +106,10 @@ TEST_F(Operating, TheBrokerTellsSystemdReloadsOnSighupAndAnswersWhileSlurmctldHa
   wait_for_state(job, "RUNNING");
   const auto slurmctld = sh("cat " + dir() + "/state/slurm/slurmctld.pid");
   sh("kill -STOP " + slurmctld);
-  wait_until("the broker has noticed", [&] { return sh("scapacity status").starts_with("Problem"); });
-  EXPECT_THAT(sh("scapacity status"), AllOf(HasSubstr("slurmctld does not answer"), HasSubstr("serving")));
+  wait_until("the broker has noticed",
+             [&] { return sh("scapacity status").starts_with("Problem"); });
+  EXPECT_THAT(sh("scapacity status"),
+              AllOf(HasSubstr("slurmctld does not answer"), HasSubstr("serving")));
   EXPECT_THAT(attempt("scapacity why " + job).errors, HasSubstr("slurmctld does not answer"));
   sh("scapacity pause a100 && scapacity log");
   sh("kill -CONT " + slurmctld);
@@ -145,14 +151,18 @@ TEST_F(Operating, MachinesJoinWhileOneUserFloodsTheApi) {
       }
     });
   }
-  for (const auto& count : as_expected) wait_until("the flood is under way", [&] { return count > 10; });
+  for (const auto& count : as_expected)
+    wait_until("the flood is under way", [&] { return count > 10; });
 
   const auto job = submit("--dws -N2 --gres=gpu:a100:8 -t 90", "true", kUser2);
   wait_for_state(job, "COMPLETED");
   EXPECT_THAT(sh("scapacity why " + job, kUser2), HasSubstr("has ended"));
   wait_until_nothing_left();
   EXPECT_EQ(machines_booted(), 2);
-  EXPECT_THAT(attempt("grep -h 'cannot join' " + dir() + "/log/machine-*.log | grep -v 'no order of ours'").output, IsEmpty());
+  EXPECT_THAT(
+      attempt("grep -h 'cannot join' " + dir() + "/log/machine-*.log | grep -v 'no order of ours'")
+          .output,
+      IsEmpty());
 }
 
 TEST_F(Operating, PrometheusScrapesTheBrokerAndRaisesItsAlerts) {
@@ -160,19 +170,27 @@ TEST_F(Operating, PrometheusScrapesTheBrokerAndRaisesItsAlerts) {
     GTEST_SKIP() << "needs Prometheus";
   }
   constexpr const char* kRules = CAPACITY_SOURCE_DIR "/etc/prometheus/slurm-capacity.rules.yml";
-  sh(fmt::format("promtool check rules {} && promtool test rules {}/tests/e2e/alert_rules.yml", kRules, CAPACITY_SOURCE_DIR));
+  sh(fmt::format("promtool check rules {} && promtool test rules {}/tests/e2e/alert_rules.yml",
+                 kRules, CAPACITY_SOURCE_DIR));
 
   const ReservedPort metrics;
   const ReservedPort web;
-  up({.config = default_config() +
-                fmt::format("[broker]\nmetrics_port = {}\n[budget.account.vision]\nmonthly = 0.85\n", metrics.number)});
+  up({.config =
+          default_config() +
+          fmt::format("[broker]\nmetrics_port = {}\n[budget.account.vision]\nmonthly = 0.85\n",
+                      metrics.number)});
   put("prometheus.yml", fmt::format(R"(global: {{scrape_interval: 1s, evaluation_interval: 1s}}
 rule_files: [{}]
 scrape_configs: [{{job_name: slurm-capacity, static_configs: [{{targets: ["127.0.0.1:{}"]}}]}}]
-)", kRules, metrics.number));
-  start("prometheus", fmt::format("exec prometheus --config.file=prometheus.yml --storage.tsdb.path=tsdb --web.listen-address=127.0.0.1:{}", web.number));
+)",
+                                    kRules, metrics.number));
+  start("prometheus", fmt::format("exec prometheus --config.file=prometheus.yml "
+                                  "--storage.tsdb.path=tsdb --web.listen-address=127.0.0.1:{}",
+                                  web.number));
   const auto holds = [&](const std::string& query) {
-    wait_for_output(fmt::format("promtool query instant http://127.0.0.1:{} {}", web.number, shell_quoted(query)), "=>");
+    wait_for_output(fmt::format("promtool query instant http://127.0.0.1:{} {}", web.number,
+                                shell_quoted(query)),
+                    "=>");
   };
 
   sandbox("fault throttle instanceTemplates.insert --cloud google");
@@ -195,12 +213,16 @@ scrape_configs: [{{job_name: slurm-capacity, static_configs: [{{targets: ["127.0
   holds(R"(capacity_longest_release_seconds{source="l4-flex"} > 2)");
 
   const auto get = [&](const std::string& path) {
-    return fmt::format(R"(exec 3<>/dev/tcp/127.0.0.1/{}; printf 'GET {} HTTP/1.0\r\n\r\n' >&3; cat <&3)", metrics.number, path);
+    return fmt::format(
+        R"(exec 3<>/dev/tcp/127.0.0.1/{}; printf 'GET {} HTTP/1.0\r\n\r\n' >&3; cat <&3)",
+        metrics.number, path);
   };
   sh(get("/metrics") + R"( | sed '1,/^\r$/d' | promtool check metrics)");
   EXPECT_THAT(sh(get("/v1/status")), HasSubstr("404"));
   // A rule over a metric that the broker does not serve would never fire.
-  for (const auto& name : lines_of(sh(fmt::format("grep -o 'capacity_[a-z_]*' {} | sort -u", kRules)))) holds(name);
+  for (const auto& name :
+       lines_of(sh(fmt::format("grep -o 'capacity_[a-z_]*' {} | sort -u", kRules))))
+    holds(name);
 }
 
 }  // namespace

@@ -137,6 +137,26 @@ TEST_F(Outage, ASlurmctldRestartCostsNoMachineAndNoPlaceInTheQueue) {
   EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(2));
 }
 
+TEST_F(Outage, ACorruptOrLostLedgerCostsNoRunningJobItsMachine) {
+  up();
+  const auto job = submit(kOneL4, "touch started; " + std::string(kUntilFinished));
+  wait_for_output("ls", "started");
+  sandbox("broker kill");
+  const auto ledger = dir() + "/state/broker/ledger.db";
+  sh(fmt::format("rm -f {0}-* && head -c 9000 /dev/urandom >{0}", ledger));
+  EXPECT_THAT(attempt("capacity-sandbox broker " + dir() + " start").errors, HasSubstr("ledger"));
+
+  sh("rm " + ledger);
+  sandbox("broker start");
+  wait_for_output("scapacity status | grep serving", "l4-excl");
+  wait_for_state(submit(kOneL4), "COMPLETED");
+  EXPECT_EQ(job_field(job, "State"), "RUNNING");
+  finish(job);
+  wait_for_state(job, "COMPLETED");
+  EXPECT_EQ(job_field(job, "RestartCnt"), "0");
+  wait_until_nothing_left();
+}
+
 TEST_F(Outage, TheSitesOwnJobsRunWithTheBrokerDown) {
   up();
   sandbox("broker kill");

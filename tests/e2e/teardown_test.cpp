@@ -46,8 +46,9 @@ TEST_F(Teardown, EmptiesEveryCloudWithNeitherBrokerNorLedgerAndSparesRunningJobs
   up({.config = default_config() + kOtherClouds});
   sandbox("stock flex 0");
   const auto queued = submit("--dws --gres=gpu:a100:8 -t 90");
-  std::vector<std::string> ending{submit("--dws --gres=gpu:l4:1 -t 20", kUntilFinished),
-                                  submit("--capacity=per-job --gres=gpu:h100:8 -t 20", kUntilFinished)};
+  std::vector<std::string> ending{
+      submit("--dws --gres=gpu:l4:1 -t 20", kUntilFinished),
+      submit("--capacity=per-job --gres=gpu:h100:8 -t 20", kUntilFinished)};
   for (const std::string source : {"vms", "made", "shelf", "nova", "nodes"}) {
     ending.push_back(submit("--gres=gpu:t4:1 -t 20 --capacity=" + source, kUntilFinished));
   }
@@ -63,7 +64,8 @@ TEST_F(Teardown, EmptiesEveryCloudWithNeitherBrokerNorLedgerAndSparesRunningJobs
 
   const auto held = billable();
   const auto listed = sh("scapacity teardown --dry-run");
-  for (const std::string source : {"flex", "l4-flex", "per-job", "vms", "made", "shelf", "nova", "nodes"}) {
+  for (const std::string source :
+       {"flex", "l4-flex", "per-job", "vms", "made", "shelf", "nova", "nodes"}) {
     EXPECT_THAT('\n' + listed, HasSubstr('\n' + source + ": would remove order"));
   }
   EXPECT_THAT(listed, HasSubstr("nodes: would spare"));
@@ -77,7 +79,8 @@ TEST_F(Teardown, EmptiesEveryCloudWithNeitherBrokerNorLedgerAndSparesRunningJobs
 
   // What Slurm cannot vouch for stays.
   sh(R"(sed "/^\[slurm\]/a scontrol = '/nonexistent/scontrol'" $CAPACITY_CONF >blind.toml)");
-  EXPECT_THAT(attempt("scapacity --config blind.toml teardown").output, HasSubstr("Slurm cannot say"));
+  EXPECT_THAT(attempt("scapacity --config blind.toml teardown").output,
+              HasSubstr("Slurm cannot say"));
   EXPECT_THAT(billable(), Not(IsEmpty()));
 
   EXPECT_THAT(sh("scapacity teardown --force"), HasSubstr("Nothing of ours is left"));
@@ -108,7 +111,7 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
   // The keys of one of the sandbox's clouds, which lead to its stand-in.
   const auto init = [&](const std::string& cloud, const std::string& arguments) {
     return attempt(fmt::format(
-        R"(scapacity init {} --price 16 -o {}.toml $(sed -n '/^\[cloud.{}\]/,/^\[/s/^\([a-z_]*\) = "\(.*\)"/\1=\2/p' $CAPACITY_CONF | grep -v '^kind=\|^poll='))",
+        R"sh(scapacity init {} --price 16 -o {}.toml $(sed -n '/^\[cloud.{}\]/,/^\[/s/^\([a-z_]*\) = "\(.*\)"/\1=\2/p' $CAPACITY_CONF | grep -v '^kind=\|^poll='))sh",
         arguments, cloud, cloud));
   };
   EXPECT_THAT(init("google", "gce a9-nonesuch --zone us-central1-a template=t").errors,

@@ -27,16 +27,13 @@ Result<std::vector<std::string>> allowed_sources(const Partition& partition, con
     return fail("account '{}' may not use pool {}; use one of {}", job.account, pool.name,
                 join(pool.allow_accounts, ", "));
   }
-  const auto offered = set != nullptr ? set->sources : default_sources(pool);
-  auto sources = tag ? tag->sources : offered;
-  if (set != nullptr) {
-    if (!std::ranges::all_of(offered, [&](const auto& name) { return contains(sources, name); })) {
-      return fail("it asked for {}, but machines in {} come from {}; move it to {}",
-                  join(sources, ", "), job.partition, join(offered, ", "),
-                  partition_name(pool, Mode::kExclusive));
-    }
-    sources = offered;
+  const auto accepted = [&](const auto& name) { return contains(tag->sources, name); };
+  if (set != nullptr && tag && !std::ranges::all_of(set->sources, accepted)) {
+    return fail("it asked for {}, but machines in {} come from {}; move it to {}",
+                join(tag->sources, ", "), job.partition, join(set->sources, ", "),
+                partition_name(pool, Mode::kExclusive));
   }
+  auto sources = set != nullptr ? set->sources : tag ? tag->sources : default_sources(pool);
   std::erase_if(sources, [&](const auto& name) { return find_source(pool, name) == nullptr; });
   if (sources.empty()) {
     return fail("pool {} has none of the sources that it asked for; submit it again with -p {}",
@@ -164,16 +161,37 @@ bool lacks_machines(const Pass& pass, const Job& job) {
          });
 }
 
-std::vector<const Job*> by_priority(const Pass& pass) {
-  std::vector<const Job*> jobs;
-  for (const auto& [id, memory] : pass.state.jobs) {
+using Queue = std::vector<std::pair<const Job*, JobMemory*>>;
+
+// The pending jobs in any order, and then the waiting ones by priority.
+Queue queue_of(Pass& pass) {
+  Queue jobs;
+  Queue waiting;
+  for (auto& [id, memory] : pass.state.jobs) {
     const auto* job = pass.job(id);
     if (job == nullptr) continue;
-    if (job->state == Job::State::kPending || job->state == Job::State::kWaiting)
-      jobs.push_back(job);
+    if (job->state == Job::State::kPending) jobs.emplace_back(job, &memory);
+    if (job->state == Job::State::kWaiting) waiting.emplace_back(job, &memory);
   }
-  std::ranges::stable_sort(jobs, std::greater{}, &Job::priority);
+  std::ranges::stable_sort(waiting, std::greater{},
+                           [](const auto& entry) { return entry.first->priority; });
+  jobs.insert(jobs.end(), waiting.begin(), waiting.end());
   return jobs;
+}
+
+// What each family that has a --max-cost has spent, or may yet.
+std::map<JobId, Money> commitments(const Pass& pass, const Queue& queue) {
+  std::map<JobId, Money> committed;
+  for (const auto& [job, memory] : queue) {
+    if (job->state != Job::State::kWaiting || !memory->tag || !memory->tag->max_cost) continue;
+    const auto spent = pass.state.spent.find(job->family);
+    committed[job->family] = spent == pass.state.spent.end() ? Money{} : spent->second;
+  }
+  if (committed.empty()) return committed;
+  for (const auto& [key, run] : pass.state.runs) {
+    if (!run.ended && committed.contains(run.family)) committed[run.family] += run.ceiling;
+  }
+  return committed;
 }
 
 }  // namespace
@@ -208,13 +226,11 @@ void cancel(Pass& pass, const Job& job, const std::string& reason) {
 }
 
 void admit_jobs(Pass& pass) {
-  auto committed = pass.state.spent;
-  for (const auto& [key, run] : pass.state.runs) {
-    if (!run.ended) committed[run.family] += run.ceiling;
-  }
+  const auto queue = queue_of(pass);
+  auto committed = commitments(pass, queue);
   std::map<Purpose, std::size_t> index;
-  for (const auto* job : by_priority(pass)) {
-    auto& memory = pass.state.jobs[job->id];
+  for (const auto& [job, remembered] : queue) {
+    auto& memory = *remembered;
     if (job->cron && job->state == Job::State::kPending) {
       // It cannot be changed while it is pending, and each of its times has --max-cost to itself.
       pass.state.spent.erase(job->family);

@@ -24,18 +24,29 @@ Pass::Pass(const Config& site, State before, const Inputs& given)
     if (machine.state == Machine::State::kServing) serving[machine.node] = &machine;
   }
   if (in.cluster == nullptr) return;
+  by_node_.reserve(in.cluster->nodes.size());
+  for (const auto& [name, listed] : in.cluster->nodes) by_node_[name].node = &listed;
+  by_id_.reserve(in.cluster->jobs.size());
   for (const auto& [id, listed] : in.cluster->jobs) {
+    by_id_.emplace_back(id, &listed);
     if (!listed.allocated()) continue;
-    for (const auto& name : listed.nodes) jobs_on[name].push_back(&listed);
+    for (const auto& name : listed.nodes) by_node_[name].jobs.push_back(&listed);
   }
 }
 
 const Job* Pass::job(JobId id) const {
-  return in.cluster == nullptr ? nullptr : lookup(in.cluster->jobs, id);
+  if (next_ >= by_id_.size() || by_id_[next_].first != id) {
+    const auto found =
+        std::ranges::partition_point(by_id_, [&](const auto& entry) { return entry.first < id; });
+    if (found == by_id_.end() || found->first != id) return nullptr;
+    next_ = static_cast<std::size_t>(found - by_id_.begin());
+  }
+  return by_id_[next_++].second;
 }
 
 const Node* Pass::node(const std::string& name) const {
-  return in.cluster == nullptr ? nullptr : lookup(in.cluster->nodes, name);
+  const auto* named = lookup(by_node_, name);
+  return named == nullptr ? nullptr : named->node;
 }
 
 const Window* Pass::window(const std::string& name) const {
@@ -45,8 +56,8 @@ const Window* Pass::window(const std::string& name) const {
 
 const std::vector<const Job*>& Pass::jobs_of(const std::string& node) const {
   static const std::vector<const Job*> none;
-  const auto* jobs = lookup(jobs_on, node);
-  return jobs == nullptr ? none : *jobs;
+  const auto* named = lookup(by_node_, node);
+  return named == nullptr ? none : named->jobs;
 }
 
 std::vector<Machine*> Pass::machines_of(const Order& order) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "capacity/pool.h"
@@ -36,19 +37,18 @@ struct Pass {
   Plan plan;
   State& state;
 
-  std::map<std::string, std::vector<const Job*>> jobs_on;  // allocated jobs, by node
-  std::map<std::string, Machine*> serving;                 // by node
-  std::vector<Need> needs;                                 // most urgent first
-  std::set<std::string> wanted_nodes;                      // cold nodes that must keep waiting
-  std::set<std::string> leaving;                           // nodes told to power down in this pass
+  std::map<std::string, Machine*> serving;  // by node
+  std::vector<Need> needs;                  // most urgent first
+  std::set<std::string> wanted_nodes;       // cold nodes that must keep waiting
+  std::set<std::string> leaving;            // nodes told to power down in this pass
   std::set<const Machine*> awaited;  // free or nearly so, and part of a set that a need waits for
   std::map<std::string, Reservation> reservations;  // those of ours that should exist
   std::map<JobId, std::string> notes;               // for AdminComment
 
-  const Job* job(JobId id) const;
+  const Job* job(JobId id) const;  // quickest when asked in the order of ids
   const Node* node(const std::string& name) const;
   const Window* window(const std::string& name) const;
-  const std::vector<const Job*>& jobs_of(const std::string& node) const;
+  const std::vector<const Job*>& jobs_of(const std::string& node) const;  // allocated ones
   Order& order_of(const Machine& machine) { return state.orders.at(machine.order); }
   std::vector<Machine*> machines_of(const Order& order);
   // The broker never runs with a config that lacks the source of a live order.
@@ -65,10 +65,22 @@ struct Pass {
   void record_attempt(const Order& order, std::string outcome);
   // Slurm lets the node's jobs finish, gives it no more, and then powers it down.
   void power_down_when_idle(const std::string& node);
+
+ private:
+  struct Named {
+    const Node* node = nullptr;
+    std::vector<const Job*> jobs;
+  };
+  std::unordered_map<std::string_view, Named> by_node_;
+  std::vector<std::pair<JobId, const Job*>> by_id_;
+  mutable std::size_t next_ = 0;  // just past the last job asked for
 };
 
 // runs.cpp
 void track_runs(Pass& pass);
+// short_lists.cpp
+// Whether Slurm's list of jobs may be short, which it can be with no error.
+bool doubt_job_list(State& state, const Cluster& cluster, Time now);
 // clouds.cpp
 void absorb(Pass& pass, const CloudReport& report);
 // machines.cpp

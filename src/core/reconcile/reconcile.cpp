@@ -10,20 +10,23 @@ namespace {
 
 // What ended in the last pass has been committed, and need not be carried further.
 void drop_finished(State& state, Time now) {
-  std::erase_if(state.machines, [&](const auto& entry) {
-    return state.orders.at(entry.second.order).state == Order::State::kGone;
-  });
-  std::erase_if(state.orders,
-                [](const auto& entry) { return entry.second.state == Order::State::kGone; });
+  const auto gone = std::erase_if(
+      state.orders, [](const auto& entry) { return entry.second.state == Order::State::kGone; });
+  if (gone > 0) {
+    std::erase_if(state.machines,
+                  [&](const auto& entry) { return !state.orders.contains(entry.second.order); });
+  }
   std::erase_if(state.alerts, [&](const auto& entry) { return entry.second <= now; });
   std::erase_if(state.windows, [&](const auto& entry) { return entry.second.to <= now; });
 }
 
 void release_empty_orders(Pass& pass) {
-  for (auto& [key, order] : pass.state.orders) {
+  for (const auto& [id, machine] : pass.state.machines) {
+    if (machine.usable()) continue;
+    Order& order = pass.order_of(machine);
     if (!order.delivered()) continue;
     const auto machines = pass.machines_of(order);
-    if (machines.empty() || std::ranges::any_of(machines, &Machine::usable)) continue;
+    if (std::ranges::any_of(machines, &Machine::usable)) continue;
     order.state = Order::State::kReleasing;
     order.withdrawn = pass.now;
     order.reason = machines.front()->reason;
@@ -37,10 +40,13 @@ void write_notes(Pass& pass) {
     for (const auto* job : need.jobs) pass.notes.try_emplace(job->id, "waiting " + reason);
   }
   std::vector<SlurmAction> updates;
+  auto note = pass.notes.begin();
   for (const auto& [id, job] : pass.in.cluster->jobs) {
     if (job.state == Job::State::kEnded || job.cron) continue;
-    const auto note = pass.notes.find(id);
-    auto comment = with_note(job.admin_comment, note == pass.notes.end() ? "" : note->second);
+    while (note != pass.notes.end() && note->first < id) ++note;
+    const bool noted = note != pass.notes.end() && note->first == id;
+    if (!noted && job.admin_comment.find('[') == std::string::npos) continue;
+    auto comment = with_note(job.admin_comment, noted ? note->second : "");
     if (comment == job.admin_comment) continue;
     updates.push_back(
         {.kind = SlurmAction::Kind::kSetComment, .job = id, .text = std::move(comment)});
@@ -54,6 +60,11 @@ void write_notes(Pass& pass) {
 
 Plan reconcile(const Config& config, State state, const Inputs& inputs) {
   using namespace reconciling;
+  if (inputs.cluster != nullptr && doubt_job_list(state, *inputs.cluster, inputs.now)) {
+    auto blind = inputs;
+    blind.cluster = nullptr;
+    return reconcile(config, std::move(state), blind);
+  }
   drop_finished(state, inputs.now);
   Pass pass(config, std::move(state), inputs);
   if (inputs.cluster != nullptr) track_runs(pass);

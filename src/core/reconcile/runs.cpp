@@ -114,7 +114,12 @@ void drop_overwritten_run(Pass& pass, const Job& job) {
 }
 
 void remember_tag(Pass& pass, const Job& job) {
-  if (job.state == Job::State::kEnded || !find_partition(pass.config, job.partition)) return;
+  if (job.state == Job::State::kEnded) {
+    const auto memory = pass.state.jobs.find(job.id);
+    if (memory != pass.state.jobs.end()) memory->second.hold.reset();
+    return;
+  }
+  if (!find_partition(pass.config, job.partition)) return;
   auto& memory = pass.state.jobs[job.id];
   if (auto tag = find_tag(job.admin_comment)) {
     memory.tag = std::move(tag);

@@ -1,11 +1,10 @@
 #include "standins/ec2/identity.h"
 
-#include <date/date.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <algorithm>
 #include <array>
-#include <sstream>
+#include <ctime>
 #include <stdexcept>
 
 #include "capacity/text.h"
@@ -107,11 +106,10 @@ void Identity::verify(const WireRequest& request, std::string_view service) cons
     throw Refusal{"AuthFailure", "AWS was not able to validate the provided access credentials",
                   401};
   }
-  Time signed_at;
-  std::istringstream stream(stamp);
+  std::tm signed_at{};
   // Clients sign by the host's clock, however far the stand-in's has been advanced.
-  if (!(stream >> date::parse("%Y%m%dT%H%M%SZ", signed_at)) ||
-      std::chrono::abs(wall_clock() - signed_at) > 15min) {
+  if (strptime(stamp.c_str(), "%Y%m%dT%H%M%SZ", &signed_at) == nullptr ||
+      std::chrono::abs(wall_clock() - from_epoch(timegm(&signed_at))) > 15min) {
     throw Refusal{"RequestExpired", "Request has expired."};
   }
 }

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <random>
 #include <thread>
 
 #include "capacity/text.h"
@@ -42,6 +43,10 @@ std::vector<Control> world_controls(World& world) {
       {"page-size N",
        [&world, quiet](const Words& words) {
          return quiet(read_number(words[0], 1).map([&](int size) { world.page_size = size; }));
+       }},
+      {"fail-one-in N",
+       [&world, quiet](const Words& words) {
+         return quiet(read_number(words[0], 0).map([&](int n) { world.fails_one_in = n; }));
        }},
       {"quota SOURCE N",
        [&world, quiet](const Words& words) {
@@ -159,6 +164,9 @@ class ServedCloud final : public StandIn {
   }
 
   std::optional<Fault::Kind> take_fault(const std::string& action) {
+    if (world_.fails_one_in > 0 && dice_() % world_.fails_one_in == 0) {
+      return dice_() % 2 == 0 ? Fault::Kind::kFail : Fault::Kind::kLoseReply;
+    }
     const auto fault = std::ranges::find_if(
         faults_, [&](const Fault& f) { return f.action.empty() || f.action == action; });
     if (fault == faults_.end()) return std::nullopt;
@@ -204,6 +212,7 @@ class ServedCloud final : public StandIn {
   World world_;
   std::unique_ptr<Service> service_;
   std::vector<Fault> faults_;
+  std::mt19937 dice_;
   std::deque<CallRecord> calls_;  // a held call keeps a reference into it
   std::unique_ptr<LoopbackServer> server_;
   std::thread ticker_;

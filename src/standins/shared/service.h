@@ -17,10 +17,11 @@ struct World {
   static constexpr int kPlenty = 100000;
 
   StandInOptions options;
-  std::string url;      // "http://127.0.0.1:PORT"
-  std::string ca_file;  // if it speaks TLS
-  Seconds ahead{};      // "advance DURATION" adds to it; "now" prints now() in epoch seconds
-  Seconds lag{};        // "lag DURATION": how long a list leaves out what is new
+  std::string url;       // "http://127.0.0.1:PORT"
+  std::string ca_file;   // if it speaks TLS
+  Seconds ahead{};       // "advance DURATION" adds to it; "now" prints now() in epoch seconds
+  int fails_one_in = 0;  // "fail-one-in N": calls that fail or lose their reply; 0 for none
+  Seconds lag{};         // "lag DURATION": how long a list leaves out what is new
   std::size_t page_size = kPlenty;    // "page-size N": the most items on a page
   std::map<std::string, int> stocks;  // by source
   std::map<std::string, int> quotas;  // "quota SOURCE N", in machines

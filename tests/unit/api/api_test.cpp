@@ -202,7 +202,8 @@ TEST_F(Api, ManyCallsFromOneAddressAreAllIdentifiedInTurn) {
   std::vector<Descriptor> flood(40);
   for (auto& connection : flood) connection = connect_and_send(request("/echo", "", "MUNGE:AAAA:"));
   EXPECT_TRUE(post(broker, "/echo", "", {}));
-  for (const auto& connection : flood) EXPECT_THAT(read_some(connection), StartsWith("HTTP/1.1 401"));
+  for (const auto& connection : flood)
+    EXPECT_THAT(read_some(connection), StartsWith("HTTP/1.1 401"));
 }
 
 TEST_F(Api, OneUsersCallsWaitTheirTurnWhileOthersAreServed) {

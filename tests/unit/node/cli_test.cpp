@@ -51,7 +51,7 @@ TEST_F(Cli, TheExitStatusTellsAFailureFromAWrongCommandLine) {
   EXPECT_EQ(run({"scapacity"}).status, 2);
   write_config("colour = 1");
   EXPECT_THAT(run({"scapacity", "status"}).errors, HasSubstr("capacity.toml:3"));
-  }
+}
 
 TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
   std::vector<Command> commands{{"scapacity"}};
@@ -76,13 +76,15 @@ TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
 TEST_F(Cli, ColoursOnlyATerminalThatWantsIt) {
   reply_to<api::GetStatus>({.problems = {"the disk is full"}});
   const auto on_terminal = [&](const char* setting) {
-    const auto line = fmt::format("CAPACITY_CONF={} TERM=xterm NO_COLOR= {} {} status", path("capacity.toml"), setting, program("scapacity"));
+    const auto line = fmt::format("CAPACITY_CONF={} TERM=xterm NO_COLOR= {} {} status",
+                                  path("capacity.toml"), setting, program("scapacity"));
     return run_program({"script", "--quiet", "--command", line, "/dev/null"}).value().output;
   };
   EXPECT_THAT(on_terminal(""), HasSubstr("\x1b[31mProblem:\x1b[0m the disk"));
   EXPECT_THAT(on_terminal("NO_COLOR=1"), HasSubstr("Problem: the disk"));
   EXPECT_THAT(on_terminal("TERM=dumb"), HasSubstr("Problem: the disk"));
-  EXPECT_THAT(run({"scapacity", "status"}, {{"TERM", "xterm"}}).output, HasSubstr("Problem: the disk"));
+  EXPECT_THAT(run({"scapacity", "status"}, {{"TERM", "xterm"}}).output,
+              HasSubstr("Problem: the disk"));
 }
 
 TEST_F(Cli, PolicyPrintsOnlyTheGrantAndNeedsNoCredentials) {

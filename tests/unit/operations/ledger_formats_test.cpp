@@ -15,7 +15,8 @@ class LedgerFormats : public testing::Test {
   void SetUp() override {
     ASSERT_NE(mkdtemp(folder.data()), nullptr);
     path = folder + "/ledger.db";
-    Database(path).script(read_file(CAPACITY_SOURCE_DIR "/tests/unit/operations/format_1.sql")->c_str());
+    Database(path).script(
+        read_file(CAPACITY_SOURCE_DIR "/tests/unit/operations/format_1.sql")->c_str());
   }
   void TearDown() override { std::filesystem::remove_all(folder); }
 
@@ -67,8 +68,11 @@ TEST_F(LedgerFormats, AnUpgradeTakesEveryStepAndKeepsACopyToGoBackTo) {
 
 TEST_F(LedgerFormats, AnUpgradeThatFailsChangesNothing) {
   for (int attempt = 0; attempt < 2; ++attempt) {
-    EXPECT_THAT([&] { upgrade_with({"DELETE FROM orders", "UPDATE nowhere SET x = 1"}); },
-                testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("nowhere")));
+    EXPECT_THAT(
+        [&] {
+          upgrade_with({"DELETE FROM orders", "UPDATE nowhere SET x = 1"});
+        },
+        testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("nowhere")));
   }
   expect_the_first_releases_records(path);
 }
@@ -93,7 +97,8 @@ TEST_F(LedgerFormats, ABackupHasTheLastCommitOfARunningBrokerAndReplacesNothing)
   ASSERT_TRUE(Ledger::back_up(path, copy));
   EXPECT_EQ(Ledger::open(copy).value()->state().paused, state.paused);
   EXPECT_THAT(Ledger::back_up(path, path).error(), testing::HasSubstr("exists already"));
-  EXPECT_THAT(Ledger::back_up(path, folder + "/no/copy").error(), testing::HasSubstr("No such file"));
+  EXPECT_THAT(Ledger::back_up(path, folder + "/no/copy").error(),
+              testing::HasSubstr("No such file"));
   EXPECT_FALSE(Ledger::back_up(folder + "/missing.db", folder + "/empty.db"));
   EXPECT_FALSE(std::filesystem::exists(folder + "/missing.db"));
 }

@@ -1,1 +1,1 @@
-capacity_test(reconcile_test core_simulation ledger)
+capacity_test(reconcile_test simulator)

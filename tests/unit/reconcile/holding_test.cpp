@@ -1,7 +1,7 @@
 #include <date/tz.h>
 #include <gmock/gmock.h>
 
-#include "tests/unit/reconcile/world.h"
+#include "tests/simulator/world.h"
 
 namespace capacity::model {
 namespace {

@@ -6,7 +6,7 @@
 #include "capacity/amend.h"
 #include "common/files.h"
 #include "ledger/database.h"
-#include "tests/unit/reconcile/world.h"
+#include "tests/simulator/world.h"
 
 namespace capacity::model {
 namespace {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "capacity/views.h"
-#include "tests/unit/reconcile/world.h"
+#include "tests/simulator/world.h"
 
 namespace capacity::model {
 namespace {
@@ -173,7 +173,7 @@ TEST(Orders, NothingIsReleasedWhileSlurmCannotBeReadOrListsNoJob) {
   long_job.runs_for = 50min;
   const auto job = w.submit(long_job);
   ASSERT_TRUE(w.reaches(job, kRunning));
-  w.slurm_readable = false;
+  w.slurmctld_up = false;
   w.run_for(10min);
   auto short_list = w.slurm.cluster;
   short_list.jobs.clear();
@@ -191,8 +191,7 @@ TEST(Orders, WithTheLedgerLostARunningJobKeepsItsMachineAndStraysGo) {
   ASSERT_TRUE(w.reaches(running, kRunning));
   const auto waiting = w.submit(exclusive_job());
   w.run_for(10s);
-  w.state = {};
-  w.restart_broker();
+  w.broker.lose_ledger();
   ASSERT_TRUE(w.reaches(running, kEnded));
   EXPECT_EQ(w.job(running).slurm_state, "COMPLETED");
   EXPECT_TRUE(w.reaches(waiting, kEnded));

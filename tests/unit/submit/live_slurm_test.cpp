@@ -41,23 +41,28 @@ TEST_F(LiveConfig, KeepsWhatTheSiteHasAndAddsOurs) {
       {"a shorter will not", "ResumeTimeout = 60 sec", "ResumeTimeout=3600", true},
       {"the site's unit of allocation", "SelectTypeParameters = CR_CPU_MEMORY",
        "SelectTypeParameters=CR_CPU_MEMORY", false},
-      {"memory alone", "SelectTypeParameters = CR_MEMORY", "SelectTypeParameters=CR_Core_Memory", true},
+      {"memory alone", "SelectTypeParameters = CR_MEMORY", "SelectTypeParameters=CR_Core_Memory",
+       true},
       {"the site's plugin folders", "PluginDir = /a:/b", "PluginDir=/a:/b:/opt/lib", true},
-      {"a link to our hook", "ResumeProgram = /x/capacity-resume", "ResumeProgram=/x/capacity-resume", false},
+      {"a link to our hook", "ResumeProgram = /x/capacity-resume",
+       "ResumeProgram=/x/capacity-resume", false},
   };
   for (const auto& c : cases) {
     SCOPED_TRACE(c.why);
     const std::string line(c.line);
     const auto changes = changes_for(c.shown);
-    EXPECT_EQ(changes.find("-> " + line.substr(0, line.find('=') + 1)) != std::string::npos, c.changes);
+    EXPECT_EQ(changes.find("-> " + line.substr(0, line.find('=') + 1)) != std::string::npos,
+              c.changes);
     EXPECT_THAT(slurm_conf_text(conf), ::testing::HasSubstr('\n' + line + '\n'));
   }
 }
 
 TEST_F(LiveConfig, ChainsAHookFirstAndOnlyUntilTheConfigNamesIt) {
   const auto* shown = "PrologSlurmctld[0] = /site/prolog";
-  EXPECT_THAT(changes_for(shown), ::testing::StartsWith("\n -> previous_prolog = \"/site/prolog\"\n"));
-  EXPECT_EQ(changes_for(shown, "[slurm]\nprevious_prolog = '/site/prolog'").find("previous_"), std::string::npos);
+  EXPECT_THAT(changes_for(shown),
+              ::testing::StartsWith("\n -> previous_prolog = \"/site/prolog\"\n"));
+  EXPECT_EQ(changes_for(shown, "[slurm]\nprevious_prolog = '/site/prolog'").find("previous_"),
+            std::string::npos);
 }
 
 TEST_F(LiveConfig, LeavesTheGateOutWhereItWouldDoHarm) {
@@ -73,12 +78,17 @@ TEST_F(LiveConfig, LeavesTheGateOutWhereItWouldDoHarm) {
 
 TEST_F(LiveConfig, FindsAPartitionThatNoLongerMatchesItsPool) {
   const auto with = [&](const std::string& fields) {
-    live.partitions = parse_live_records("PartitionName=l4-excl Nodes=l4-excl-[1-8] DefaultTime=01:00:00 MaxTime=6-23:45:00 " + fields, "PartitionName=");
+    live.partitions = parse_live_records(
+        "PartitionName=l4-excl Nodes=l4-excl-[1-8] DefaultTime=01:00:00 MaxTime=6-23:45:00 " +
+            fields,
+        "PartitionName=");
     return changes_for("");
   };
-  EXPECT_EQ(with("AllowAccounts=ALL ResumeTimeout=3600").find("PartitionName=l4-excl"), std::string::npos);
-  EXPECT_THAT(with("AllowAccounts=vision ResumeTimeout=60"),
-              ::testing::HasSubstr("\nPartitionName=l4-excl ResumeTimeout=60 AllowAccounts=vision -> "));
+  EXPECT_EQ(with("AllowAccounts=ALL ResumeTimeout=3600").find("PartitionName=l4-excl"),
+            std::string::npos);
+  EXPECT_THAT(
+      with("AllowAccounts=vision ResumeTimeout=60"),
+      ::testing::HasSubstr("\nPartitionName=l4-excl ResumeTimeout=60 AllowAccounts=vision -> "));
 }
 
 TEST_F(LiveConfig, TakesAnyGresLineThatCoversOurNodes) {

@@ -16,10 +16,13 @@ std::string completed(const std::string& example) {
   if (at == std::string::npos) return text;
   const auto pool = example.substr(at + 1, example.find_first_of(".]", at + 6) - at - 1);
   if (!has('[' + pool + ']')) {
-    text += '[' + pool + "]\ncpus = 8\nmemory = '64G'\ngpu = 'a100'\ngpus = 8\nmax_machines = 8\nrate = 1\n";
+    text += '[' + pool +
+            "]\ncpus = 8\nmemory = '64G'\ngpu = 'a100'\ngpus = 8\nmax_machines = 8\nrate = 1\n";
   }
   if (!has(".source]]") && !has("nodes =")) {
-    text += "[[" + pool + ".source]]\nname = 'flex'\ncloud = 'google'\nkind = 'dws'\nzones = 'us-central1-a'\ntemplate = 't'\nprice = 1\n";
+    text += "[[" + pool +
+            ".source]]\nname = 'flex'\ncloud = 'google'\nkind = 'dws'\nzones = "
+            "'us-central1-a'\ntemplate = 't'\nprice = 1\n";
   }
   if (text.find("[cloud.") == std::string::npos) {
     text += "[cloud.google]\nkind = 'gce'\nproject = 'p'\ncredentials = '/key.json'\n";
@@ -30,7 +33,8 @@ std::string completed(const std::string& example) {
 TEST(Manual, EveryExampleConfigLoads) {
   std::vector<std::filesystem::path> files{CAPACITY_SOURCE_DIR "/README.md"};
   for (const auto* folder : {CAPACITY_SOURCE_DIR "/docs", CAPACITY_SOURCE_DIR "/etc"}) {
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) files.push_back(entry);
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder))
+      files.push_back(entry);
   }
   int examples = 0;
   const auto load = [&](const std::string& text, const std::filesystem::path& file) {

@@ -1,0 +1,78 @@
+# shellcheck shell=bash disable=SC2154 # start_sandbox sets $box
+# What the product costs slurmctld and its host, at rest and under load.
+
+# The default config with a real site's pace of polling, and room for that many l4 machines.
+site_config() {
+  capacity-sandbox config | sed -e '/^\[cloud\./a poll = "10s"' \
+    -e "/^\[pool.l4\]/,/^max_machines/ s/^max_machines.*/max_machines = $1/"
+  printf '[slurm]\nresume_timeout = "1h"\n'
+}
+
+jobs_in() { (($(squeue -h -r -t "$1" | wc -l) == $2)); }
+
+# Two clusters take short turns, so that both meet the same noise.
+bench_submissions() {
+  start_sandbox --no-broker
+  local plain=$folder/plain
+  capacity-sandbox up "$plain" --owner "$BASHPID" --no-broker >/dev/null
+  trap 'capacity-sandbox down "$plain"; capacity-sandbox down "$box"; rm -rf "$folder"' EXIT
+  sed -i '/^JobSubmitPlugins=/d' "$plain/etc/slurm.conf"
+  capacity-sandbox slurmctld "$plain" stop
+  capacity-sandbox slurmctld "$plain" start
+  rate() { SLURM_CONF=$1/etc/slurm.conf micro submissions --benchmark_format=json | jq -e '.benchmarks[0].items_per_second'; }
+  for _ in $(seq 20); do
+    echo "$(rate "$box") $(rate "$plain")"
+    theirs=$(rate "$plain")
+    echo "$(rate "$box") $theirs"
+  done >rates
+  cut -d ' ' -f 1 rates | row "Submissions a second"
+  cut -d ' ' -f 2 rates | row "  with no plugin"
+  awk '{ print 1000 * $1 / $2 }' rates | row "  per mille of that, turn by turn"
+}
+
+watch_idle_broker() {
+  local pid ticks calls
+  pid=$(ss -Hltnp "sport = :$(sed -n 's/^port *= *//p' "$CAPACITY_CONF")" | grep -oP 'pid=\K\d+')
+  used() { awk '{ print $14 + $15 }' "/proc/$pid/stat"; }
+  ticks=$(used)
+  calls=$(capacity-sandbox calls "$box" | wc -l)
+  sleep 60
+  awk -v label="$1" -v ticks=$(($(used) - ticks)) -v hertz="$(getconf CLK_TCK)" \
+    -v calls=$(($(capacity-sandbox calls "$box" | wc -l) - calls)) \
+    'BEGIN { printf "%-28s %5.2f%% of a core, %3d cloud calls a minute\n", label, 100 * ticks / hertz / 60, calls }'
+}
+
+bench_idle() {
+  start_sandbox --config <(site_config 32)
+  sbatch -Q --dws --gres=gpu:l4:1 -t 60 -o /dev/null --wrap 'sleep 3000' 2>/dev/null
+  wait_until "a job runs" jobs_in RUNNING 1
+  watch_idle_broker "1 machine"
+  sbatch -Q --dws --gres=gpu:l4:1 -t 60 -o /dev/null --array=2-32 --wrap 'sleep 3000' 2>/dev/null
+  wait_until "32 jobs run" jobs_in RUNNING 32
+  watch_idle_broker "32 machines"
+}
+
+all_queued() { (($(capacity-sandbox billable "$box" | wc -l) >= $1)); }
+gates() { pgrep -cf "^$box/.*capacity-gate" || true; }
+no_gates() { (($(gates) == 0)); }
+
+bench_crowd() {
+  local began job
+  start_sandbox --config <(site_config 1000)
+  capacity-sandbox stock "$box" l4-flex 0
+  job=$(sbatch --parsable --dws --gres=gpu:l4:1 -t 60 --array=1-1000 --wrap true 2>/dev/null)
+  patience=600 wait_until "1,000 jobs wait" jobs_in CONFIGURING 1000
+  patience=600 wait_until "their orders are queued" all_queued 1000
+  for task in $(seq 10 25 1000); do
+    began=$(now)
+    scapacity why "${job}_$task" >/dev/null
+    echo $((($(now) - began) / 1000))
+    sleep 0.3
+  done | row "scapacity why, in ms, with $(gates) gates waiting"
+  began=$SECONDS
+  scancel "$job"
+  wait_until "no gate is left" no_gates
+  echo "No gate is left $((SECONDS - began)) s after scancel"
+  patience=600 wait_until "nothing is left in the cloud" nothing_left
+  echo "Nothing is left in the cloud after $((SECONDS - began)) s"
+}

@@ -1,0 +1,248 @@
+#include "tests/simulator/trouble.h"
+
+#include <algorithm>
+
+#include "capacity/text.h"
+#include "tests/simulator/world.h"
+
+namespace capacity::model {
+namespace {
+
+constexpr int kTroubles = 12;
+
+// Small, so that limits and leases are reached, and with each kind of source.
+Config troubled_config(Dice& dice) {
+  auto config = example_config();
+  Pool& a100 = config.pools[0];
+  a100.max_machines = 4;
+  a100.boot_allowance = a100.keep_after_failure = 1min;
+  a100.sources[0].wait = 1min;
+  for (auto* set : {&*a100.semi_static, &*a100.user_exclusive}) {
+    set->max_machines = 1 + dice.below(2);
+    set->lease = 30min;
+    set->idle = 1min;
+  }
+  if (dice.chance(40)) {
+    a100.semi_static->follows_demand = true;
+    a100.semi_static->idle = 3min;
+  }
+  Pool l4{.name = "l4", .gpus = 1, .max_machines = 2, .rate = a100.rate, .boot_allowance = 1min};
+  const auto source = [&](std::string name, Traits traits) {
+    return Source{std::move(name), "l4", "other", "", {""}, l4.rate, {}, {}, traits};
+  };
+  l4.sources = {
+      source("team", {.reservation = true, .prepaid = true, .backstop = Backstop::kCloud}),
+      source("listed", {.idempotent = false, .fixed_names = true})};
+  config.pools.push_back(std::move(l4));
+  config.broker.source_pause = 2min;
+  return config;
+}
+
+Submission random_job(Dice& dice) {
+  const std::vector<std::string> a100[] = {
+      {"flex"}, {"flex", "plain"}, {"plain"}, {"spot", "plain"}};
+  const std::vector<std::string> l4[] = {{"team"}, {"listed"}, {"team", "listed"}};
+  Submission job;
+  if (dice.chance(35)) {
+    job = small_job();
+    job.gpus = 1 + dice.below(8);
+    if (dice.chance(40)) job.tag.mode = Mode::kUserExclusive;
+  } else if (dice.chance(25)) {
+    job = {.tag = {.pool = "l4", .sources = *dice.one_of(l4)}, .gpus = 1};
+    job.nodes += dice.below(2);
+  } else {
+    job = exclusive_job(*dice.one_of(a100));
+    job.nodes += dice.below(3);
+    if (dice.chance(12)) job.tag.keep = 1min;
+  }
+  job.limit = 4min * (1 + dice.below(6));
+  job.runs_for = dice.up_to(3min);
+  if (dice.chance(12)) job.tag.max_wait = 90s;
+  if (dice.chance(12))
+    job.tag.max_cost = cost_of(Money{2'600'000}, std::int64_t{8} * job.nodes, job.limit + 1min);
+  job.fails = dice.chance(25);
+  job.uid = {static_cast<std::uint32_t>(dice.below(3))};
+  job.account = job.uid.value == 0 ? "vision" : "speech";
+  job.requeueable = dice.chance(80);
+  return job;
+}
+
+void edit_config(World& w) {
+  Config next = w.config;
+  Pool& a100 = next.pools[0];
+  switch (w.dice.below(5)) {
+    case 0: next.pools.erase(next.pools.begin() + w.dice.below(2)); break;
+    case 1: a100.sources.erase(a100.sources.begin() + 1); break;
+    case 2: a100.max_machines = 2; break;
+    case 3: a100.semi_static.reset(); break;
+    default: a100.semi_static->min_machines = 1;
+  }
+  w.broker.edited = std::move(next);
+}
+
+void end_a_machine(World& w) {
+  auto* vm = w.dice.one_of(w.cloud.vms);
+  if (vm == nullptr) return;
+  using enum CloudMachine::State;
+  w.cloud.end(vm->second, vm->second.source == "spot" ? kPreempted : kGone, w.now);
+}
+
+void take_a_node_out(World& w) {
+  auto& [name, node] = *w.dice.one_of(w.slurm.cluster.nodes);
+  if (!w.slurmctld_up || node.power != Node::Power::kUp) return;
+  if (w.dice.chance(50)) {
+    w.slurm.perform({.kind = SlurmAction::Kind::kDrain, .node = name, .text = "admin"}, w.now);
+  } else {
+    node.down = true;
+    w.slurm.fail_jobs_on(name, w.now);
+  }
+}
+
+void cancel_a_job(World& w) {
+  const auto* job = w.dice.one_of(w.slurm.cluster.jobs);
+  if (job != nullptr && w.slurmctld_up) w.slurm.cancel(job->first, w.now);
+}
+
+void change_stock(World& w) {
+  const char* scopes[] = {"flex", "flex", "flex", "plain/a", "plain", "spot", "team"};
+  const auto* scope = *w.dice.one_of(scopes);
+  w.cloud.stock[scope] = w.dice.below(4);
+}
+
+void spoil_boots(World& w) {
+  const Boot failures[] = {Boot::kHangs, Boot::kLacksGpu, Boot::kSlurmdSilent};
+  w.cloud.failure = *w.dice.one_of(failures);
+  w.cloud.failing_boots = w.dice.below(5);
+}
+
+void add_window(World& w) {
+  const Window window{"team", "a100", w.now + 1min, w.now + 4min,
+                      1min,   2,      {"vision"},   {"flex", "plain"}};
+  if (w.broker_up) w.state.windows.try_emplace(window.name, window);
+}
+
+void recover(World& w) {
+  w.slurmctld_up = true;
+  w.broker.disk_full = false;
+  if (!w.broker_up) w.restart_broker();
+}
+
+const struct Trouble {
+  const char* name;
+  int weight;
+  void (*strike)(World&);
+} kKinds[] = {
+    {"the broker is stopped", 3, [](World& w) { w.broker_up = false; }},
+    {"slurmctld goes down", 3, [](World& w) { w.slurmctld_up = false; }},
+    {"the disk fills", 2, [](World& w) { w.broker.disk_full = true; }},
+    {"the ledger is lost", 1, [](World& w) { w.broker.lose_ledger(); }},
+    {"the controller stands still", 2, [](World& w) { w.suspend_controller(w.dice.up_to(20min)); }},
+    {"the broker's clock is set", 2,
+     [](World& w) {
+       w.broker.clock_error = w.dice.up_to(2 * kLargestClockError) - kLargestClockError;
+     }},
+    {"the config is edited", 2, edit_config},
+    {"stock changes", 10, change_stock},
+    {"boots fail", 4, spoil_boots},
+    {"a job is cancelled", 5, cancel_a_job},
+    {"the cloud ends a machine", 5, end_a_machine},
+    {"an admin takes a node out", 5, take_a_node_out},
+    {"a window is added", 2, add_window},
+    {"what was down comes back", 24, recover},
+};
+
+void make_trouble(World& w) {
+  int total = 0;
+  for (const auto& kind : kKinds) total += kind.weight;
+  int roll = w.dice.below(total);
+  const auto* kind =
+      std::ranges::find_if(kKinds, [&](const Trouble& t) { return (roll -= t.weight) < 0; });
+  w.note(fmt::format("TROUBLE: {}", kind->name));
+  kind->strike(w);
+}
+
+// What people do once they are told. Returns whether every job has ended.
+bool tidy_up(World& w) {
+  for (auto& [name, node] : w.slurm.cluster.nodes) {
+    if (node.drain == Node::Drain::kAdmin) node.drain = Node::Drain::kNone;
+  }
+  bool ended = true;
+  for (auto& [id, job] : w.slurm.cluster.jobs) {
+    ended = ended && job.state == Job::State::kEnded;
+    if (job.state != Job::State::kPending || !job.held) continue;
+    if (job.admin_comment.find("over its --max-cost") != std::string::npos) {
+      w.slurm.cancel(id, w.now);
+    } else {
+      w.slurm.perform({.kind = SlurmAction::Kind::kRelease, .job = id}, w.now);
+    }
+  }
+  return ended;
+}
+
+void calm_down(World& w) {
+  w.note("CALM");
+  w.broker.odds = {};
+  w.broker.edited.reset();
+  if (w.promises.config_has_changed()) w.broker.edited = w.config;
+  w.cloud.failing_boots = 0;
+  w.cloud.stock.clear();
+  recover(w);
+  // At least once, for the calls of a dead broker to arrive.
+  for (const auto end = w.now + 2h;;) {
+    w.run_for(40s);
+    if (tidy_up(w) && w.is_clean()) return w.promises.check_closed_books();
+    if (w.now > end)
+      throw std::runtime_error("once faults stop, every job ends and nothing is left");
+  }
+}
+
+void make_jobs_and_trouble(World& w) {
+  w.stride = 10s;
+  w.cloud.time_to_delete = 1s * w.dice.below(8);
+  // Each seed has only some of these, so that none always drowns out the rest.
+  const auto maybe = [&](int percent) { return w.dice.chance(50) ? percent : 0; };
+  w.broker.odds = {maybe(2), maybe(20), maybe(15), maybe(20), maybe(5), maybe(30)};
+  w.slurm.cluster.reservations["admins"] = {"admins", {"elsewhere"}, {"root"}, w.now, w.now + kDay};
+  for (int step = 0; step < kTroubles; ++step) {
+    if (w.slurmctld_up && w.dice.chance(45)) {
+      const auto job = random_job(w.dice);
+      w.note(fmt::format("job {} asks for {} x {} GPUs for {}: {}", w.submit(job).value, job.nodes,
+                         job.gpus, format_duration(job.limit), format_tag(job.tag)));
+    }
+    make_trouble(w);
+    w.run_for(w.dice.up_to(40s));
+  }
+}
+
+void note_what_is_left(World& w) {
+  for (const auto& [id, job] : w.slurm.cluster.jobs) {
+    if (job.state == Job::State::kEnded) continue;
+    w.note(fmt::format("job {} is on [{}]: {}", id.value, join(job.nodes, ","), job.admin_comment));
+  }
+  for (const auto& [name, node] : w.slurm.cluster.nodes) {
+    if (node.power != Node::Power::kOff || node.down) w.note("node " + name + " is on, or down");
+  }
+  for (const auto& [key, request] : w.cloud.requests) w.note("the cloud has order " + key.value);
+}
+
+}  // namespace
+
+Life live_through(unsigned seed) {
+  Dice dice(~seed);
+  World w(troubled_config(dice), seed);
+  const auto began = w.now;
+  Life life;
+  try {
+    make_jobs_and_trouble(w);
+    calm_down(w);
+  } catch (const std::exception& error) {
+    life.broken = error.what();
+    note_what_is_left(w);
+  }
+  for (const auto& [time, line] : w.story) {
+    life.story += fmt::format("{:5} {}\n", (time - began).count(), line);
+  }
+  return life;
+}
+
+}  // namespace capacity::model

@@ -1,0 +1,114 @@
+#include "tests/simulator/world.h"
+
+#include <algorithm>
+
+namespace capacity::model {
+namespace {
+
+constexpr Seconds kSlurmdTimeout = 100s;
+
+}  // namespace
+
+Config example_config() {
+  const auto source = [](std::string name, std::vector<std::string> zones, Traits traits) {
+    traits.backstop = Backstop::kCloud;
+    return Source{.name = std::move(name),
+                  .pool = "a100",
+                  .cloud = "google",
+                  .zones = std::move(zones),
+                  .price = Money{16'000'000},
+                  .traits = traits};
+  };
+  const WarmSet set{.max_machines = 2, .lease = 3h, .idle = 5min, .sources = {"flex"}};
+  Pool pool{.name = "a100",
+            .gpus = 8,
+            .max_machines = 6,
+            .rate = Money{2'500'000},
+            .boot_allowance = 2min,
+            .keep_after_failure = 3min,
+            .semi_static = set,
+            .user_exclusive = set,
+            .sources = {
+                source("flex", {"a"}, {.queues = true, .min_lease = 10min, .max_lease = 7 * kDay}),
+                source("plain", {"a", "b"}, {}), source("spot", {"a"}, {.preemptible = true})}};
+  pool.sources[0].wait = 5min;
+  return {.install_id = "test", .slurm = {.resume_timeout = 4min}, .pools = {pool}};
+}
+
+Submission exclusive_job(std::vector<std::string> sources, int nodes) {
+  return {.tag = {.pool = "a100", .sources = std::move(sources)}, .nodes = nodes};
+}
+
+Submission small_job() {
+  return {.tag = {.pool = "a100", .mode = Mode::kSemiStatic, .sources = {"flex"}}, .gpus = 1};
+}
+
+World::World(Config site, unsigned seed) : config(std::move(site)), dice(seed) {
+  broker.start();
+  cloud.on_delete = [this](const Vm& vm) { promises.check_delete(vm); };
+}
+
+Vm& World::vm_of(JobId id) {
+  return cloud.vms.at(slurm.cluster.nodes.at(job(id).nodes.front()).address);
+}
+
+bool World::alerted(const std::string& topic) const {
+  return std::ranges::any_of(
+      events, [&](const Event& e) { return e.kind == Event::Kind::kAlert && e.topic == topic; });
+}
+
+void World::run_slurmds() {
+  for (auto& [name, node] : slurm.cluster.nodes) {
+    if (node.power != Node::Power::kUp && node.power != Node::Power::kPoweringUp) {
+      silent_since_.erase(name);
+      continue;
+    }
+    const auto vm = cloud.vms.find(node.address);
+    if (vm != cloud.vms.end() && vm->second.up() && vm->second.node == name &&
+        vm->second.boot != Boot::kSlurmdSilent) {
+      slurm.register_node(name, vm->second.slurmd_started);
+      silent_since_.erase(name);
+    } else if (node.power == Node::Power::kUp && !node.down &&
+               now > silent_since_.try_emplace(name, now).first->second + kSlurmdTimeout) {
+      node.down = true;
+      slurm.fail_jobs_on(name, now);
+    }
+  }
+}
+
+void World::tick() {
+  // Slurm takes up to two ticks to follow an action.
+  now += quiet_ticks_ < 2 ? 1s : stride;
+  cloud.tick(now);
+  if (slurmctld_up) slurm.tick(now);
+  if (!slurmctld_up || !broker_up || broker.disk_full) promises.excuse_outage();
+  promises.check_world();
+  quiet_ticks_ = broker.tick() ? 0 : quiet_ticks_ + 1;
+  if (slurmctld_up) run_slurmds();
+}
+
+void World::run_for(Seconds duration) {
+  for (const auto end = now + duration; now < end;) tick();
+}
+
+bool World::run_until(const std::function<bool()>& condition, Seconds limit) {
+  for (const auto end = now + limit; now < end && !condition();) tick();
+  return condition();
+}
+
+void World::suspend_controller(Seconds duration) {
+  now += duration;
+  promises.excuse_outage();
+}
+
+bool World::is_clean() const {
+  const auto ours = [](const auto& entry) { return entry.first.starts_with("capacity_"); };
+  return cloud.is_empty() && state.orders.empty() && cloud.machines_up() == 0 &&
+         std::ranges::none_of(slurm.cluster.reservations, ours) &&
+         std::ranges::all_of(slurm.cluster.nodes, [](const auto& entry) {
+           const Node& node = entry.second;
+           return node.power == Node::Power::kOff && !node.down && node.drain == Node::Drain::kNone;
+         });
+}
+
+}  // namespace capacity::model
