@@ -26,6 +26,7 @@ function(capacity_test name)
                                              CAPACITY_BUILD_DIR="${CMAKE_BINARY_DIR}")
   # Tests spend their time in the code under test, so optimising them only slows the build.
   target_compile_options(${name} PRIVATE -O0)
+  add_dependencies(unit_tests ${name})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()

@@ -135,9 +135,13 @@ struct JobMemory {
   int failed_boots = 0;
   std::map<std::string, int> preemptions;  // by source
   std::optional<Hold> hold;
-  std::optional<JobSize> size;   // once a budget has held it
-  bool hurry = false;            // we caused its requeue, so it need not sit out Slurm's delay
-  std::size_t comment_hash = 0;  // of the AdminComment that was last read; not stored
+  std::optional<JobSize> size;  // once a budget has held it
+  bool hurry = false;           // we caused its requeue, so it need not sit out Slurm's delay
+  // The AdminComment that was last read. It is not stored, so it makes no difference.
+  struct Read {
+    std::size_t hash = 0;
+    bool operator==(const Read&) const { return true; }
+  } comment;
 
   bool operator==(const JobMemory&) const = default;
 };

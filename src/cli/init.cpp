@@ -38,9 +38,10 @@ Result<MachineShape> shape_from_cloud(const CloudKind& kind, Starter starter) {
   const auto config = checked(starter_config(kind, starter));
   if (!config) return tl::unexpected(config.error());
   const auto& source = config->pools.front().sources.front();
+  const auto zone = starter.zones.empty() ? "" : starter.zones.front();
   auto shape =
       make_cloud({config->install_id, config->clouds.at(kind.name), wall_clock, config->pools})
-          ->shape(starter.machine_type, source.settings.get("location", source.zones.front()));
+          ->shape(starter.machine_type, source.settings.get("location", zone));
   if (shape) return shape;
   return fail(
       "cannot learn the shape of {}: {}. Mend that, or give --cpus and --memory, and --gpus and "
@@ -123,7 +124,10 @@ void add_init(CLI::App& app) {
   command
       .add_option("keys", starter.keys, "Keys of the cloud and its source. Missing ones are named")
       ->type_name("KEY=VALUE");
-  command.add_option("--zone", starter.zones, "Where to order; several in order of preference")
+  command
+      .add_option(
+          "--zone", starter.zones,
+          "Where to order; several in order of preference. For listed Azure VMs, their location")
       ->delimiter(',')
       ->allow_extra_args(false);
   add_parsed(command, "--price", starter.price, parse_money,

@@ -79,13 +79,15 @@ TEST_F(Adoption, AClusterKeepsItsOwnFourProgramsAndItsCommentsAndCanGoBack) {
     sed -i '/^\[slurm\]/r previous.toml' $CAPACITY_CONF
     scapacity slurm-conf >$etc/capacity.conf
     scapacity slurm-conf plugstack.conf >>$etc/plugstack.conf
-    echo Include capacity.conf >>$SLURM_CONF)");
+    echo Include $etc/capacity.conf >>$SLURM_CONF)");
   EXPECT_THAT(lines_of(contents("previous.toml")), SizeIs(3));
   restart_slurmctld();
   sandbox("broker start");
   EXPECT_THAT(sh("scapacity slurm-conf --diff"), HasSubstr("has all that capacity.toml implies"));
   EXPECT_THAT(sh("scapacity check"), Not(HasSubstr("warning  slurm")));
-  const auto settings = [&](const std::string& command) { return sh(command + " | grep -v '^#'"); };
+  const auto settings = [&](const std::string& command) {
+    return sh(command + " | grep -v '^#' | tr , '\\n' | sort");
+  };
   EXPECT_EQ(settings("scapacity slurm-conf"), settings("cat ${SLURM_CONF%/*}/capacity.conf"));
 
   // The second tool overwrites the tag before the broker has seen it, and again during the wait.
@@ -184,8 +186,9 @@ TEST_F(Adoption, TheUsersPageIsTrue) {
   ASSERT_THAT(blocks("sh"), Not(IsEmpty()));
   for (auto block : blocks("sh")) {
     // scrontab reads the same options as sbatch.
-    if (block.starts_with("#SCRON"))
-      block = replaced(block, "#SCRON", "#!/bin/sh\n#SBATCH --gres=gpu:l4:1");
+    if (block.starts_with("#SBATCH")) {
+      block = "#!/bin/sh\n#SBATCH --gres=gpu:l4:1\n" + replaced(block, "#SCRON", "#SBATCH");
+    }
     put("example", block);
     EXPECT_THAT(sh(block.starts_with("#!") ? "sbatch --hold example" : ". ./example"),
                 HasSubstr("Submitted"));

@@ -182,6 +182,12 @@ name = "l4-flex")")});
   // The bill opens later once the prolog's record has arrived.
   wait_for_output("sbill --job " + job, "prolog 2");
   wait_until("it has run", [&] { return report("--job " + job, ".total.gpu_seconds") >= 4; });
+  // The loss is dated to the last look that saw the machine, so there must be one from after that.
+  const auto ran = std::chrono::system_clock::now().time_since_epoch() / 1us;
+  wait_until("the broker has looked again", [&] {
+    return std::ranges::count_if(calls("instances.list"),
+                                 [&](const CloudCall& call) { return call.unix_micros > ran; }) > 0;
+  });
   sandbox("control preempt " + address_of(job_field(job, "NodeList")) + " --cloud google");
   EXPECT_THAT(seconds(job), AllOf(Ge(3), Le(elapsed(job))));
   EXPECT_THAT(sh("sbill --job " + job), HasSubstr("preempted"));
@@ -191,6 +197,8 @@ TEST_F(Bill, OrdinaryJobsComeToWhatSreportSays) {
   up_for_billing();
   sh("sacctmgr -i add account vision,speech && sacctmgr -i add user $(id -un) "
      "account=vision,speech");
+  wait_for_output("scontrol show assoc_mgr flags=assoc accounts=speech",
+                  "UserName=" + sh("id -un"));
   const std::vector<std::string> jobs{
       submit("-p lab --gres=gpu:3 -t 10 -A vision", "srun sleep 3"),
       submit("-p lab --gres=gpu:t4:1 -t 10 -A speech", "sleep 2; false"),

@@ -160,7 +160,7 @@ TEST(GceContract, EveryRequestFitsGooglesDiscoveryDocument) {
       EXPECT_EQ(discovery.faults_of(call), "") << call.method << " " << call.target;
     }
   }
-  EXPECT_EQ(actions.size(), 26U) << "the stand-in has a route for each call that we can make";
+  EXPECT_EQ(actions.size(), 27U) << "the stand-in has a route for each call that we can make";
 
   const auto faults = [&](const char* path, const char* body) {
     return discovery.faults_of(

@@ -71,6 +71,8 @@ void Promises::check_world() {
   const Cluster& cluster = w_.slurm.cluster;
   for (const auto& [id, job] : cluster.jobs) {
     if (job.state == Job::State::kRunning && started_.insert(job.run()).second) check_start(job);
+    // Slurm ends a job only when it is there to do so.
+    if (job.state == Job::State::kEnded && job.end > job.start + job.limit) overran_.insert(id);
   }
   for (const auto& [name, node] : cluster.nodes) {
     if (!node.timed_out) {
@@ -173,7 +175,7 @@ void Promises::check_pass(const State& state, const Cluster* seen) {
   for (const auto& [id, memory] : state.jobs) {
     const auto spent = state.spent.find(id);
     if (memory.tag && memory.tag->max_cost && spent != state.spent.end() &&
-        spent->second > *memory.tag->max_cost) {
+        spent->second > *memory.tag->max_cost && !overran_.contains(id)) {
       broken("spending is bounded", "job {} is past its --max-cost", id.value);
     }
   }

@@ -44,6 +44,7 @@ class Promises {
   std::map<OrderKey, RunKey> ordered_for_;
   std::set<OrderKey> excused_;  // in the cloud, and perhaps not in the ledger
   std::set<RunKey> started_;
+  std::set<JobId> overran_;  // their time limit
   std::set<std::string> timed_out_;
   std::map<MachineId, Seconds> unwanted_for_;
   std::map<RunKey, int> silent_passes_;

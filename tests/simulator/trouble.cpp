@@ -182,6 +182,7 @@ bool tidy_up(World& w) {
 void calm_down(World& w) {
   w.note("CALM");
   w.broker.odds = {};
+  w.broker.clock_error = 0s;
   w.broker.edited.reset();
   if (w.promises.config_has_changed()) w.broker.edited = w.config;
   w.cloud.failing_boots = 0;
@@ -221,7 +222,10 @@ void note_what_is_left(World& w) {
   }
   for (const auto& [name, node] : w.slurm.cluster.nodes) {
     if (node.power != Node::Power::kOff || node.down) w.note("node " + name + " is on, or down");
+    if (node.drain != Node::Drain::kNone) w.note("node " + name + " is drained");
   }
+  for (const auto& [name, reservation] : w.slurm.cluster.reservations) w.note("Slurm has " + name);
+  for (const auto& [key, order] : w.state.orders) w.note("the ledger has order " + key.value);
   for (const auto& [key, request] : w.cloud.requests) w.note("the cloud has order " + key.value);
 }
 

@@ -173,7 +173,7 @@ Result<std::string> starter_config(const CloudKind& cloud, const Starter& starte
     return fail("{} also needs {}; docs/{}.md explains them", cloud.name, join(missing, " "),
                 cloud.name);
   }
-  if (!starter.zones.empty()) source_keys.insert(0, "zones = " + toml_list(starter.zones) + '\n');
+  if (cloud.has_zones) source_keys.insert(0, "zones = " + toml_list(starter.zones) + '\n');
 
   const auto& shape = starter.shape;
   const auto pool = one_line(pool_name(starter));

@@ -19,42 +19,50 @@ Seconds longest_served(const Pool& pool, const Source& source, const WarmSet* se
 }
 
 // The partition and the config say what is allowed; the tag only narrows it.
-Result<std::vector<std::string>> allowed_sources(const Partition& partition, const Job& job,
-                                                 const std::optional<Tag>& tag) {
+Result<> check_sources(const Partition& partition, const Job& job, const Tag& tag) {
   const Pool& pool = *partition.pool;
   const auto* set = warm_set(pool, partition.mode);
   if (!pool.allow_accounts.empty() && !contains(pool.allow_accounts, job.account)) {
     return fail("account '{}' may not use pool {}; use one of {}", job.account, pool.name,
                 join(pool.allow_accounts, ", "));
   }
-  const auto accepted = [&](const auto& name) { return contains(tag->sources, name); };
-  if (set != nullptr && tag && !std::ranges::all_of(set->sources, accepted)) {
+  const auto accepted = [&](const auto& name) { return contains(tag.sources, name); };
+  if (set != nullptr && !std::ranges::all_of(set->sources, accepted)) {
     return fail("it asked for {}, but machines in {} come from {}; move it to {}",
-                join(tag->sources, ", "), job.partition, join(set->sources, ", "),
+                join(tag.sources, ", "), job.partition, join(set->sources, ", "),
                 partition_name(pool, Mode::kExclusive));
   }
-  auto sources = set != nullptr ? set->sources : tag ? tag->sources : default_sources(pool);
-  std::erase_if(sources, [&](const auto& name) { return find_source(pool, name) == nullptr; });
-  if (sources.empty()) {
+  std::optional<Seconds> longest;
+  for (const auto& name : set != nullptr ? set->sources : tag.sources) {
+    if (const auto* source = find_source(pool, name)) {
+      longest = std::max(longest.value_or(0s), longest_served(pool, *source, set));
+    }
+  }
+  if (!longest) {
     return fail("pool {} has none of the sources that it asked for; submit it again with -p {}",
                 pool.name, pool.name);
   }
-  Seconds longest{};
+  if (job.limit <= *longest) return {};
+  return fail("no lease covers its time limit; lower it to {}", format_slurm_duration(*longest));
+}
+
+std::vector<std::string> allowed_sources(const Partition& partition, const Job& job,
+                                         const Tag& tag) {
+  const auto* set = warm_set(*partition.pool, partition.mode);
+  auto sources = set != nullptr ? set->sources : tag.sources;
   std::erase_if(sources, [&](const auto& name) {
-    const auto most = longest_served(pool, *find_source(pool, name), set);
-    longest = std::max(longest, most);
-    return job.limit > most;
+    const auto* source = find_source(*partition.pool, name);
+    return source == nullptr || job.limit > longest_served(*partition.pool, *source, set);
   });
-  if (sources.empty()) {
-    return fail("no lease covers its time limit; lower it to {}", format_slurm_duration(longest));
-  }
   return sources;
 }
 
 // Drops the sources on which this run could take its family past --max-cost.
-Result<> apply_max_cost(Pass& pass, const Partition& partition, const Job& job, const Tag& tag,
-                        Money& committed, std::vector<std::string>& sources) {
-  Run& run = pass.state.runs.at(job.run());
+Result<> apply_max_cost(const Pass& pass, const Listed& listed, const Tag& tag, Money& committed,
+                        std::vector<std::string>& sources) {
+  const Partition& partition = *listed.partition;
+  const Job& job = *listed.job;
+  Run& run = *listed.run;
   const Money others = committed - run.ceiling;
   Money ceiling;
   Money least{std::numeric_limits<std::int64_t>::max()};
@@ -79,6 +87,7 @@ Result<> apply_max_cost(Pass& pass, const Partition& partition, const Job& job, 
 }
 
 void avoid_preemptions(const JobMemory& memory, std::vector<std::string>& sources) {
+  if (memory.preemptions.empty()) return;
   std::stable_partition(sources.begin(), sources.end(), [&](const std::string& name) {
     const auto losses = memory.preemptions.find(name);
     return losses == memory.preemptions.end() || losses->second < kMostPreemptions;
@@ -110,12 +119,6 @@ void enforce_hold(Pass& pass, const Job& job, JobMemory& memory) {
     for (const auto* other : pass.jobs_of(job.nodes.front()))
       pass.state.jobs[other->id].hurry = true;
   }
-}
-
-void skip_requeue_delay(Pass& pass, const Job& job, JobMemory& memory) {
-  if (job.state != Job::State::kPending || !memory.hurry) return;
-  pass.act({.kind = SlurmAction::Kind::kStartNow, .job = job.id});
-  memory.hurry = false;
 }
 
 bool waited_too_long(Pass& pass, const Job& job, const Tag& tag) {
@@ -153,45 +156,75 @@ void add_need(Pass& pass, std::map<Purpose, std::size_t>& index, const Partition
 }
 
 bool lacks_machines(const Pass& pass, const Job& job) {
-  return job.state == Job::State::kWaiting &&
-         std::ranges::none_of(job.nodes, [&](const std::string& name) {
-           const auto* node = pass.node(name);
-           return pass.serving.contains(name) ||
-                  (node != nullptr && node->power == Node::Power::kUp);
-         });
-}
-
-using Queue = std::vector<std::pair<const Job*, JobMemory*>>;
-
-// The pending jobs in any order, and then the waiting ones by priority.
-Queue queue_of(Pass& pass) {
-  Queue jobs;
-  Queue waiting;
-  for (auto& [id, memory] : pass.state.jobs) {
-    const auto* job = pass.job(id);
-    if (job == nullptr) continue;
-    if (job->state == Job::State::kPending) jobs.emplace_back(job, &memory);
-    if (job->state == Job::State::kWaiting) waiting.emplace_back(job, &memory);
-  }
-  std::ranges::stable_sort(waiting, std::greater{},
-                           [](const auto& entry) { return entry.first->priority; });
-  jobs.insert(jobs.end(), waiting.begin(), waiting.end());
-  return jobs;
+  return std::ranges::none_of(job.nodes, [&](const std::string& name) {
+    const auto* node = pass.node(name);
+    return pass.serving.contains(name) || (node != nullptr && node->power == Node::Power::kUp);
+  });
 }
 
 // What each family that has a --max-cost has spent, or may yet.
-std::map<JobId, Money> commitments(const Pass& pass, const Queue& queue) {
+std::map<JobId, Money> commitments(const Pass& pass, const std::vector<const Listed*>& waiting) {
   std::map<JobId, Money> committed;
-  for (const auto& [job, memory] : queue) {
-    if (job->state != Job::State::kWaiting || !memory->tag || !memory->tag->max_cost) continue;
-    const auto spent = pass.state.spent.find(job->family);
-    committed[job->family] = spent == pass.state.spent.end() ? Money{} : spent->second;
+  for (const auto* listed : waiting) {
+    if (!listed->memory->tag || !listed->memory->tag->max_cost) continue;
+    const auto spent = pass.state.spent.find(listed->job->family);
+    committed[listed->job->family] = spent == pass.state.spent.end() ? Money{} : spent->second;
   }
   if (committed.empty()) return committed;
   for (const auto& [key, run] : pass.state.runs) {
     if (!run.ended && committed.contains(run.family)) committed[run.family] += run.ceiling;
   }
   return committed;
+}
+
+void refuse(Pass& pass, const Listed& listed, std::string reason) {
+  hold(pass, listed.id, std::move(reason));
+  enforce_hold(pass, *listed.job, *listed.memory);
+}
+
+void vet_pending(Pass& pass, const Listed& listed) {
+  const Job& job = *listed.job;
+  JobMemory& memory = *listed.memory;
+  if (job.cron) {
+    // It cannot be changed while it is pending, and each of its times has --max-cost to itself.
+    pass.state.spent.erase(job.family);
+    return;
+  }
+  if (std::exchange(memory.hurry, false)) {
+    pass.act({.kind = SlurmAction::Kind::kStartNow, .job = job.id});
+  }
+  if (memory.hold) enforce_hold(pass, job, memory);
+  if (memory.hold || !listed.partition || job.held || !memory.tag) return;
+  const auto allowed = check_sources(*listed.partition, job, *memory.tag);
+  if (!allowed) refuse(pass, listed, allowed.error());
+}
+
+// A job with no tag takes what its partition has.
+Tag tag_of(const Listed& listed) {
+  const auto& [pool, mode] = *listed.partition;
+  const auto* set = warm_set(*pool, mode);
+  auto tag = listed.memory->tag.value_or(Tag{});
+  if (!listed.memory->tag) tag.sources = set != nullptr ? set->sources : default_sources(*pool);
+  tag.mode = mode;
+  return tag;
+}
+
+void admit(Pass& pass, const Listed& listed, std::map<Purpose, std::size_t>& index,
+           Money& committed) {
+  const Job& job = *listed.job;
+  JobMemory& memory = *listed.memory;
+  if (memory.hold) enforce_hold(pass, job, memory);
+  if (memory.hold || !listed.partition || !lacks_machines(pass, job)) return;
+  if (!memory.tag && pass.now < listed.run->allocated + kTimeForTag) return;
+  const auto tag = tag_of(listed);
+  const auto allowed = check_sources(*listed.partition, job, tag);
+  if (!allowed) return refuse(pass, listed, allowed.error());
+  if (waited_too_long(pass, job, tag)) return;
+  auto sources = allowed_sources(*listed.partition, job, tag);
+  const auto affordable = apply_max_cost(pass, listed, tag, committed, sources);
+  if (!affordable) return refuse(pass, listed, affordable.error());
+  avoid_preemptions(memory, sources);
+  add_need(pass, index, *listed.partition, job, tag, std::move(sources));
 }
 
 }  // namespace
@@ -226,43 +259,17 @@ void cancel(Pass& pass, const Job& job, const std::string& reason) {
 }
 
 void admit_jobs(Pass& pass) {
-  const auto queue = queue_of(pass);
-  auto committed = commitments(pass, queue);
-  std::map<Purpose, std::size_t> index;
-  for (const auto& [job, remembered] : queue) {
-    auto& memory = *remembered;
-    if (job->cron && job->state == Job::State::kPending) {
-      // It cannot be changed while it is pending, and each of its times has --max-cost to itself.
-      pass.state.spent.erase(job->family);
-      continue;
-    }
-    skip_requeue_delay(pass, *job, memory);
-    if (memory.hold) enforce_hold(pass, *job, memory);
-    const auto partition = find_partition(pass.config, job->partition);
-    if (memory.hold || !partition) continue;
-    const bool pending = job->state == Job::State::kPending;
-    if (pending ? job->held || !memory.tag : !lacks_machines(pass, *job)) continue;
-
-    auto sources = allowed_sources(*partition, *job, memory.tag);
-    if (!pending && sources) {
-      if (!memory.tag && pass.now < pass.state.runs.at(job->run()).allocated + kTimeForTag)
-        continue;
-      auto tag = memory.tag.value_or(Tag{});
-      tag.mode = partition->mode;
-      if (waited_too_long(pass, *job, tag)) continue;
-      const auto affordable =
-          apply_max_cost(pass, *partition, *job, tag, committed[job->family], *sources);
-      if (affordable) {
-        avoid_preemptions(memory, *sources);
-        add_need(pass, index, *partition, *job, tag, *sources);
-      } else {
-        sources = tl::unexpected(affordable.error());
-      }
-    }
-    if (sources) continue;
-    hold(pass, job->id, sources.error());
-    enforce_hold(pass, *job, memory);
+  std::vector<const Listed*> waiting;
+  for (const auto& listed : pass.listed) {
+    if (listed.memory == nullptr) continue;
+    if (listed.state == Job::State::kPending) vet_pending(pass, listed);
+    if (listed.state == Job::State::kWaiting && listed.run != nullptr) waiting.push_back(&listed);
   }
+  std::ranges::stable_sort(waiting, std::greater{},
+                           [](const Listed* listed) { return listed->job->priority; });
+  auto committed = commitments(pass, waiting);
+  std::map<Purpose, std::size_t> index;
+  for (const auto* listed : waiting) admit(pass, *listed, index, committed[listed->job->family]);
 }
 
 }  // namespace capacity::reconciling

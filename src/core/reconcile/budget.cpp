@@ -252,19 +252,20 @@ void Budgets::hold_pending_jobs() {
 void Budgets::release_held_jobs() {
   // Those released earlier keep their room, so that no more are let go than fit.
   for (const bool held : {false, true}) {
-    for (auto& [id, memory] : pass_.state.jobs) {
-      const auto* job = pass_.job(id);
-      if (job == nullptr || job->state != Job::State::kPending || !memory.size) continue;
+    for (const auto& listed : pass_.listed) {
+      if (listed.state != Job::State::kPending || listed.memory == nullptr) continue;
+      const JobMemory& memory = *listed.memory;
+      const Job* job = listed.job;
+      if (!memory.size) continue;
       const bool ours = memory.hold && memory.hold->over_budget && memory.hold->seen;
       if (held ? !ours : memory.hold || job->held) continue;
       // One that was moved to another partition is no longer ours to hold.
-      const auto partition = find_partition(pass_.config, job->partition);
-      if (partition && pass_.config.budget.any()) {
-        const auto cost = cost_of_pending(*job, *partition);
+      if (listed.partition && pass_.config.budget.any()) {
+        const auto cost = cost_of_pending(*job, *listed.partition);
         if (held && shortfall(cost)) continue;
         commit(cost);
       }
-      if (held) pass_.act({.kind = SlurmAction::Kind::kRelease, .job = id});
+      if (held) pass_.act({.kind = SlurmAction::Kind::kRelease, .job = listed.id});
     }
   }
 }

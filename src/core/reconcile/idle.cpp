@@ -119,16 +119,19 @@ std::optional<Money> hourly_share(const Config& config, const Run& run, int gpus
 void watch_usage(Pass& pass) {
   std::vector<std::pair<const Job*, const Run*>> due;
   std::set<JobId> working;  // heterogeneous jobs, whose components can only be ended together
-  for (auto& [key, run] : pass.state.runs) {
+  const auto watch = [&](Run& run, const Job* job) {
     raise_gpu_faults(pass, run);
-    const auto* job = pass.job(key.job);
     if (run.ended) run.usage.warning.reset();
-    if (run.ended || job == nullptr || run.gpus == 0) continue;
+    if (run.ended || job == nullptr || run.gpus == 0) return;
     if (tend_warning(pass, run, *job)) {
       due.emplace_back(job, &run);
     } else if (job->heterogeneous) {
       working.insert(job->family);
     }
+  };
+  for (auto* run : pass.earlier_runs) watch(*run, nullptr);
+  for (const auto& listed : pass.listed) {
+    if (listed.run != nullptr) watch(*listed.run, listed.job);
   }
   for (const auto& [job, run] : due) {
     if (working.contains(job->family)) continue;

@@ -131,6 +131,10 @@ void tend_serving(Pass& pass, Machine& machine) {
     fail_boot(pass, machine, "was refused by Slurm: " + one_line(node->reason));
     return;
   }
+  if (node->timed_out && !machine.registered) {
+    fail_boot(pass, machine, "started a slurmd that did not register within ResumeTimeout");
+    return;
+  }
   if (node->down || node->drain == Node::Drain::kAdmin || node->drain == Node::Drain::kFault) {
     retire(pass, machine, *node);
   }

@@ -23,25 +23,50 @@ Pass::Pass(const Config& site, State before, const Inputs& given)
   for (auto& [id, machine] : state.machines) {
     if (machine.state == Machine::State::kServing) serving[machine.node] = &machine;
   }
+  by_key_.reserve(state.orders.size());
+  for (auto& [key, order] : state.orders) by_key_.emplace(key.value, &order);
   if (in.cluster == nullptr) return;
   by_node_.reserve(in.cluster->nodes.size());
-  for (const auto& [name, listed] : in.cluster->nodes) by_node_[name].node = &listed;
-  by_id_.reserve(in.cluster->jobs.size());
-  for (const auto& [id, listed] : in.cluster->jobs) {
-    by_id_.emplace_back(id, &listed);
-    if (!listed.allocated()) continue;
-    for (const auto& name : listed.nodes) by_node_[name].jobs.push_back(&listed);
+  for (const auto& [name, seen] : in.cluster->nodes) {
+    by_node_.emplace(name, Named{&seen, std::pmr::vector<const Job*>(&arena_)});
   }
+  list_jobs();
+}
+
+// All three maps are in the order of job ids.
+void Pass::list_jobs() {
+  std::unordered_map<std::string_view, std::optional<Partition>> partitions;
+  auto memory = state.jobs.begin();
+  auto run = state.runs.begin();
+  listed.reserve(in.cluster->jobs.size());
+  for (const auto& [id, seen] : in.cluster->jobs) {
+    auto& entry = listed.emplace_back(Listed{.id = id, .state = seen.state, .job = &seen});
+    for (; memory != state.jobs.end() && !(id < memory->first); ++memory) {
+      if (memory->first == id) entry.memory = &memory->second;
+      if (memory->first != id) unlisted.push_back(memory->first);
+    }
+    for (; run != state.runs.end() && !(id < run->first.job); ++run) {
+      if (run->first == seen.run()) entry.run = &run->second;
+      if (run->first != seen.run()) earlier_runs.push_back(&run->second);
+    }
+    const auto [partition, is_new] = partitions.try_emplace(seen.partition);
+    if (is_new) partition->second = find_partition(config, seen.partition);
+    entry.partition = partition->second;
+    if (!seen.allocated()) continue;
+    for (const auto& name : seen.nodes) by_node_[name].jobs.push_back(&seen);
+  }
+  for (; memory != state.jobs.end(); ++memory) unlisted.push_back(memory->first);
+  for (; run != state.runs.end(); ++run) earlier_runs.push_back(&run->second);
 }
 
 const Job* Pass::job(JobId id) const {
-  if (next_ >= by_id_.size() || by_id_[next_].first != id) {
-    const auto found =
-        std::ranges::partition_point(by_id_, [&](const auto& entry) { return entry.first < id; });
-    if (found == by_id_.end() || found->first != id) return nullptr;
-    next_ = static_cast<std::size_t>(found - by_id_.begin());
-  }
-  return by_id_[next_++].second;
+  const auto found = std::ranges::lower_bound(listed, id, std::less{}, &Listed::id);
+  return found == listed.end() || found->id != id ? nullptr : found->job;
+}
+
+Order& Pass::order_of(const Machine& machine) {
+  const auto* known = lookup(by_key_, machine.order.value);
+  return known != nullptr ? **known : state.orders.at(machine.order);
 }
 
 const Node* Pass::node(const std::string& name) const {
@@ -54,8 +79,8 @@ const Window* Pass::window(const std::string& name) const {
   return found == in.windows.end() ? nullptr : &*found;
 }
 
-const std::vector<const Job*>& Pass::jobs_of(const std::string& node) const {
-  static const std::vector<const Job*> none;
+const std::pmr::vector<const Job*>& Pass::jobs_of(const std::string& node) const {
+  static const std::pmr::vector<const Job*> none;
   const auto* named = lookup(by_node_, node);
   return named == nullptr ? none : named->jobs;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -28,6 +29,17 @@ struct Need {
   const Window* window = nullptr;
 };
 
+// A job in Slurm's list, with what we have on it.
+struct Listed {
+  JobId id;
+  Job::State state;
+  bool noted = false;  // its AdminComment may hold a note of ours
+  const Job* job = nullptr;
+  JobMemory* memory = nullptr;
+  Run* run = nullptr;  // its latest, once it has one
+  std::optional<Partition> partition;
+};
+
 struct Pass {
   Pass(const Config& site, State before, const Inputs& given);
 
@@ -37,6 +49,12 @@ struct Pass {
   Plan plan;
   State& state;
 
+  // Walking the maps is most of what a pass costs on a large cluster, so it is done once, for
+  // these.
+  std::vector<Listed> listed;      // by id
+  std::vector<JobId> unlisted;     // jobs that we remember, and Slurm does not list
+  std::vector<Run*> earlier_runs;  // those that no listed job is on
+
   std::map<std::string, Machine*> serving;  // by node
   std::vector<Need> needs;                  // most urgent first
   std::set<std::string> wanted_nodes;       // cold nodes that must keep waiting
@@ -45,11 +63,11 @@ struct Pass {
   std::map<std::string, Reservation> reservations;  // those of ours that should exist
   std::map<JobId, std::string> notes;               // for AdminComment
 
-  const Job* job(JobId id) const;  // quickest when asked in the order of ids
+  const Job* job(JobId id) const;
   const Node* node(const std::string& name) const;
   const Window* window(const std::string& name) const;
-  const std::vector<const Job*>& jobs_of(const std::string& node) const;  // allocated ones
-  Order& order_of(const Machine& machine) { return state.orders.at(machine.order); }
+  const std::pmr::vector<const Job*>& jobs_of(const std::string& node) const;  // allocated ones
+  Order& order_of(const Machine& machine);
   std::vector<Machine*> machines_of(const Order& order);
   // The broker never runs with a config that lacks the source of a live order.
   const Pool& pool_of(const Machine& machine) const;
@@ -67,20 +85,22 @@ struct Pass {
   void power_down_when_idle(const std::string& node);
 
  private:
+  void list_jobs();
+
   struct Named {
     const Node* node = nullptr;
-    std::vector<const Job*> jobs;
+    std::pmr::vector<const Job*> jobs;
   };
-  std::unordered_map<std::string_view, Named> by_node_;
-  std::vector<std::pair<JobId, const Job*>> by_id_;
-  mutable std::size_t next_ = 0;  // just past the last job asked for
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<std::string_view, Named> by_node_{&arena_};
+  std::pmr::unordered_map<std::string_view, Order*> by_key_{&arena_};
 };
 
 // runs.cpp
 void track_runs(Pass& pass);
 // short_lists.cpp
 // Whether Slurm's list of jobs may be short, which it can be with no error.
-bool doubt_job_list(State& state, const Cluster& cluster, Time now);
+bool doubt_job_list(Pass& pass);
 // clouds.cpp
 void absorb(Pass& pass, const CloudReport& report);
 // machines.cpp

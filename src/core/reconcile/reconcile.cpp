@@ -41,11 +41,12 @@ void write_notes(Pass& pass) {
   }
   std::vector<SlurmAction> updates;
   auto note = pass.notes.begin();
-  for (const auto& [id, job] : pass.in.cluster->jobs) {
-    if (job.state == Job::State::kEnded || job.cron) continue;
+  for (const auto& listed : pass.listed) {
+    const auto id = listed.id;
+    const Job& job = *listed.job;
     while (note != pass.notes.end() && note->first < id) ++note;
     const bool noted = note != pass.notes.end() && note->first == id;
-    if (!noted && job.admin_comment.find('[') == std::string::npos) continue;
+    if ((!noted && !listed.noted) || job.state == Job::State::kEnded || job.cron) continue;
     auto comment = with_note(job.admin_comment, noted ? note->second : "");
     if (comment == job.admin_comment) continue;
     updates.push_back(
@@ -60,13 +61,13 @@ void write_notes(Pass& pass) {
 
 Plan reconcile(const Config& config, State state, const Inputs& inputs) {
   using namespace reconciling;
-  if (inputs.cluster != nullptr && doubt_job_list(state, *inputs.cluster, inputs.now)) {
-    auto blind = inputs;
-    blind.cluster = nullptr;
-    return reconcile(config, std::move(state), blind);
-  }
   drop_finished(state, inputs.now);
   Pass pass(config, std::move(state), inputs);
+  if (inputs.cluster != nullptr && doubt_job_list(pass)) {
+    auto blind = inputs;
+    blind.cluster = nullptr;
+    return reconcile(config, std::move(pass.state), blind);
+  }
   if (inputs.cluster != nullptr) track_runs(pass);
   for (const auto& report : inputs.reports) absorb(pass, report);
   for (const auto& arrival : inputs.check_ins) check_in(pass, arrival);

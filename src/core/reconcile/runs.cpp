@@ -99,12 +99,9 @@ bool nodes_are_free_of(const Pass& pass, const Run& run) {
 
 // When several of a job's nodes fail at once, Slurm 22.05 restarts it under the same submit time.
 // The new run takes the place of the last in sacct, and so in the ledger.
-void drop_overwritten_run(Pass& pass, const Job& job) {
-  const auto last = pass.state.runs.find(job.run());
-  if (last == pass.state.runs.end() || !job.allocated() || job.restarts <= last->second.restarts) {
-    return;
-  }
-  pass.state.runs.erase(last);
+void replace_overwritten_run(Pass& pass, const Job& job, Run& run) {
+  if (!job.allocated() || job.restarts <= run.restarts) return;
+  run = open_run(pass, job);
   if (job.gpus == 0) return;
   pass.alert(
       "gpu-leak", "job " + job.label,
@@ -113,71 +110,79 @@ void drop_overwritten_run(Pass& pass, const Job& job) {
                   job.label, join(job.nodes, ", ")));
 }
 
-void remember_tag(Pass& pass, const Job& job) {
-  if (job.state == Job::State::kEnded) {
-    const auto memory = pass.state.jobs.find(job.id);
-    if (memory != pass.state.jobs.end()) memory->second.hold.reset();
+void read_comment(Pass& pass, Listed& listed) {
+  const std::string& comment = listed.job->admin_comment;
+  if (listed.state == Job::State::kEnded) {
+    if (listed.memory != nullptr) listed.memory->hold.reset();
     return;
   }
-  if (!find_partition(pass.config, job.partition)) return;
-  auto& memory = pass.state.jobs[job.id];
-  if (auto tag = find_tag(job.admin_comment)) {
-    memory.tag = std::move(tag);
-  } else if (const auto sent = pass.in.tags.find(job.id); sent != pass.in.tags.end()) {
-    if (!memory.tag) memory.tag = sent->second;
+  listed.noted = comment.find('[') != std::string::npos;
+  if (!listed.partition) return;
+  if (listed.memory == nullptr) listed.memory = &pass.state.jobs[listed.id];
+  auto& memory = *listed.memory;
+  const auto hash = std::hash<std::string>{}(comment);
+  if (std::exchange(memory.comment.hash, hash) != hash) {
+    if (auto tag = find_tag(comment)) memory.tag = std::move(tag);
   }
+  if (memory.tag) return;
+  const auto sent = pass.in.tags.find(listed.id);
+  if (sent != pass.in.tags.end()) memory.tag = sent->second;
+}
+
+void follow_run(Pass& pass, Listed& listed) {
+  const Job& job = *listed.job;
+  if (listed.run == nullptr) {
+    if (job.nodes.empty()) return;
+    listed.run = &pass.state.runs.emplace(job.run(), open_run(pass, job)).first->second;
+    note_demand(pass, job.partition);
+  }
+  Run& run = *listed.run;
+  replace_overwritten_run(pass, job, run);
+  if (run.ended) return;
+  note_start(pass, run, job);
+  if (job.state == Job::State::kEnded) close_run(pass, run, job.end, job.slurm_state);
 }
 
 void forget_departed(Pass& pass) {
-  std::set<JobId> families;
-  for (const auto& [id, job] : pass.in.cluster->jobs) families.insert(job.family);
-  std::erase_if(pass.state.runs, [&](const auto& entry) {
-    const Run& run = entry.second;
-    const auto* job = pass.job(entry.first.job);
-    // Budgets count it from here until a tally has it.
-    const Time counted = pass.in.spending ? pass.in.spending->until : pass.now;
-    return run.ended && counted - *run.ended > kEndedRunKept &&
-           (job == nullptr || job->run() != entry.first);
+  // Budgets count a run from here until a tally has it.
+  const Time counted = pass.in.spending ? pass.in.spending->until : pass.now;
+  std::erase_if(pass.earlier_runs, [&](const Run* run) {
+    return run->ended && counted - *run->ended > kEndedRunKept &&
+           pass.state.runs.erase(RunKey(run->record.key)) > 0;
   });
-  std::set<JobId> open;
-  for (const auto& [key, run] : pass.state.runs) {
-    if (run.ended) continue;
-    open.insert(key.job);
-    families.insert(run.family);
+  std::set<JobId> departed;  // families
+  for (const auto& [family, spent] : pass.state.spent) {
+    if (pass.job(family) == nullptr) departed.insert(family);
   }
-  std::erase_if(pass.state.jobs, [&](const auto& entry) {
-    return pass.job(entry.first) == nullptr && !open.contains(entry.first);
-  });
-  std::erase_if(pass.state.spent,
-                [&](const auto& entry) { return !families.contains(entry.first); });
+  for (const auto& listed : pass.listed) {
+    if (!departed.empty()) departed.erase(listed.job->family);
+  }
+  std::set<JobId> open;
+  for (const auto* run : pass.earlier_runs) {
+    if (run->ended) continue;
+    open.insert(run->record.key.job);
+    departed.erase(run->family);
+  }
+  for (const auto id : pass.unlisted) {
+    if (!open.contains(id)) pass.state.jobs.erase(id);
+  }
+  for (const auto family : departed) pass.state.spent.erase(family);
 }
 
 }  // namespace
 
 void track_runs(Pass& pass) {
   forget_departed(pass);
-  for (const auto& [id, job] : pass.in.cluster->jobs) {
-    remember_tag(pass, job);
-    drop_overwritten_run(pass, job);
-    if (job.state == Job::State::kPending) continue;
-    auto known = pass.state.runs.find(job.run());
-    if (known == pass.state.runs.end()) {
-      if (job.nodes.empty()) continue;
-      known = pass.state.runs.emplace(job.run(), open_run(pass, job)).first;
-      note_demand(pass, job.partition);
-    }
-    Run& run = known->second;
-    if (run.ended) continue;
-    note_start(pass, run, job);
-    if (job.state == Job::State::kEnded) close_run(pass, run, job.end, job.slurm_state);
+  for (auto& listed : pass.listed) {
+    read_comment(pass, listed);
+    if (listed.state != Job::State::kPending) follow_run(pass, listed);
   }
-  for (auto& [key, run] : pass.state.runs) {
-    if (run.ended) continue;
-    const auto* job = pass.job(key.job);
-    if (job != nullptr && job->run() != key) {
-      close_run(pass, run, std::min(job->submit, pass.now), "REQUEUED");
-    } else if (job == nullptr && nodes_are_free_of(pass, run)) {
-      close_run(pass, run, pass.now, "");
+  for (auto* run : pass.earlier_runs) {
+    if (run->ended) continue;
+    if (const auto* job = pass.job(run->record.key.job)) {
+      close_run(pass, *run, std::min(job->submit, pass.now), "REQUEUED");
+    } else if (nodes_are_free_of(pass, *run)) {
+      close_run(pass, *run, pass.now, "");
     }
   }
 }

@@ -48,7 +48,7 @@ int machines_to_keep(Pass& pass, const Pool& pool, Mode mode, const WarmSet& set
 }
 
 void shrink(Pass& pass, const Pool& pool, Mode mode, const WarmSet& set, int keep) {
-  int fresh = count_fresh(pass, pool, mode, set);
+  std::optional<int> counted_fresh;  // a set with no idle machine need not count
   for (const auto* machine : members(pass, pool, mode)) {
     const auto* node = pass.node(machine->node);
     if (node == nullptr || node->power != Node::Power::kUp) continue;
@@ -56,6 +56,8 @@ void shrink(Pass& pass, const Pool& pool, Mode mode, const WarmSet& set, int kee
       pass.power_down_when_idle(machine->node);
     }
     if (node->busy) continue;
+    if (!counted_fresh) counted_fresh = count_fresh(pass, pool, mode, set);
+    int& fresh = *counted_fresh;
     const bool counts = is_fresh(pass, *machine, set);
     const auto idles_out =
         set.idle ? std::max(node->last_busy, machine->since) + *set.idle : Time::max();
@@ -70,6 +72,7 @@ void shrink(Pass& pass, const Pool& pool, Mode mode, const WarmSet& set, int kee
 }
 
 void grow(Pass& pass, const Pool& pool, Mode mode, const WarmSet& set, int keep) {
+  if (keep == 0) return;
   int missing = keep - count_fresh(pass, pool, mode, set);
   missing -= static_cast<int>(std::ranges::count_if(
       pass.needs, [&](const Need& need) { return need.pool == &pool && need.mode == mode; }));

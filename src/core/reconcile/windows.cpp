@@ -110,9 +110,11 @@ int held_for(const State& state, const Window& window) {
 }
 
 void plan_windows(Pass& pass) {
+  if (pass.in.windows.empty()) return;
   std::set<std::string> taken;
+  const auto fences = pass.reservation_name("fence_", "");
   for (const auto& [name, reservation] : pass.in.cluster->reservations) {
-    if (name.starts_with(pass.reservation_name("fence_", ""))) continue;
+    if (name.starts_with(fences)) continue;
     taken.insert(reservation.nodes.begin(), reservation.nodes.end());
   }
   for (const auto& window : pass.in.windows) {

@@ -196,8 +196,13 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
       if (node->power == Power::kOff || node->power == Power::kPoweringUp)
         node->power = Power::kWaking;
       break;
-    case Kind::kPowerDownAsap: node->drain = Node::Drain::kAsap; break;
+    case Kind::kPowerDownAsap:
+      if (node->power == Power::kPoweringDown) break;
+      if (node->power == Power::kOff) node->power = Power::kUp;
+      node->drain = Node::Drain::kAsap;
+      break;
     case Kind::kPowerDownForce:
+      if (node->power == Power::kPoweringDown) break;
       fail_jobs_on(action.node, now);
       node->power = Power::kPoweringDown;
       node->drain = Node::Drain::kNone;

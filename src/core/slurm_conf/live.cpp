@@ -63,9 +63,9 @@ std::string merged_list(const std::string& now, const std::string& ours, bool ou
 }
 
 std::string with_memory(const std::string& now, const std::string& ours) {
-  if (lower(now).find("_memory") != std::string::npos) return now;
   auto items = items_of(now);
   std::erase_if(items, [](const std::string& item) { return lower(item) == "cr_memory"; });
+  if (lower(join(items, ",")).find("_memory") != std::string::npos) return now;
   const auto unit = std::ranges::find_if(items, [](const std::string& item) {
     return as_set("cr_cpu,cr_core,cr_socket").contains(lower(item));
   });

@@ -245,14 +245,17 @@ std::string SandboxTest::accounted(const std::string& job, const std::string& fi
 
 std::string SandboxTest::billed(const std::string& job, const std::string& column) const {
   accounted(job, "State");
-  // From the day before, since the month may have turned during the test.
-  const auto rows = lines_of(sh("sbill --by job --format csv --from $(date -d yesterday +%F)"));
+  std::vector<std::string> rows;
+  const auto is_its = [&](const std::string& row) { return row.starts_with(job + ','); };
+  // slurmdbd can have a short job's end before its start.
+  wait_until("job " + job + " is in the bill", [&] {
+    // From the day before, since the month may have turned during the test.
+    rows = lines_of(sh("sbill --by job --format csv --from $(date -d yesterday +%F)"));
+    return std::ranges::any_of(rows, is_its);
+  });
   const auto header = split(trim(rows.at(0)), ',');
   const auto at = static_cast<std::size_t>(std::ranges::find(header, column) - header.begin());
-  for (const auto& row : rows) {
-    if (row.starts_with(job + ',')) return std::string(split(trim(row), ',').at(at));
-  }
-  give_up("job {} is not in the bill:\n{}", job, join(rows, "\n"));
+  return std::string(split(trim(*std::ranges::find_if(rows, is_its)), ',').at(at));
 }
 
 std::string SandboxTest::address_of(const std::string& node) const {

@@ -92,7 +92,8 @@ using Pausing = SmallSite;
 TEST_F(Pausing, AnOrderKeepsItsPlaceUnlessThePauseCancelsIt) {
   configure("");
   const auto wait = [&](std::uint32_t id) {
-    const auto& job = add_job(id, "l4-excl", Job::State::kWaiting, 1);
+    auto& job = add_job(id, "l4-excl", Job::State::kWaiting, 1);
+    job.admin_comment = format_tag({.pool = "l4", .sources = {"flex"}});
     cluster.nodes[job.nodes.front()] = {
         .power = Node::Power::kPoweringUp, .busy = true, .resume_timeout = 1h};
     pass();
