@@ -56,6 +56,7 @@ void BrokerModel::lose_ledger() {
 bool BrokerModel::dies() {
   if (!busy_ || !world_.dice.chance(odds.crash)) return false;
   world_.note("the broker crashes");
+  world_.promises.excuse_outage();
   stop();
   world_.broker_up = false;
   restart_ = world_.now + world_.dice.up_to(kLatest);

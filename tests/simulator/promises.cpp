@@ -142,7 +142,10 @@ void Promises::check_reasons(const State& state, const Cluster& seen) {
     const bool joining = std::ranges::any_of(state.machines, [&, &job = job](const auto& entry) {
       return contains(job.nodes, entry.second.node) || entry.second.claim;
     });
-    const bool explained = joining || !wait_reason(state, job).empty() ||
+    const bool partly_up = std::ranges::any_of(job.nodes, [&](const std::string& node) {
+      return seen.nodes.at(node).power == Node::Power::kUp;
+    });
+    const bool explained = joining || partly_up || !wait_reason(state, job).empty() ||
                            (memory != state.jobs.end() && memory->second.hold);
     int& silent = silent_passes_[job.run()];
     silent = explained ? 0 : silent + 1;
@@ -180,7 +183,8 @@ void Promises::check_pass(const State& state, const Cluster* seen) {
     }
   }
   if (seen == nullptr) return;
-  check_reasons(state, *seen);
+  // The broker decides nothing while it doubts the list of jobs.
+  if (!state.jobs_missing) check_reasons(state, *seen);
   check_spares(state);
   last_pass_ = w_.now;
 }

@@ -155,11 +155,20 @@ void add_need(Pass& pass, std::map<Purpose, std::size_t>& index, const Partition
   need.jobs.push_back(&job);
 }
 
-bool lacks_machines(const Pass& pass, const Job& job) {
-  return std::ranges::none_of(job.nodes, [&](const std::string& name) {
-    const auto* node = pass.node(name);
-    return pass.serving.contains(name) || (node != nullptr && node->power == Node::Power::kUp);
-  });
+bool has_machine(const Pass& pass, const std::string& name) {
+  const auto* node = pass.node(name);
+  return pass.serving.contains(name) || (node != nullptr && node->power == Node::Power::kUp);
+}
+
+// If the ledger is lost while a job's machines join, nothing else would replace one that never
+// does.
+void give_up_on_stragglers(Pass& pass, const Job& job, JobMemory& memory) {
+  if (pass.now < pass.in.up_since + kTimeToRegister) return;
+  for (const auto& name : job.nodes) {
+    if (has_machine(pass, name) || pass.state.nodes[name].dead) continue;
+    pass.state.nodes[name].dead = pass.now;
+    memory.hurry = true;
+  }
 }
 
 // What each family that has a --max-cost has spent, or may yet.
@@ -214,7 +223,10 @@ void admit(Pass& pass, const Listed& listed, std::map<Purpose, std::size_t>& ind
   const Job& job = *listed.job;
   JobMemory& memory = *listed.memory;
   if (memory.hold) enforce_hold(pass, job, memory);
-  if (memory.hold || !listed.partition || !lacks_machines(pass, job)) return;
+  if (memory.hold || !listed.partition) return;
+  if (std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(pass, name); })) {
+    return give_up_on_stragglers(pass, job, memory);
+  }
   if (!memory.tag && pass.now < listed.run->allocated + kTimeForTag) return;
   const auto tag = tag_of(listed);
   const auto allowed = check_sources(*listed.partition, job, tag);

@@ -65,6 +65,13 @@ Result<> check_successor(const Config& running, const Config& next, const State&
           order.source, order.pool, key.value);
     }
   }
+  for (const auto& [id, machine] : state.machines) {
+    if (machine.node.empty() || partition_of_node(next, machine.node)) continue;
+    return fail(
+        "node {0} still has a machine, so its mode cannot be removed yet; the change takes effect "
+        "once that is gone, which `scontrol update node={0} state=power_down_asap` hastens",
+        machine.node);
+  }
   return {};
 }
 

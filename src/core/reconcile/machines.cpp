@@ -10,7 +10,6 @@ namespace {
 
 using Power = Node::Power;
 
-constexpr Seconds kTimeToRegister = 2min;
 // After the broker starts, machines that were ready all along need a moment to find it.
 constexpr Seconds kTimeToCheckIn = 1min;
 // A loss is dated to the last look that saw the machine, unless we have been away since.
@@ -179,15 +178,25 @@ void expire_earmark(Pass& pass, Machine& machine) {
 // With the ledger lost, a node's address is what still ties a machine to a running job.
 void adopt(Pass& pass, Order& order) {
   const auto machines = pass.machines_of(order);
-  bool unexplained = false;
+  // Slurm may still run jobs in a mode that has left the config, on nodes that we no longer read.
+  bool unexplained = std::ranges::any_of(pass.listed, [&](const Listed& listed) {
+    return !listed.partition && listed.job->allocated() &&
+           listed.job->partition.starts_with(order.pool + "-");
+  });
   for (const auto& [name, node] : pass.in.cluster->nodes) {
-    if (node.power != Power::kUp || pass.serving.contains(name)) continue;
+    if (node.power == Power::kOff || pass.serving.contains(name)) continue;
     const auto partition = partition_of_node(pass.config, name);
     if (!partition || partition->pool->name != order.pool) continue;
     const auto& address = node.address;
     const auto match = std::ranges::find_if(machines, [&](const Machine* machine) {
       return machine->usable() && contains(machine->addresses, address);
     });
+    if (node.power != Power::kUp) {
+      // Its slurmd may be about to register, and the node's job to start.
+      unexplained = unexplained || (node.busy && match != machines.end() &&
+                                    pass.now < order.created + kTimeToRegister);
+      continue;
+    }
     if (match == machines.end()) {
       unexplained = unexplained || node.busy;
       continue;

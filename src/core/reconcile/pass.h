@@ -14,6 +14,7 @@
 namespace capacity::reconciling {
 
 constexpr int kMostFailedBoots = 3;
+constexpr Seconds kTimeToRegister = 2min;
 
 // Machines that are wanted now and not yet serving.
 struct Need {

@@ -85,7 +85,10 @@ void close_run(Pass& pass, Run& run, Time at, std::string outcome) {
   run.outcome = std::move(outcome);
   if (!run.started || run.record.pool.empty()) return;
   if (run.record.verdict == Verdict::kSiteFault || run.outcome == "NODE_FAIL") return;
-  pass.state.spent[run.family] += cost_of(run.per_hour, 1, at - *run.started);
+  const auto cost = cost_of(run.per_hour, 1, at - *run.started);
+  // Of a job that Slurm has forgotten, we know only that it ended within its limit.
+  const bool unseen = run.outcome.empty() && run.ceiling > Money{};
+  pass.state.spent[run.family] += unseen ? std::min(cost, run.ceiling) : cost;
   if (run.record.verdict == Verdict::kNone) keep_machines(pass, run);
 }
 
