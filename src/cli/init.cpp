@@ -43,10 +43,12 @@ Result<MachineShape> shape_from_cloud(const CloudKind& kind, Starter starter) {
       make_cloud({config->install_id, config->clouds.at(kind.name), wall_clock, config->pools})
           ->shape(starter.machine_type, source.settings.get("location", zone));
   if (shape) return shape;
+  const auto cause = one_line(shape.error(), 1000);
   return fail(
       "cannot learn the shape of {}: {}. Mend that, or give --cpus and --memory, and --gpus and "
       "--gpu if it has any",
-      one_line(starter.machine_type, 64), one_line(shape.error(), 1000));
+      one_line(starter.machine_type, 64),
+      cause.ends_with('.') ? cause.substr(0, cause.size() - 1) : cause);
 }
 
 Result<MachineShape> settle_shape(const CloudKind& kind, const Starter& starter,

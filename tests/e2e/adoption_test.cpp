@@ -101,7 +101,7 @@ TEST_F(Adoption, AClusterKeepsItsOwnFourProgramsAndItsCommentsAndCanGoBack) {
   wait_for_state(ours, "COMPLETED");
   EXPECT_THAT(calls("resizeRequests.insert"), IsEmpty());
   EXPECT_THAT(accounted(ours, "AdminComment"), HasSubstr("audit="));
-  EXPECT_NE(billed(ours, "charge"), "");
+  EXPECT_NE(billed(ours, "cost"), "");
 
   const auto theirs = submit("-p site");
   wait_for_state(theirs, "COMPLETED");

@@ -209,8 +209,10 @@ TEST_F(Bill, OrdinaryJobsComeToWhatSreportSays) {
   const std::string from = "$(date -d '-2 hours' +%FT%H:00:00)";
   const std::string to = "$(date -d '+2 hours' +%FT%H:00:00)";
   sh("sacctmgr -i rollup " + from + " " + to);
+  // sreport stops at the full hour that is nearest to now, so it runs where that one is to come.
   const auto theirs = sh(fmt::format(
-      "sreport -nP -t seconds -T gres/gpu cluster AccountUtilizationByUser start={} end={} "
+      "export TZ=X-0:$(((100 - $(date -u +%-M)) % 60)); sreport -nP -t seconds -T gres/gpu cluster "
+      "AccountUtilizationByUser start={} end={} "
       "format=Accounts,Used,Login | grep -E '^(vision|speech).*[|]$' | cut -d '|' -f 1,2 | tr '|' "
       ", | sort",
       from, to));

@@ -116,6 +116,12 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
   };
   EXPECT_THAT(init("google", "gce a9-nonesuch --zone us-central1-a template=t").errors,
               HasSubstr("us-central1-a has no such machine type"));
+  // The broker's own role does not reach the subscription's list of sizes.
+  EXPECT_THAT(
+      init("azure",
+           "azure Standard_NC4as_T4_v3 --kind listed --zone eastus resource_group=g vms=gpu-1")
+          .errors,
+      AllOf(HasSubstr("Microsoft.Compute/skus/read"), HasSubstr("give --cpus and --memory")));
   const struct {
     const char* cloud;
     const char* arguments;
@@ -125,8 +131,6 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
        "[pool.a100]\ncpus = 96\nmemory = \"680G\"\ngpu = \"a100\"\ngpus = 8\n"},
       {"aws", "ec2 p5.48xlarge --zone us-east-1a template=slurm-h100",
        "[pool.h100]\ncpus = 192\nmemory = \"1900G\"\ngpu = \"h100\"\ngpus = 8\n"},
-      {"azure", "azure Standard_NC4as_T4_v3 --kind listed --zone eastus resource_group=g vms=gpu-1",
-       "[pool.t4]\ncpus = 4\nmemory = \"28G\"\ngpu = \"t4\"\ngpus = 1\n"},
       {"campus", "openstack g1 --gpus 1 --gpu T4 image=11111111-aaaa-4bbb-8ccc-dddddddddddd",
        "[pool.t4]\ncpus = 4\nmemory = \"28G\"\ngpu = \"t4\"\ngpus = 1\n"},
       {"castle", "terraform any --cpus 4 --memory 7500M instances=node1,node2",

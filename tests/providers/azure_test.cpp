@@ -2,6 +2,7 @@
 
 #include "capacity/text.h"
 #include "common/files.h"
+#include "providers/clouds.h"
 #include "providers/shared/json_fields.h"
 #include "tests/providers/azure_rows.h"
 
@@ -66,6 +67,15 @@ TEST(Azure, AListedVmThatRunsForNoOrderIsAStray) {
   EXPECT_EQ(rig.orders.size(), 2U);
   EXPECT_EQ(rig.running().size(), 2U);
   EXPECT_TRUE(rig.release_all());
+}
+
+TEST(AzureShape, ComesFromTheSubscriptionsSizesForAReader) {
+  Rig rig(azure_listed());
+  ASSERT_TRUE(rig.cloud->enforce(R"([{"AssignableScopes": ["/"], "Actions": ["*/read"]}])"));
+  const auto shape = make_cloud(rig.context)->shape("Standard_NC4as_T4_v3", "eastus");
+  ASSERT_TRUE(shape) << shape.error();
+  EXPECT_EQ(std::tuple(shape->cpus, shape->memory_mb, shape->gpus), std::tuple(4, 28 * 1024, 1));
+  EXPECT_THAT(shape->gpu, testing::AnyOf("t4", "T4"));
 }
 
 TEST(AzureCheck, TellsAWrongSecretFromARefusedRuleAndWarnsOfBroadRoles) {
