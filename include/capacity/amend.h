@@ -21,6 +21,10 @@ const Pause* pause_of(const State& state, const std::string& pool);
 void pause_orders(State& state, const std::string& pool, Pause pause);
 void resume_orders(const Config& config, State& state, const std::string& pool);
 
+// For a backup, whose word on orders and machines will be stale: once it is restored, they are
+// found again as strays. Returns their stints, closed at `now`.
+std::vector<Stint> forget_orders(State& state, Time now);
+
 // A config may take over only if it can still release every machine that we hold.
 Result<> check_successor(const Config& running, const Config& next, const State& state);
 

@@ -34,6 +34,7 @@ struct Traits {
 struct Settings {
   using Value = std::variant<std::string, std::int64_t, bool, std::vector<std::string>>;
   std::map<std::string, Value> values;
+  std::map<std::string, Value> place;  // those of them that say where its machines are
 
   bool has(const std::string& key) const { return values.contains(key); }
   template <class T = std::string>
@@ -48,6 +49,7 @@ struct KeySpec {
   std::string name;
   Type type = Type::kText;
   bool required = false;
+  bool locates = false;  // under another value, the machines that we hold could not be found
 };
 
 struct Source;

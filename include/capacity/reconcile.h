@@ -31,6 +31,7 @@ struct Inputs {
   Time up_since;                     // machines could not check in before this
   std::string key_prefix;            // random, and new at each start of the broker
   const Cluster* cluster = nullptr;  // null if Slurm could not be read
+  bool ledger_stuck = false;         // the last commit failed, so machines are not told their nodes
   std::vector<Window> windows;       // each one's present or next occurrence
   std::vector<CloudReport> reports;
   std::vector<CheckIn> check_ins;

@@ -177,6 +177,7 @@ struct SourceState {
   std::string error;             // of the last round, if it failed
   std::optional<Time> disabled;  // from when on that error keeps new orders away
   std::optional<Stint> unused;   // the open stint of prepaid machines that nothing runs on
+  Time booked_until;             // in a restored ledger: strays have been booked up to then
 
   bool operator==(const SourceState&) const = default;
 };

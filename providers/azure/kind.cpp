@@ -34,10 +34,10 @@ Result<> check_resource_ids(Source& source) {
 
 CloudKind azure_kind() {
   using Type = KeySpec::Type;
-  const KeySpec group{"resource_group", Type::kText, true};
+  const KeySpec group{.name = "resource_group", .required = true, .locates = true};
   // A VM that powers itself off is still billed, so neither kind has a backstop.
   return {.name = "azure",
-          .keys = {{"subscription", Type::kText, true},
+          .keys = {{.name = "subscription", .required = true, .locates = true},
                    {"credentials", Type::kText, true},
                    {"client_id"},
                    {"endpoint"},

@@ -72,7 +72,7 @@ CloudKind ec2_kind() {
   const KeySpec reservation{"reservation"};
   return {
       .name = "ec2",
-      .keys = {{"region", kText, true},
+      .keys = {{.name = "region", .required = true, .locates = true},
                {"credentials", kText, true},
                {"profile"},
                {"node_role"},

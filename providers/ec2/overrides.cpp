@@ -17,13 +17,22 @@ std::string resource_of(const Source& source) {
 
 Result<Json> parse_overrides(const std::string& text) {
   bool too_deep = false;
-  const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+  std::vector<std::set<std::string>> keys(kDeepestOverride +
+                                          2);  // of the open object at each depth
+  std::string repeated;
+  const auto vet = [&](int depth, Json::parse_event_t event, Json& value) {
     too_deep = too_deep || depth > kDeepestOverride;
-    return !too_deep;
+    if (too_deep) return false;
+    if (event == Json::parse_event_t::object_start) keys[depth + 1].clear();
+    if (event == Json::parse_event_t::key && !keys[depth].insert(value.get<std::string>()).second)
+      repeated = value;
+    return true;
   };
   try {
-    auto parsed = Json::parse(text, limit_depth);
+    auto parsed = Json::parse(text, vet);
     if (too_deep) return fail("it is nested more than {} deep", kDeepestOverride);
+    if (!repeated.empty())
+      return fail("it has the key \"{}\" twice; merge the two", one_line(repeated, 64));
     return parsed;
   } catch (const Json::exception& error) {
     // The text last read may be user data, which can hold secrets.

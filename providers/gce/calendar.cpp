@@ -123,7 +123,7 @@ CloudResult<std::vector<Offer>> find_offers(const Context& context, const OfferQ
   auto offers = ask_for_offers(context, query, type, query.from);
   if (!offers || !offers->empty()) return offers;
 
-  const auto later = ask_for_offers(context, query, type, now + kMostNotice);
+  auto later = ask_for_offers(context, query, type, now + kMostNotice);
   if (!later) return later;
   const auto other = later->empty()
                          ? "nor later; try fewer machines or other zones"

@@ -67,7 +67,7 @@ SourceKind gce_source(std::string name, Traits traits, std::vector<KeySpec> keys
 CloudKind gce_kind() {
   return {
       .name = "gce",
-      .keys = {{.name = "project", .required = true},
+      .keys = {{.name = "project", .required = true, .locates = true},
                {.name = "credentials", .required = true},
                {.name = "endpoint"},
                {.name = "metadata_endpoint"},

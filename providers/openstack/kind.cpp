@@ -57,7 +57,10 @@ Result<> refine_created(Source& source) {
 CloudKind openstack_kind() {
   using Type = KeySpec::Type;
   return {.name = "openstack",
-          .keys = {{"credentials", Type::kText, true}, {"entry"}, {"compute_path"}, {"ca_file"}},
+          .keys = {{"credentials", Type::kText, true},
+                   {.name = "entry", .locates = true},
+                   {"compute_path"},
+                   {"ca_file"}},
           .sources = {{"listed",
                        {.fixed_names = true},
                        {{"servers", Type::kTextList, true}, {"release", Type::kText, true}},

@@ -26,7 +26,7 @@ Result<> check_instance_names(Source& source) {
 CloudKind terraform_kind() {
   using Type = KeySpec::Type;
   return {.name = "terraform",
-          .keys = {{"workspace", Type::kText, true},
+          .keys = {{.name = "workspace", .required = true, .locates = true},
                    {"credentials", Type::kText, true},
                    {"variable"},
                    {"addresses_output"},

@@ -16,6 +16,8 @@ namespace capacity::billing {
 namespace {
 
 constexpr std::size_t kLongestReason = 1000;
+// So that a mistyped year cannot make everything free.
+constexpr Seconds kLongestOutage = 31 * kDay;
 
 std::string own_name() {
   const auto* entry = getpwuid(getuid());
@@ -78,6 +80,10 @@ Result<> aim_at_outage(Site& site, const Archive& archive, const Selection& sele
                        Credit& credit) {
   if (!selection.period || site.options.from.empty() || site.options.to.empty()) {
     return fail("an outage needs --from and --to");
+  }
+  if (selection.period->length() > kLongestOutage) {
+    return fail("an outage may last {}; check --from and --to, or credit it in parts",
+                format_duration(kLongestOutage));
   }
   credit.when = *selection.period;
   credit.pool = site.options.pool;
@@ -217,6 +223,11 @@ Result<> close_month(Site& site, Month month, std::ostream& out) {
         "{} was not closed: that needs the whole of the broker's books, which only Slurm's "
         "admins may see",
         format_month(month));
+  }
+  // The first month fixes the order of all later ones, and a mistyped one is empty.
+  if (lines.empty() && archive.closed_months().value_or(std::vector<Month>()).empty()) {
+    return fail("{} was not closed: it has no charges, and the first month to close must have some",
+                format_month(month));
   }
   const Closing closing{month,         site.zone.name(),   site.config.currency,
                         basis->priced, basis->with_clouds, site.now,

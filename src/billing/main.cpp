@@ -51,6 +51,11 @@ void add_report_options(CLI::App& app, Options& options) {
   app.add_option("-f,--format", options.format, "table (default), csv, json, focus or html")
       ->type_name("NAME");
   app.add_flag("--paid", options.paid, "What each cloud was paid, against what was charged");
+  // An unset shell variable must not widen the bill.
+  for (const char* name : {"--month", "--from", "--to", "--job"}) {
+    app.get_option(name)->check(
+        [](const std::string& text) { return text.empty() ? "it is empty" : ""; });
+  }
 }
 
 void add_credit(CLI::App& app, Options& options) {

@@ -124,6 +124,7 @@ void Loop::pass() {
   read_slurm();
   Inputs& inputs = broker_.inputs;
   inputs.now = wall_clock();
+  inputs.ledger_stuck = !broker_.ledger_problem.empty();
   inputs.windows = broker_.windows(inputs.now);
   inputs.reports = broker_.sources.take_reports();
   inputs.check_ins.clear();

@@ -50,7 +50,7 @@ void buy(Broker& broker, const api::Call& call, const Window& window, const Offe
   broker.sources.ask(
       window.sources.front(), [&broker, call, window, offer, key](Provider& provider) -> Task {
         return [&broker, call, window, booked = provider.book(offer, key)] {
-          const auto answer = settle_purchase(broker, window, booked);
+          auto answer = settle_purchase(broker, window, booked);
           broker.waiters.push_back(
               {.call = call, .needs_commit = false, .answer = [answer](bool) { return answer; }});
         };

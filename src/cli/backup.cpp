@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "common/clock.h"
 #include "ledger/ledger.h"
 
 namespace capacity::cli {
@@ -9,7 +10,7 @@ struct BackupOptions {
 };
 
 Result<> back_up_ledger(const Config& config, const BackupOptions& options) {
-  return Ledger::back_up(config.broker.ledger, options.file);
+  return Ledger::back_up(config.broker.ledger, options.file, wall_clock());
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ struct LogOptions {
 };
 
 Result<Time> parse_since(const std::string& text) {
-  if (const auto time = parse_time(text)) return time;
+  if (auto time = parse_time(text)) return time;
   if (const auto ago = parse_duration(text)) return wall_clock() - *ago;
   return fail("--since takes a duration like 12h, or a time like 2027-01-31T09:00:00Z");
 }

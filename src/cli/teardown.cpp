@@ -100,13 +100,13 @@ class Teardown {
     for (const auto& node : *nodes) {
       const auto name = node.get("NodeName");
       const auto partition = partition_of_node(config_, name);
-      if (!partition) continue;
+
       const auto state = node.get("State");
       const auto has = [&](std::string_view flag) { return state.find(flag) != std::string::npos; };
       const bool up = !has("POWERED_DOWN") && !has("POWERING_");
-      if (up && !has("DRAIN") && !closed_.contains(name)) open.push_back(name);
+      if (partition && up && !has("DRAIN") && !closed_.contains(name)) open.push_back(name);
       if (has("ALLOCATED") || has("MIXED") || has("COMPLETING") || suspended_.contains(name)) {
-        busy.push_back({name, partition->pool->name, node.get("NodeAddr"), up});
+        busy.push_back({name, partition ? partition->pool->name : "", node.get("NodeAddr"), up});
       }
     }
     if (open.empty() || options_.dry_run) return busy;
@@ -222,7 +222,8 @@ class Teardown {
 Result<> pause_broker(const Config& config) {
   const auto paused = api::ask(config.broker, api::SetPause{.cancel_orders = true});
   if (paused) fmt::print("Paused the broker; `scapacity resume` lets it order again.\n");
-  if (!paused && paused.error().status != 0)
+  // One that cannot write its ledger answers 503, and orders nothing either.
+  if (!paused && paused.error().status != 0 && paused.error().status != 503)
     return fail("cannot pause the broker: {}", paused.error().message);
   if (!paused) fmt::print("Going on without the broker ({}).\n", paused.error().message);
   return {};

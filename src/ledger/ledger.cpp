@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <cstring>
 
+#include "capacity/amend.h"
 #include "capacity/text.h"
 #include "ledger/schema.h"
 #include "ledger/state_json.h"
@@ -144,14 +145,21 @@ Result<std::unique_ptr<const Ledger>> Ledger::snapshot(const std::filesystem::pa
   });
 }
 
-Result<> Ledger::back_up(const std::filesystem::path& path, const std::filesystem::path& to) {
+Result<> Ledger::back_up(const std::filesystem::path& path, const std::filesystem::path& to,
+                         Time now) {
   if (access(path.c_str(), R_OK | W_OK) != 0) {
     return fail("cannot open the ledger {}: {}; run this on the broker's host, as its user or root",
                 path.string(), std::strerror(errno));
   }
   return attempt("back up", [&] {
     Database database(path);
-    copy_ledger(database, to);
+    copy_ledger(database, to, [&](const std::filesystem::path& draft) {
+      Ledger copy(Descriptor(), std::make_unique<Database>(draft));
+      auto state = copy.committed_ = load_state(*copy.database_);
+      const auto closed = forget_orders(state, now);
+      if (const auto done = copy.commit(state, closed, {}); !done)
+        throw std::runtime_error(done.error());
+    });
   });
 }
 

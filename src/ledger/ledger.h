@@ -19,8 +19,9 @@ class Ledger {
   static Result<std::unique_ptr<Ledger>> open(const std::filesystem::path& path);
   // A view of one moment, for another thread of the process that has it open.
   static Result<std::unique_ptr<const Ledger>> snapshot(const std::filesystem::path& path);
-  // Copies it to a new file, whether or not a broker has it open.
-  static Result<> back_up(const std::filesystem::path& path, const std::filesystem::path& to);
+  // Copies it to a new file, whether or not a broker has it open. No order is live in the copy.
+  static Result<> back_up(const std::filesystem::path& path, const std::filesystem::path& to,
+                          Time now);
   ~Ledger();
 
   // As of the last commit.

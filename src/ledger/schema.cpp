@@ -73,7 +73,8 @@ void upgrade_ledger(Database& database, const std::filesystem::path& path,
   });
 }
 
-void copy_ledger(Database& database, const std::filesystem::path& to) {
+void copy_ledger(Database& database, const std::filesystem::path& to,
+                 const std::function<void(const std::filesystem::path&)>& finish) {
   const auto refuse = [&](const char* cause) {
     throw std::runtime_error(fmt::format("{}: {}", to.string(), cause));
   };
@@ -84,6 +85,7 @@ void copy_ledger(Database& database, const std::filesystem::path& to) {
   try {
     // Made absolute, or SQLite would read a name that starts with "file:" as a URI.
     database.run("VACUUM INTO ?", {std::filesystem::absolute(draft).string()});
+    if (finish) finish(draft);
     if (fsync(file.get()) != 0) refuse(std::strerror(errno));
     std::filesystem::rename(draft, to);
   } catch (...) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 
 #include "ledger/database.h"
@@ -17,6 +18,8 @@ void upgrade_ledger(Database& database, const std::filesystem::path& path,
                     std::span<const char* const> formats = ledger_formats());
 
 // Writes a consistent copy to a new file of mode 0600, which appears only once it is whole.
-void copy_ledger(Database& database, const std::filesystem::path& to);
+// `finish` may change the copy before it gets its name.
+void copy_ledger(Database& database, const std::filesystem::path& to,
+                 const std::function<void(const std::filesystem::path&)>& finish = {});
 
 }  // namespace capacity

@@ -33,7 +33,7 @@ CAPACITY_JSON(JobSize, machines, gpus)
 CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry)
 CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts)
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
-CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused)
+CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused, booked_until)
 CAPACITY_JSON(NodeMemory, dead, admin_drain)
 CAPACITY_JSON(Pause, by, since, cancels_orders)
 

@@ -156,7 +156,7 @@ void Cluster::start_site_nodes() {
   }
   for (const auto& name : names) start("slurmd " + name);
   const Command unknown{
-      CAPACITY_SLURM_BIN_DIR "/sinfo", "-h", "-t", "unknown", "-o", "%N", "-n", join(names, ",")};
+      (CAPACITY_SLURM_BIN_DIR "/sinfo"), "-h", "-t", "unknown", "-o", "%N", "-n", join(names, ",")};
   if (!comes_true([&] { return trim(output_of(unknown)).empty(); })) {
     throw std::runtime_error("the site's nodes did not register; see " +
                              setup_.home.log("slurmctld").string());

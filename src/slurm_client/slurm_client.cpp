@@ -98,9 +98,19 @@ Result<const Cluster*> SlurmClient::read(const Config& config) {
   if (outcome) outcome = read_reservations();
   if (outcome) outcome = read_nodes(config);
   if (outcome) outcome = read_jobs(config);
-  if (outcome) return &cluster_;
-  forget();
-  return tl::unexpected(outcome.error());
+  if (!outcome) {
+    forget();
+    return tl::unexpected(outcome.error());
+  }
+  // Slurm shows a node whose job is suspended as idle.
+  for (const auto& [id, job] : cluster_.jobs) {
+    if (job.state != Job::State::kRunning) continue;
+    for (const auto& name : job.nodes) {
+      if (const auto node = cluster_.nodes.find(name); node != cluster_.nodes.end())
+        node->second.busy = true;
+    }
+  }
+  return &cluster_;
 }
 
 Result<> SlurmClient::read_rights() {

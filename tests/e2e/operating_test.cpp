@@ -65,6 +65,7 @@ TEST_F(Operating, APauseStopsNewOrdersAloneAndOutlivesARestoredLedger) {
   sandbox("broker kill");
   sh(fmt::format("rm {0}-* && cat copy.db >{0}", ledger));
   sandbox("broker start");
+  wait_for_output("scapacity status | grep serving", "l4-excl");
   EXPECT_THAT(why(placed), HasSubstr("is running on"));
 
   sh("scapacity resume a100");

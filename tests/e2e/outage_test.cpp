@@ -157,6 +157,24 @@ TEST_F(Outage, ACorruptOrLostLedgerCostsNoRunningJobItsMachine) {
   wait_until_nothing_left();
 }
 
+TEST_F(Outage, AJobKeepsItsMachineWhileSuspendedAndThroughAChangeOfProject) {
+  up();
+  const auto job = submit(kOneL4, "touch started; " + std::string(kUntilFinished));
+  wait_for_output("ls", "started");
+  sh("scontrol suspend " + job);
+  sh("cp $CAPACITY_CONF good.toml && sed 's/^project *=.*/project = \"other\"/' good.toml "
+     ">$CAPACITY_CONF");
+  wait_for_output("scapacity status 2>&1", "cannot be removed or moved");
+  sh("cat good.toml >$CAPACITY_CONF");
+  wait_for_state(submit(kOneL4), "COMPLETED");
+  EXPECT_EQ(job_field(job, "State"), "SUSPENDED");
+  sh("scontrol resume " + job);
+  finish(job);
+  wait_for_state(job, "COMPLETED");
+  EXPECT_EQ(job_field(job, "RestartCnt"), "0");
+  wait_until_nothing_left();
+}
+
 TEST_F(Outage, TheSitesOwnJobsRunWithTheBrokerDown) {
   up();
   sandbox("broker kill");

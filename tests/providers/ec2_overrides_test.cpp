@@ -78,6 +78,7 @@ TEST(Ec2Overrides, ABadFileLaunchesNothingAndStopsNoRelease) {
       {"", "not JSON"},
       {entry(R"({"UserData": "hunter2)"), "line 1"},
       {"[]", "must have the form"},
+      {R"({"gpu": {"main": {"KeyName": "a"}, "main": {}}})", R"(the key "main" twice)"},
       {entry("[]"), "must have the form"},
       {R"({"gpus": {}})", R"("gpus" matches no source; those that use this file are gpu/main)"},
       {R"({"gpu": {"main": {}, "other": {}}})", R"("gpu/other" matches no source)"},

@@ -53,6 +53,20 @@ void BrokerModel::lose_ledger() {
   start();
 }
 
+void BrokerModel::back_up() {
+  std::filesystem::remove(folder_ + "/backup.db");
+  const auto done = Ledger::back_up(folder_ + "/ledger.db", folder_ + "/backup.db", world_.now);
+  if (!done) throw std::runtime_error(done.error());
+}
+
+void BrokerModel::restore_backup() {
+  if (!std::filesystem::exists(folder_ + "/backup.db")) return lose_ledger();
+  ledger_.reset();
+  std::filesystem::rename(folder_ + "/backup.db", folder_ + "/ledger.db");
+  world_.promises.excuse_lost_ledger();
+  start();
+}
+
 bool BrokerModel::dies() {
   if (!busy_ || !world_.dice.chance(odds.crash)) return false;
   world_.note("the broker crashes");
@@ -206,6 +220,7 @@ void BrokerModel::pass() {
   world_.promises.check_pass(state, inputs_.cluster);
   if (dies()) return;
   const bool committed = commit();
+  inputs_.ledger_stuck = !committed;
   if (dies() || (committed && !dispatch())) return;
   if (!plan.actions.empty() && world_.dice.chance(odds.late_actions)) {
     late_actions_ = std::move(plan.actions);

@@ -40,6 +40,8 @@ class BrokerModel {
   // Takes up from what the ledger holds.
   void start();
   void lose_ledger();
+  void back_up();
+  void restore_backup();  // with none, the ledger is lost
   const Ledger& ledger() const { return *ledger_; }
 
  private:

@@ -135,7 +135,8 @@ const struct Trouble {
     {"the broker is stopped", 3, [](World& w) { w.broker_up = false; }},
     {"slurmctld goes down", 3, [](World& w) { w.slurmctld_up = false; }},
     {"the disk fills", 2, [](World& w) { w.broker.disk_full = true; }},
-    {"the ledger is lost", 1, [](World& w) { w.broker.lose_ledger(); }},
+    {"the ledger is backed up", 3, [](World& w) { w.broker.back_up(); }},
+    {"the ledger is lost, and any backup restored", 2, [](World& w) { w.broker.restore_backup(); }},
     {"the controller stands still", 2, [](World& w) { w.suspend_controller(w.dice.up_to(20min)); }},
     {"the broker's clock is set", 2,
      [](World& w) {

@@ -36,7 +36,9 @@ tl::unexpected<std::string> bad_value(const Fields& fields, Column column,
 
 Result<> RecordReader::read(const Fields& fields, Record& record) {
   auto& run = record.run;
-  const auto id_column = fields[Column::kJobId].empty() ? Column::kJobIdRaw : Column::kJobId;
+  const auto id_column = fields[Column::kJobId].empty() && !fields[Column::kJobIdRaw].empty()
+                             ? Column::kJobIdRaw
+                             : Column::kJobId;
   const auto id = fields[id_column];
   auto job = parse_job(id);
   if (!job) {

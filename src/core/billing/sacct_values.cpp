@@ -92,6 +92,13 @@ bool each_entry(std::string_view text, Visit visit) {
   return true;
 }
 
+// Slurm's own names start in lower case, and its GPUs are gres/gpu.
+bool may_be_a_gpu(std::string_view name) {
+  if (name[0] < 'a' || name[0] > 'z') return true;
+  return name.starts_with("gres:gpu") || name == "gpu" || name.starts_with("gpu:") ||
+         read_gres_name(lower(name));
+}
+
 }  // namespace
 
 std::optional<State> read_state(std::string_view text) {
@@ -138,8 +145,7 @@ std::optional<Tres> read_tres(std::string_view text) {
     if (name == "mem") return read_memory(value, tres.memory_mb);
     if (name == "node") return read_number(value, tres.nodes);
     const auto gres = read_gres_name(name);
-    // Slurm's own names start in lower case, so anything else could be a GPU in disguise.
-    if (!gres) return name[0] >= 'a' && name[0] <= 'z' && !name.starts_with("gres:gpu");
+    if (!gres) return !may_be_a_gpu(name);
     std::uint32_t count = 0;
     if (!read_number(value, count) || count > kMostGres) return false;
     tres.gres = {tres.gres.empty() ? name.data() : tres.gres.data(), value.data() + value.size()};

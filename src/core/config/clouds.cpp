@@ -25,6 +25,7 @@ Settings read_settings(TableReader& table, const std::vector<KeySpec>& keys) {
         read_setting<std::vector<std::string>>(table, key.name, settings);
         break;
     }
+    if (key.locates && settings.has(key.name)) settings.place[key.name] = settings.values[key.name];
   }
   return settings;
 }

@@ -76,6 +76,7 @@ std::string toml_text(std::string_view text) {
 template <class Range>
 std::string toml_list(const Range& items) {
   std::vector<std::string> quoted;
+  quoted.reserve(items.size());
   for (const auto& item : items) quoted.push_back(toml_text(item));
   return '[' + join(quoted, ", ") + ']';
 }
@@ -90,6 +91,7 @@ std::string toml_value(const KeySpec& key, const std::string& value) {
 template <class Range>
 std::vector<std::string> names_of(const Range& named) {
   std::vector<std::string> names;
+  names.reserve(named.size());
   for (const auto& one : named) names.push_back(one.name);
   return names;
 }

@@ -11,9 +11,9 @@ std::string reason_to_spare(const OrderView& order, const std::string& pool,
     if (machine.state != CloudMachine::State::kUp) continue;
     if (!busy) return "Slurm cannot say whether a job runs there";
     for (const auto& node : *busy) {
-      if (node.pool != pool) continue;
+      if (!node.pool.empty() && node.pool != pool) continue;
       if (contains(machine.addresses, node.address)) return "node " + node.name + " has a job";
-      if (node.up && machine.addresses.empty()) {
+      if (node.pool == pool && node.up && machine.addresses.empty()) {
         return fmt::format("its address is not known, and node {} has a job", node.name);
       }
     }

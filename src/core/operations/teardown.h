@@ -9,10 +9,10 @@
 // What `scapacity teardown` may remove.
 namespace capacity {
 
-// One of our Slurm nodes that has a job.
+// A Slurm node that has a job.
 struct BusyNode {
   std::string name;
-  std::string pool;
+  std::string pool;  // empty for the site's own, and for one whose mode has left the config
   std::string address;
   bool up = false;  // else the job only waits for it
 };

@@ -1,11 +1,23 @@
 #include "capacity/amend.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "capacity/pool.h"
 #include "core/reconcile/pass.h"
 
 namespace capacity {
+namespace {
+
+auto place_of(const Config& config, const Source& source) {
+  auto place = source.settings.place;
+  if (const auto cloud = config.clouds.find(source.cloud); cloud != config.clouds.end()) {
+    place.insert(cloud->second.settings.place.begin(), cloud->second.settings.place.end());
+  }
+  return place;
+}
+
+}  // namespace
 
 void apply_record(Run& run, const MeterRecord& record) {
   const auto metered = std::ranges::find(run.record.nodes, record.node, &Metered::node);
@@ -49,6 +61,20 @@ void resume_orders(const Config& config, State& state, const std::string& pool) 
   state.paused.erase(pool);
 }
 
+std::vector<Stint> forget_orders(State& state, Time now) {
+  std::vector<Stint> closed;
+  for (auto& [id, machine] : std::exchange(state.machines, {})) {
+    if (machine.stint.to) continue;
+    machine.stint.to = std::max(now, machine.stint.from);
+    state.sources[machine.stint.source].booked_until = now;
+    closed.push_back(std::move(machine.stint));
+  }
+  state.orders.clear();
+  state.searches.clear();
+  state.nodes.clear();
+  return closed;
+}
+
 Result<> check_successor(const Config& running, const Config& next, const State& state) {
   for (const auto& [key, order] : state.orders) {
     if (next.install_id != running.install_id) {
@@ -58,7 +84,7 @@ Result<> check_successor(const Config& running, const Config& next, const State&
     const auto* before = find_source(running, order.source);
     const auto* after = find_source(next, order.source);
     if (after == nullptr || after->pool != order.pool || after->cloud != before->cloud ||
-        after->kind != before->kind) {
+        after->kind != before->kind || place_of(next, *after) != place_of(running, *before)) {
       return fail(
           "source {} of pool {} still has order {}, so it cannot be removed or moved yet; the "
           "change takes effect once that is gone",

@@ -13,7 +13,7 @@ using ErrorKind = CloudError::Kind;
 constexpr Seconds kPatienceWithErrors = 1min;
 
 std::string in_words(const CloudError& error) {
-  const auto words = one_line(error.message);
+  auto words = one_line(error.message);
   if (error.kind == ErrorKind::kNoCapacity) return "out of stock: " + words;
   if (error.kind == ErrorKind::kQuota) return "over quota: " + words;
   return words;
@@ -56,14 +56,16 @@ Machine& machine_for(Pass& pass, const Order& order, const CloudMachine& seen) {
   const auto& source = *find_source(pool, order.source);
   const auto started = std::min(seen.started.value_or(pass.now), pass.now);
   machine = {.name = seen.name, .order = order.key, .since = pass.now};
-  machine.stint = {.machine = seen.name,
-                   .pool = pool.name,
-                   .source = source.name,
-                   .cloud = source.cloud,
-                   .gpus = pool.gpus,
-                   .price = source.price,
-                   .rate = rate_of(pool, source),
-                   .from = order.stray() ? started : std::max(started, order.created)};
+  machine.stint = {
+      .machine = seen.name,
+      .pool = pool.name,
+      .source = source.name,
+      .cloud = source.cloud,
+      .gpus = pool.gpus,
+      .price = source.price,
+      .rate = rate_of(pool, source),
+      .from = std::max(
+          started, order.stray() ? pass.state.sources[source.name].booked_until : order.created)};
   machine.lease_end = machine.stint.from + order.lease;
   if (order.state == Order::State::kReleasing) release(pass, machine, order.reason);
   return machine;

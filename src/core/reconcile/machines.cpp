@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "capacity/text.h"
 #include "core/reconcile/pass.h"
@@ -71,15 +72,17 @@ void fail_boot(Pass& pass, Machine& machine, const std::string& how) {
 
 bool has_started_a_job(Pass& pass, const Machine& machine) {
   const auto runs = pass.recent_runs(machine.node);
-  return machine.registered && (runs.empty() || std::ranges::any_of(runs, [](const Run* run) {
-                                  return run->started.has_value();
-                                }));
+  // The broker may have been away when its node came up.
+  return (machine.registered && runs.empty()) || std::ranges::any_of(runs, [&](const Run* run) {
+           return run->started && (machine.registered || !run->ended);
+         });
 }
 
 void warn_of_overrun(Pass& pass, const Machine& machine) {
   for (const auto* job : pass.jobs_of(machine.node)) {
-    if (job->state != Job::State::kRunning || job->start + job->limit <= machine.lease_end)
-      continue;
+    // Time spent suspended moves its end.
+    const auto end = std::max(job->start + job->limit, job->end);
+    if (job->state != Job::State::kRunning || end <= machine.lease_end) continue;
     auto& note = pass.notes[job->id];
     note = fmt::format("its time limit runs past its machine's lease, which ends at {}",
                        format_time(machine.lease_end));
@@ -102,6 +105,7 @@ void follow_exclusive_job(Pass& pass, Machine& machine) {
 }
 
 void watch_registration(Pass& pass, Machine& machine) {
+  if (pass.in.ledger_stuck) machine.since = pass.now;
   const auto& jobs = pass.jobs_of(machine.node);
   const bool too_late = std::ranges::any_of(
       jobs, [&](const Job* job) { return pass.now + job->limit > machine.lease_end; });
@@ -178,10 +182,13 @@ void expire_earmark(Pass& pass, Machine& machine) {
 // With the ledger lost, a node's address is what still ties a machine to a running job.
 void adopt(Pass& pass, Order& order) {
   const auto machines = pass.machines_of(order);
+  const Pool& pool = *find_pool(pass.config, order.pool);
   // Slurm may still run jobs in a mode that has left the config, on nodes that we no longer read.
   bool unexplained = std::ranges::any_of(pass.listed, [&](const Listed& listed) {
     return !listed.partition && listed.job->allocated() &&
-           listed.job->partition.starts_with(order.pool + "-");
+           std::ranges::any_of(
+               std::array{Mode::kExclusive, Mode::kSemiStatic, Mode::kUserExclusive},
+               [&](Mode mode) { return listed.job->partition == partition_name(pool, mode); });
   });
   for (const auto& [name, node] : pass.in.cluster->nodes) {
     if (node.power == Power::kOff || pass.serving.contains(name)) continue;
@@ -284,6 +291,8 @@ void check_in(Pass& pass, const CheckIn& arrival) {
   if (!machine.usable() || !pass.order_of(machine).delivered()) return;
   // A machine that has a job is never released on its own word: Slurm will tell.
   if (machine.registered) return;
+  if (!machine.node.empty() && (pass.in.cluster == nullptr || has_started_a_job(pass, machine)))
+    return;
   if (!arrival.fault.empty()) {
     fail_boot(pass, machine, "cannot serve: " + one_line(arrival.fault));
   } else if (arrival.gpus < machine.stint.gpus) {

@@ -83,7 +83,7 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
   const bool exclusive = !partition || partition->mode == Mode::kExclusive;
   const bool unknown_machine = node.power == Node::Power::kUp && !served;
   if (exclusive || unknown_machine || (!node.busy && !wanted)) pass.power_down_when_idle(name);
-  if (!served && (wanted || node.busy)) keep_waiting(pass, name, node);
+  if ((!served || pass.in.ledger_stuck) && (wanted || node.busy)) keep_waiting(pass, name, node);
 }
 
 }  // namespace

@@ -29,7 +29,8 @@ Json get_region(Project& project, const Call& call) {
     const auto& kind = pool.sources.front().kind;
     if (listed && (kind == "dws" || kind == "spot")) {
       limits.emplace(metric, 0);
-      metric = pool.gpus > 0 ? "PREEMPTIBLE_" + metric : "PREEMPTIBLE_CPUS";
+      if (pool.gpus == 0) metric = "CPUS";
+      metric.insert(0, "PREEMPTIBLE_");
     }
     const double each = !listed ? 1 : pool.gpus > 0 ? pool.gpus : pool.cpus;
     const auto limit = each * project.world.quota(source);

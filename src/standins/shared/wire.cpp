@@ -110,7 +110,7 @@ Fields decode_form(const std::string& text) {
   return {fields.begin(), fields.end()};
 }
 
-Result<std::unique_ptr<LoopbackServer>> LoopbackServer::start(Handler handler,
+Result<std::unique_ptr<LoopbackServer>> LoopbackServer::start(const Handler& handler,
                                                               const std::string& certificate_file) {
   const bool tls = !certificate_file.empty();
   auto made = tls ? make_tls_server(certificate_file) : std::make_unique<httplib::Server>();
@@ -120,7 +120,7 @@ Result<std::unique_ptr<LoopbackServer>> LoopbackServer::start(Handler handler,
   // An idle connection would keep a thread polling, and delay stop().
   server.set_keep_alive_max_count(1).set_tcp_nodelay(true).set_read_timeout(30);
   server.set_socket_options([](socket_t) {});  // the default lets two servers share a port
-  route_everything(server, std::move(handler));
+  route_everything(server, handler);
   const int port = server.bind_to_any_port(kLoopback);
   if (port < 0) return fail("cannot listen on {}", kLoopback);
   return std::make_unique<RunningServer>(

@@ -39,7 +39,7 @@ class LoopbackServer {
   using Handler = std::function<WireReply(const WireRequest&)>;
 
   // With `certificate_file` it speaks TLS, and writes its new self-signed certificate there.
-  static Result<std::unique_ptr<LoopbackServer>> start(Handler handler,
+  static Result<std::unique_ptr<LoopbackServer>> start(const Handler& handler,
                                                        const std::string& certificate_file = {});
   virtual ~LoopbackServer() = default;
   // "http://127.0.0.1:PORT"

@@ -18,7 +18,8 @@ namespace capacity::e2e {
 constexpr const char* kUser1 = "games";
 constexpr const char* kUser2 = "man";
 
-#define SKIP_UNLESS_ROOT() \
+#define SKIP_UNLESS_ROOT()                                                                   \
+  if (geteuid() != 0 && std::getenv("CI") != nullptr) FAIL() << "CI must run this, as root"; \
   if (geteuid() != 0) GTEST_SKIP() << "acting as several users needs root"
 
 // A job script that runs until finish(job).

@@ -87,6 +87,8 @@ TEST_F(Bookkeeping, ACreditThatMakesNoSenseRecordsNothing) {
   EXPECT_THAT(credit({.job = "1", .reason = " "}).errors, HasSubstr("--reason"));
   EXPECT_THAT(credit({.job = "9"}).errors, HasSubstr("no job 9"));
   EXPECT_THAT(credit({.from = "2027-01-01", .outage = true}).errors, HasSubstr("--to"));
+  EXPECT_THAT(credit({.from = "2027-01-01", .to = "2072-01-02", .outage = true}).errors,
+              HasSubstr("may last 31d"));
   EXPECT_THAT(credit({}).errors, HasSubstr("either"));
   EXPECT_EQ(credit({.list = true}).out, "");
   configure(kFlatRate);
@@ -133,6 +135,7 @@ TEST_F(Bookkeeping, ACreditThatWouldNeverShowIsRefused) {
 
 TEST_F(Bookkeeping, OnlyTheNextWholeMonthWithACompleteBillCloses) {
   EXPECT_THAT(close("2027-06").errors, HasSubstr("not over"));
+  EXPECT_THAT(close("2017-01").errors, HasSubstr("no charges"));
   ASSERT_EQ(close("2027-01").status, 0);
   EXPECT_THAT(close("2027-01").errors, HasSubstr("closed already"));
   EXPECT_THAT(close("2027-03").errors, HasSubstr("next is 2027-02"));

@@ -55,6 +55,8 @@ TEST_F(SacctText, ReadsFilesAsPeopleSaveThem) {
       {"a spreadsheet", "JobID,Account,ElapsedRaw,AllocTRES\n7,a,60,\"cpu=1,gres/gpu=2\"\n,,,\n"},
       {"tabs and case",
        "jobid\tACCOUNT\tState\tElapsed Raw\talloctres\n7\ta\tfailed\t60\tGRES/GPU=2\n"},
+      {"a GPU in mixed case",
+       "JobID|Account|State|ElapsedRaw|AllocTRES\n7|a|FAILED|60|gres/GPU=2\n"},
       {"padding", "JobID | Account | ElapsedRaw | AllocTRES\n7 | a | 60 | gres/gpu=2\n"},
       {"two files joined",
        "JobID|Account|ElapsedRaw|AllocTRES\n7|a|30|gres/gpu=2\nAccount|JobID|AllocTRES|ElapsedRaw\n"

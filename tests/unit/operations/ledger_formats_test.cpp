@@ -94,12 +94,12 @@ TEST_F(LedgerFormats, ABackupHasTheLastCommitOfARunningBrokerAndReplacesNothing)
   EXPECT_TRUE(snapshot->cloud_changes_since(from_epoch(2'000'000'000))->empty());
 
   const auto copy = folder + "/copy.db";
-  ASSERT_TRUE(Ledger::back_up(path, copy));
+  ASSERT_TRUE(Ledger::back_up(path, copy, Time{}));
   EXPECT_EQ(Ledger::open(copy).value()->state().paused, state.paused);
-  EXPECT_THAT(Ledger::back_up(path, path).error(), testing::HasSubstr("exists already"));
-  EXPECT_THAT(Ledger::back_up(path, folder + "/no/copy").error(),
+  EXPECT_THAT(Ledger::back_up(path, path, Time{}).error(), testing::HasSubstr("exists already"));
+  EXPECT_THAT(Ledger::back_up(path, folder + "/no/copy", Time{}).error(),
               testing::HasSubstr("No such file"));
-  EXPECT_FALSE(Ledger::back_up(folder + "/missing.db", folder + "/empty.db"));
+  EXPECT_FALSE(Ledger::back_up(folder + "/missing.db", folder + "/empty.db", Time{}));
   EXPECT_FALSE(std::filesystem::exists(folder + "/missing.db"));
 }
 

@@ -73,6 +73,15 @@ TEST_F(Ledgers, ANewerOrDamagedOneIsRefusedAndLeftAsItIs) {
   EXPECT_EQ(read_file(path()), junk);
 }
 
+TEST(Successor, MustKeepThePlaceOfEveryLiveOrder) {
+  World w;
+  auto next = w.config;
+  next.clouds[next.pools[0].sources[0].cloud].settings.place["project"] = "another";
+  EXPECT_TRUE(check_successor(w.config, next, w.state));
+  ASSERT_TRUE(w.reaches(w.submit(exclusive_job()), Job::State::kRunning));
+  EXPECT_THAT(check_successor(w.config, next, w.state).error(), ::testing::HasSubstr("moved"));
+}
+
 TEST(Successor, MustKeepTheSourceOfEveryLiveOrder) {
   World w;
   auto next = w.config;

@@ -198,6 +198,47 @@ TEST(Orders, WithTheLedgerLostARunningJobKeepsItsMachineAndStraysGo) {
   EXPECT_TRUE(w.run_until([&] { return w.is_clean(); }, 5min));
 }
 
+TEST(Orders, AnOldBackupCostsNoRunningJobItsMachineAndBooksNothingTwice) {
+  World w;
+  w.cloud.stock["flex"] = 1;
+  auto long_job = exclusive_job();
+  long_job.runs_for = 20min;
+  const auto began = w.now;
+  const auto early = w.submit(long_job);
+  ASSERT_TRUE(w.reaches(early, kRunning));
+  const auto late = w.submit(long_job);
+  w.run_for(10s);
+  w.broker.back_up();
+  w.cloud.stock["flex"] = 2;
+  ASSERT_TRUE(w.reaches(late, kRunning));
+  w.broker.restore_backup();
+  ASSERT_TRUE(w.run_until([&] { return w.is(late, kEnded) && w.is_clean(); }));
+  for (const auto job : {early, late}) {
+    EXPECT_EQ(w.job(job).slurm_state, "COMPLETED");
+    EXPECT_EQ(w.job(job).restarts, 0);
+  }
+  std::map<std::string, Time> booked_until;
+  const auto stints = w.broker.ledger().stints_between(began, w.now).value();
+  for (const auto& stint : stints) {
+    EXPECT_EQ(
+        std::exchange(booked_until.try_emplace(stint.machine, stint.from).first->second, *stint.to),
+        stint.from);
+  }
+  EXPECT_EQ(booked_until.size(), 2U);
+}
+
+TEST(Orders, AReadyMachineOutwaitsAFullDisk) {
+  World w;
+  const auto job = w.submit(exclusive_job());
+  ASSERT_TRUE(w.run_until([&] { return !w.state.machines.empty(); }));
+  w.broker.disk_full = true;
+  w.run_for(12min);
+  w.broker.disk_full = false;
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  EXPECT_EQ(w.job(job).restarts, 0);
+  EXPECT_EQ(w.cloud.vms.size(), 1U);
+}
+
 TEST(Orders, ThePoolsLimitHoldsOverAllModes) {
   World w;
   w.submit(small_job());

@@ -172,6 +172,8 @@ TEST(Config, AProblemNamesItsLineAndTheFix) {
       {"[\"z1\", \"z2\"]", "\"z1,z2\"", "31: pool.a100.source.zones: 'z1,z2' is not a zone"},
       {"wait = \"30m\"", "image = \"\"", "27: pool.a100.source: image is empty"},
       {"\"Speech\"", "\"a b\"", "15: pool.a100.allow_accounts: 'a b' is not one Slurm name"},
+      {"allow_accounts = [", "allow_accounts = [] #",
+       "15: pool.a100.allow_accounts: list at least one"},
       {"max_machines = 4", "max_machines = 17",
        "18: pool.a100.semi_static.max_machines: must be from 1 to 16"},
       {"[\"flex\"]", "[\"team\"]",
