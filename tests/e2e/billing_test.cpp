@@ -194,6 +194,9 @@ name = "l4-flex")")});
 }
 
 TEST_F(Bill, OrdinaryJobsComeToWhatSreportSays) {
+  // sreport stops at the full hour that is nearest to now, so Slurm runs where that one is to come.
+  setenv("TZ", fmt::format("XYZ-0:{}", (100 - std::time(nullptr) / 60 % 60) % 60).c_str(), 1);
+  const std::shared_ptr<void> zone(nullptr, [](void*) { unsetenv("TZ"); });
   up_for_billing();
   sh("sacctmgr -i add account vision,speech && sacctmgr -i add user $(id -un) "
      "account=vision,speech");
@@ -209,15 +212,14 @@ TEST_F(Bill, OrdinaryJobsComeToWhatSreportSays) {
   const std::string from = "$(date -d '-2 hours' +%FT%H:00:00)";
   const std::string to = "$(date -d '+2 hours' +%FT%H:00:00)";
   sh("sacctmgr -i rollup " + from + " " + to);
-  // sreport stops at the full hour that is nearest to now, so it runs where that one is to come.
   const auto theirs = sh(fmt::format(
-      "export TZ=X-0:$(((100 - $(date -u +%-M)) % 60)); sreport -nP -t seconds -T gres/gpu cluster "
-      "AccountUtilizationByUser start={} end={} "
+      "sreport -nP -t seconds -T gres/gpu cluster AccountUtilizationByUser start={} end={} "
       "format=Accounts,Used,Login | grep -E '^(vision|speech).*[|]$' | cut -d '|' -f 1,2 | tr '|' "
       ", | sort",
       from, to));
   EXPECT_THAT(theirs, HasSubstr("vision,"));
-  EXPECT_EQ(sh(std::string(kSbill) + "--format csv | tail -n +2 | cut -d , -f 1,2 | grep -v '^,'"),
+  EXPECT_EQ(sh(fmt::format("TZ=UTC {}--format csv | tail -n +2 | cut -d , -f 1,2 | grep -v '^,'",
+                           kSbill)),
             theirs);
 }
 

@@ -70,12 +70,14 @@ TEST(Azure, AListedVmThatRunsForNoOrderIsAStray) {
 }
 
 TEST(AzureShape, ComesFromTheSubscriptionsSizesForAReader) {
-  Rig rig(azure_listed());
+  Rig rig(azure_created());
   ASSERT_TRUE(rig.cloud->enforce(R"([{"AssignableScopes": ["/"], "Actions": ["*/read"]}])"));
-  const auto shape = make_cloud(rig.context)->shape("Standard_NC4as_T4_v3", "eastus");
+  const auto shape = make_cloud(rig.context)->shape("Standard_ND96isr_H100_v5", "eastus");
   ASSERT_TRUE(shape) << shape.error();
-  EXPECT_EQ(std::tuple(shape->cpus, shape->memory_mb, shape->gpus), std::tuple(4, 28 * 1024, 1));
-  EXPECT_THAT(shape->gpu, testing::AnyOf("t4", "T4"));
+  const auto& pool = rig.pool;
+  EXPECT_EQ(std::tie(shape->cpus, shape->memory_mb, shape->gpus),
+            std::tie(pool.cpus, pool.memory_mb, pool.gpus));
+  EXPECT_EQ(lower(shape->gpu), "h100");
 }
 
 TEST(AzureCheck, TellsAWrongSecretFromARefusedRuleAndWarnsOfBroadRoles) {

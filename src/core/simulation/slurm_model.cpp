@@ -206,7 +206,7 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
       fail_jobs_on(action.node, now);
       node->power = Power::kPoweringDown;
       node->drain = Node::Drain::kNone;
-      node->down = false;
+      node->down = node->timed_out = false;
       timers_[action.node] = now;
       break;
     case Kind::kResume: node->down = node->timed_out = false; break;

@@ -128,6 +128,7 @@ std::vector<std::string> SandboxTest::command_for(const std::string& script,
                                    "HOME=" + work_,
                                    fmt::format("USER={}", entry->pw_name),
                                    fmt::format("SLURM_CONF={}/etc/slurm.conf", dir_)};
+  if (const char* zone = std::getenv("TZ")) command.push_back(fmt::format("TZ={}", zone));
   if (!user.empty()) {
     command.insert(command.end(), {"setpriv", fmt::format("--reuid={}", entry->pw_uid),
                                    fmt::format("--regid={}", entry->pw_gid), "--clear-groups"});
