@@ -3,11 +3,17 @@
 #include <arpa/inet.h>
 #include <curl/curl.h>
 #include <array>
+#include <thread>
 
 #include "capacity/text.h"
 
 namespace capacity {
 namespace {
+
+constexpr auto kFirstPause = 10ms;
+constexpr auto kLastPause = 160ms;
+// A read that took longer to fail is not tried again in this round.
+constexpr auto kQuickFailure = 2s;
 
 using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
@@ -130,6 +136,21 @@ HttpClient::Handle HttpClient::take_handle() {
 }
 
 CloudResult<HttpResponse> HttpClient::send(const HttpRequest& request) {
+  // A look at a cloud takes many reads and needs them all, so without this a cloud that fails one
+  // call in five could not be seen at all once it held a few dozen orders.
+  for (auto pause = kFirstPause;; pause *= 2) {
+    const auto began = std::chrono::steady_clock::now();
+    auto response = send_once(request);
+    const bool passing = response
+                             ? response->status >= 500 && response->header("retry-after").empty()
+                             : response.error().kind == CloudError::Kind::kUnknown;
+    const bool quick = std::chrono::steady_clock::now() - began < kQuickFailure;
+    if (request.method != "GET" || !passing || !quick || pause > kLastPause) return response;
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+CloudResult<HttpResponse> HttpClient::send_once(const HttpRequest& request) {
   const auto origin = origin_of(request.url);
   if (!origin) {
     return cloud_error(CloudError::Kind::kPermanent,

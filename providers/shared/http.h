@@ -55,12 +55,14 @@ class HttpClient {
   explicit HttpClient(std::string ca_file = {});
 
   // Any status is a delivered response. An error is kUnknown if the network failed, kAuth if the
-  // server's certificate did, and kPermanent if the request may not be sent at all.
+  // server's certificate did, and kPermanent if the request may not be sent at all. A GET that
+  // meets a server's error or a broken connection is tried up to six times.
   CloudResult<HttpResponse> send(const HttpRequest& request);
 
  private:
   using Handle = std::unique_ptr<void, void (*)(void*)>;
   Handle take_handle();
+  CloudResult<HttpResponse> send_once(const HttpRequest& request);
 
   std::string ca_file_;
   std::mutex mutex_;

@@ -175,6 +175,20 @@ TEST_F(Outage, AJobKeepsItsMachineWhileSuspendedAndThroughAChangeOfProject) {
   wait_until_nothing_left();
 }
 
+TEST_F(Outage, AReconfigureLooksUpNoWaitingNodeAndAFailingCloudStillDelivers) {
+  up();
+  sandbox("stock l4-flex 0");
+  sandbox("control fail-one-in 5");
+  std::vector<std::string> jobs(8);
+  for (auto& job : jobs) job = submit(kOneL4);
+  for (const auto& job : jobs) wait_until_queued(job);
+  sh("scontrol reconfigure");
+  sandbox("stock l4-flex 8");
+  for (const auto& job : jobs) wait_for_state(job, "COMPLETED");
+  EXPECT_EQ(attempt("grep -m 1 'Unable to resolve' " + dir() + "/log/slurmctld.log").output, "");
+  wait_until_nothing_left();
+}
+
 TEST_F(Outage, TheSitesOwnJobsRunWithTheBrokerDown) {
   up();
   sandbox("broker kill");

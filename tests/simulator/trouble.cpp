@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capacity/pool.h"
 #include "capacity/text.h"
 #include "tests/simulator/world.h"
 
@@ -65,6 +66,12 @@ Submission random_job(Dice& dice) {
   job.account = job.uid.value == 0 ? "vision" : "speech";
   job.requeueable = dice.chance(80);
   return job;
+}
+
+// job_submit reads the same config as the broker, and puts no job in a partition that has left it.
+bool is_placed(const World& w, const Submission& job) {
+  const auto partition = partition_name(*find_pool(w.config, job.tag.pool), job.tag.mode);
+  return find_partition(w.broker.config, partition).has_value();
 }
 
 void edit_config(World& w) {
@@ -208,8 +215,10 @@ void make_jobs_and_trouble(World& w) {
   for (int step = 0; step < kTroubles; ++step) {
     if (w.slurmctld_up && w.dice.chance(45)) {
       const auto job = random_job(w.dice);
-      w.note(fmt::format("job {} asks for {} x {} GPUs for {}: {}", w.submit(job).value, job.nodes,
-                         job.gpus, format_duration(job.limit), format_tag(job.tag)));
+      if (is_placed(w, job)) {
+        w.note(fmt::format("job {} asks for {} x {} GPUs for {}: {}", w.submit(job).value,
+                           job.nodes, job.gpus, format_duration(job.limit), format_tag(job.tag)));
+      }
     }
     make_trouble(w);
     w.run_for(w.dice.up_to(40s));

@@ -12,6 +12,8 @@ using Kind = SlurmAction::Kind;
 // Renewing often keeps nearly all of ResumeTimeout in hand for an outage of the broker.
 constexpr Seconds kLongestRenewal = 1min;
 constexpr Seconds kTimeForEpilog = 5s;
+// A TCP connection to it fails at once, and sends nothing.
+constexpr const char* kNoAddress = "255.255.255.255";
 
 // Powering down clears a drain, and the admin's must outlast the machine.
 void keep_admin_drain(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
@@ -93,6 +95,17 @@ bool renewal_due(Pass& pass, const std::string& node) {
   const auto since = jobs.empty() ? pass.in.up_since - kLongestRenewal : jobs.front()->start;
   const auto renewed = pass.state.renewed.try_emplace(node, since).first->second;
   return pass.now >= renewed + std::clamp(pass.node(node)->resume_timeout / 4, 2s, kLongestRenewal);
+}
+
+// A reconfigure makes slurmctld look up each node that powers up, and Debian's 22.05 then answers
+// nobody for 10 s for each name that does not resolve.
+void address_waiting_nodes(Pass& pass) {
+  for (const auto& [name, node] : pass.in.cluster->nodes) {
+    const bool waits = node.power == Node::Power::kWaking || node.power == Node::Power::kPoweringUp;
+    if (waits && node.address == name) {
+      pass.act({.kind = Kind::kSetAddress, .node = name, .text = kNoAddress});
+    }
+  }
 }
 
 void tend_nodes(Pass& pass) {

@@ -146,6 +146,7 @@ void join_nodes(Pass& pass, const Need& need, const std::vector<Machine*>& machi
 void place_orders(Pass& pass, const std::vector<const Need*>& unmet);
 void withdraw(Pass& pass, Order& order, std::string reason);
 // nodes.cpp
+void address_waiting_nodes(Pass& pass);
 void tend_nodes(Pass& pass);
 bool renewal_due(Pass& pass, const std::string& node);
 void sync_reservations(Pass& pass);

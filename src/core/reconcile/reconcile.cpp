@@ -79,6 +79,7 @@ Plan reconcile(const Config& config, State state, const Inputs& inputs) {
     plan_windows(pass);
     admit_jobs(pass);
     plan_warm_sets(pass);
+    address_waiting_nodes(pass);
     supply_needs(pass);
     tend_nodes(pass);
     sync_reservations(pass);

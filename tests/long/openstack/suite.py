@@ -121,7 +121,7 @@ class RealOpenStack(unittest.TestCase):
         self.cloud.set_host("enabled")
         self.wait_for_reason(job, "granted")
         self.assertEqual([server["status"] for server in self.ours()], ["ACTIVE"] * 2)
-        self.assertIn("127.255.0.2", self.sh("scapacity status --json"))
+        wait_until("status has an address", lambda: "127.255.0.2" in self.sh("scapacity status --json"))
         self.sh(f"scancel {job}")
         wait_until("our servers are deleted", lambda: not self.ours())
 
