@@ -53,6 +53,7 @@ struct Node {
   Drain drain = Drain::kNone;
   bool down = false;
   bool timed_out = false;  // down because ResumeTimeout passed
+  bool silent = false;     // up, and not responding for longer than SlurmdTimeout
   bool busy = false;       // has a job, if only a completing one
   Time last_busy;
   std::string reason;

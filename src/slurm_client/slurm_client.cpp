@@ -100,7 +100,17 @@ Result<const Cluster*> SlurmClient::read(const Config& config) {
   if (outcome) outcome = read_jobs(config);
   if (!outcome) {
     forget();
+    not_responding_since_.clear();
     return tl::unexpected(outcome.error());
+  }
+  correct_nodes();
+  return &cluster_;
+}
+
+void SlurmClient::correct_nodes() {
+  for (const auto& [name, since] : not_responding_since_) {
+    cluster_.nodes.at(name).silent =
+        slurmd_timeout_ > 0s && std::chrono::steady_clock::now() > since + slurmd_timeout_;
   }
   // Slurm shows a node whose job is suspended as idle.
   for (const auto& [id, job] : cluster_.jobs) {
@@ -110,7 +120,6 @@ Result<const Cluster*> SlurmClient::read(const Config& config) {
         node->second.busy = true;
     }
   }
-  return &cluster_;
 }
 
 Result<> SlurmClient::read_rights() {
@@ -123,6 +132,7 @@ Result<> SlurmClient::read_rights() {
   });
   if (!users) return tl::unexpected(users.error());
   resume_timeout_ = Seconds{(*conf)->resume_timeout};
+  slurmd_timeout_ = Seconds{(*conf)->slurmd_timeout};
   rights_ = {.slurm_user = {(*conf)->slurm_user_id},
              .slurmd_user = {(*conf)->slurmd_user_id},
              .private_jobs = ((*conf)->private_data & PRIVATE_DATA_JOBS) != 0,
@@ -172,6 +182,7 @@ Result<> SlurmClient::read_nodes(const Config& config) {
   nodes_as_of_ = (*loaded)->last_update;
   cluster_.nodes.clear();
   addresses_.clear();
+  auto not_responding = std::exchange(not_responding_since_, {});
   for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
     const auto& info = (*loaded)->node_array[i];
     if (info.name == nullptr) continue;
@@ -179,6 +190,10 @@ Result<> SlurmClient::read_nodes(const Config& config) {
     const auto partition = partition_of_node(config, info.name);
     if (!partition || (info.node_state & NODE_STATE_CLOUD) == 0) continue;
     Node& node = cluster_.nodes[info.name] = convert_node(info);
+    if (node.power == Node::Power::kUp && (info.node_state & NODE_STATE_NO_RESPOND) != 0) {
+      not_responding.try_emplace(info.name, std::chrono::steady_clock::now());
+      not_responding_since_.insert(not_responding.extract(info.name));
+    }
     const auto own = resume_timeouts_.find(partition_name(*partition->pool, partition->mode));
     node.resume_timeout = own == resume_timeouts_.end() ? resume_timeout_ : own->second;
   }

@@ -46,11 +46,14 @@ class SlurmClient {
   Result<> read_reservations();
   Result<> read_nodes(const Config& config);
   Result<> read_jobs(const Config& config);
+  void correct_nodes();
 
   Cluster cluster_;
   SlurmRights rights_;
   std::map<std::string, Seconds> resume_timeouts_;  // by partition
   Seconds resume_timeout_{};
+  Seconds slurmd_timeout_{};  // 0 for none
+  std::map<std::string, std::chrono::steady_clock::time_point> not_responding_since_;
   std::map<std::string, std::string> addresses_;
   std::chrono::steady_clock::time_point refresh_at_;
   // Slurm sends nothing if nothing has changed since these.

@@ -60,6 +60,9 @@ void force_dead_node(Pass& pass, const std::string& name, const Node& node, Time
 void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory,
                std::set<JobId>& failed) {
   keep_admin_drain(pass, name, node, memory);
+  // A slurmctld that was killed can bring back a job that had ended, and then waits for ever to
+  // hear from its node.
+  if (node.silent && !memory.dead && !pass.serving.contains(name)) memory.dead = pass.now;
   if (memory.dead && !is_still_dead(pass, name, node, *memory.dead)) memory.dead.reset();
   if (node.power == Node::Power::kOff || node.power == Node::Power::kPoweringDown) {
     pass.state.renewed.erase(name);

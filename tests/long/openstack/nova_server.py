@@ -29,6 +29,9 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         neutron = fixtures.NeutronFixture
         neutron.subnet_1.update(cidr="127.255.0.0/24", gateway_ip="127.255.0.1")
         neutron.default_port["fixed_ips"][0]["ip_address"] = "127.255.0.2"
+        # Its ports belong to a project of its own, and Nova looks for them in Keystone's.
+        ports = neutron.list_ports
+        neutron.list_ports = lambda *args, tenant_id=None, **filters: ports(*args, **filters)
         super().setUp()
 
     def runTest(self):

@@ -227,6 +227,19 @@ TEST(Orders, AnOldBackupCostsNoRunningJobItsMachineAndBooksNothingTwice) {
   EXPECT_EQ(booked_until.size(), 2U);
 }
 
+TEST(Orders, ABusyNodeWithNoMachineIsForcedDownOnlyOnceItIsSilent) {
+  World w;
+  const auto job = w.submit(exclusive_job());
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  auto cluster = w.slurm.cluster;
+  for (const bool silent : {false, true}) {
+    cluster.nodes.at(w.job(job).nodes[0]).silent = silent;
+    const auto actions = reconcile(w.config, {}, {.now = w.now, .cluster = &cluster}).actions;
+    EXPECT_EQ(std::ranges::count(actions, SlurmAction::Kind::kPowerDownForce, &SlurmAction::kind),
+              silent ? 1 : 0);
+  }
+}
+
 TEST(Orders, AReadyMachineOutwaitsAFullDisk) {
   World w;
   const auto job = w.submit(exclusive_job());
