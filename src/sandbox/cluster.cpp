@@ -76,6 +76,11 @@ std::function<bool()> socket_answers(const fs::path& path) {
   return [=] { return static_cast<bool>(connect_to(path)); };
 }
 
+std::runtime_error failed_start(const std::string& name, const std::filesystem::path& log) {
+  return std::runtime_error(fmt::format("{} did not start:\n{}", name,
+                                        last_lines(read_file(log, 1U << 30U).value_or(""))));
+}
+
 }  // namespace
 
 Cluster::Cluster(const Setup& setup) : setup_(setup) {
@@ -157,7 +162,17 @@ void Cluster::start_site_nodes() {
   for (const auto& name : names) start("slurmd " + name);
   const Command unknown{
       (CAPACITY_SLURM_BIN_DIR "/sinfo"), "-h", "-t", "unknown", "-o", "%N", "-n", join(names, ",")};
-  if (!comes_true([&] { return trim(output_of(unknown)).empty(); })) {
+  const auto registered = [&] {
+    try {
+      return trim(output_of(unknown)).empty();
+    } catch (const std::exception&) {
+      // Newer releases listen before they load the plugins that may stop them.
+      if (const auto& daemon = daemons_.at("slurmctld"); !daemon.runs())
+        throw failed_start("slurmctld", daemon.program.log);
+      throw;
+    }
+  };
+  if (!comes_true(registered)) {
     throw std::runtime_error("the site's nodes did not register; see " +
                              setup_.home.log("slurmctld").string());
   }
@@ -172,9 +187,7 @@ void Cluster::start(const std::string& name) {
   const auto& daemon = daemons_.at(name);
   if (!daemon.runs()) launch(name);
   if (comes_true([&] { return !daemon.runs() || daemon.answers(); }) && daemon.runs()) return;
-  throw std::runtime_error(
-      fmt::format("{} did not start:\n{}", name,
-                  last_lines(read_file(daemon.program.log, 1U << 30U).value_or(""))));
+  throw failed_start(name, daemon.program.log);
 }
 
 void Cluster::stop(const std::string& name, int signal) {

@@ -173,7 +173,8 @@ Node convert_node(const node_info_t& info) {
             .address = text_of(info.node_addr)};
   node.power = power_of(info.node_state, node.busy);
   node.drain = drain_of(info.node_state, node.reason, node.down);
-  node.timed_out = node.down && node.reason.starts_with("ResumeTimeout reached");
+  // Newer releases put it after the reason that was there.
+  node.timed_out = node.down && node.reason.find("ResumeTimeout reached") != std::string::npos;
   return node;
 }
 

@@ -79,6 +79,7 @@ TEST_F(Adoption, AClusterKeepsItsOwnFourProgramsAndItsCommentsAndCanGoBack) {
     sed -i '/^\[slurm\]/r previous.toml' $CAPACITY_CONF
     scapacity slurm-conf >$etc/capacity.conf
     scapacity slurm-conf plugstack.conf >>$etc/plugstack.conf
+    sed -i '/^PrologSlurmctld=/d' $SLURM_CONF
     echo Include $etc/capacity.conf >>$SLURM_CONF)");
   EXPECT_THAT(lines_of(contents("previous.toml")), SizeIs(3));
   restart_slurmctld();
@@ -86,7 +87,8 @@ TEST_F(Adoption, AClusterKeepsItsOwnFourProgramsAndItsCommentsAndCanGoBack) {
   EXPECT_THAT(sh("scapacity slurm-conf --diff"), HasSubstr("has all that capacity.toml implies"));
   EXPECT_THAT(sh("scapacity check"), Not(HasSubstr("warning  slurm")));
   const auto settings = [&](const std::string& command) {
-    return sh(command + " | grep -v '^#' | tr , '\\n' | sort");
+    // Newer releases count these two of their own accord.
+    return sh(command + " | grep -v '^#' | tr , '\\n' | grep -vE '^gres/gpu(mem|util)$' | sort");
   };
   EXPECT_EQ(settings("scapacity slurm-conf"), settings("cat ${SLURM_CONF%/*}/capacity.conf"));
 

@@ -116,7 +116,8 @@ TEST_F(Bill, NodeFailuresFailedBootsAndOutagesAreTheSites) {
   EXPECT_EQ(cents(unbooted), 0);
   const auto failed = running("--no-requeue --gres=gpu:l4:1 -t 10");
   const auto excused = running("-p lab --gres=gpu:1 -t 10");
-  for (const auto& job : {failed, excused}) wait_for_seconds(job, "used", 2);
+  // A loss is dated to the last look that saw the machine.
+  for (const auto& job : {failed, excused}) wait_for_seconds(job, "used", 6);
   sandbox("poweroff " + address_of(job_field(failed, "NodeList")));
   finish(excused);
   EXPECT_EQ(accounted(failed, "State"), "NODE_FAIL");

@@ -59,7 +59,8 @@ TEST_F(Spares, KeepHoldsTheMachineAtTheUsersCostUntilItIsReleased) {
 }
 
 TEST_F(Spares, AFinishedJobsMachineGoesToTheMostUrgentJobThatFits) {
-  up();
+  // Newer releases give every job the least priority, which --nice cannot lower.
+  up({.slurm_lines = "PriorityType=priority/basic\n"});
   sandbox("stock l4-flex 1");
   const auto first = submit("--gres=gpu:l4:1 -t 120", kUntilFinished);
   wait_for_state(first, "RUNNING");

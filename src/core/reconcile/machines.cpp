@@ -121,10 +121,7 @@ void retire(Pass& pass, Machine& machine, const Node& node) {
   machine.retiring = true;
   machine.reason = fmt::format("node {} was set {} ({})", machine.node,
                                node.down ? "DOWN" : "DRAIN", one_line(node.reason));
-  if (!node.down) return;
-  for (const auto* run : pass.recent_runs(machine.node)) {
-    if (run->outcome == "REQUEUED") pass.state.jobs[run->record.key.job].hurry = true;
-  }
+  if (node.down) hurry_requeued(pass, machine.node);
 }
 
 void tend_serving(Pass& pass, Machine& machine) {
@@ -261,6 +258,12 @@ void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how)
   const auto last_seen = pass.state.observed[machine.stint.source];
   book(pass, machine,
        std::min(pass.now - last_seen <= kRecentLook ? last_seen : pass.now, machine.lease_end));
+}
+
+void hurry_requeued(Pass& pass, const std::string& node) {
+  for (const auto* run : pass.recent_runs(node)) {
+    if (run->outcome == "REQUEUED") pass.state.jobs[run->record.key.job].hurry = true;
+  }
 }
 
 void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,

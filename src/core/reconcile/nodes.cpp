@@ -52,6 +52,8 @@ void force_dead_node(Pass& pass, const std::string& name, const Node& node, Time
       std::ranges::all_of(jobs, [&](const Job* job) { return failed.contains(job->id); });
   if (occupied && completing && pass.now < since + kTimeForEpilog) return;
   for (const auto* job : jobs) failed.insert(job->id);
+  // Slurm's delay starts again when a requeued job leaves its last node.
+  if (occupied && jobs.empty()) hurry_requeued(pass, name);
   pass.act({.kind = Kind::kPowerDownForce,
             .node = name,
             .text = occupied ? "capacity: its machine is gone" : ""});

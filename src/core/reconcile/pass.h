@@ -109,6 +109,7 @@ void check_in(Pass& pass, const CheckIn& arrival);
 void tend_machines(Pass& pass);
 void release(Pass& pass, Machine& machine, std::string reason);
 void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how);
+void hurry_requeued(Pass& pass, const std::string& node);
 void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,
                    const std::string& how);
 // stints.cpp

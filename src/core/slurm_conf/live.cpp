@@ -125,7 +125,7 @@ void place_gate(SlurmSetting& gate, const LiveSlurm& live, Changes& changes) {
 }
 
 // The gate is left out where Slurm would end it, or where it cannot stand in for the site's prolog.
-void settle_gate(SlurmConf& conf, const LiveSlurm& live, Changes& changes) {
+void settle_gate(SlurmConf& conf, const Config& config, const LiveSlurm& live, Changes& changes) {
   const auto setting = std::ranges::find(conf.settings, "PrologSlurmctld", &SlurmSetting::key);
   if (setting == conf.settings.end()) return;
   const auto prologs = live_prologs(live);
@@ -150,6 +150,9 @@ void settle_gate(SlurmConf& conf, const LiveSlurm& live, Changes& changes) {
     if (gate == prologs.end()) {
       changes.push_back({"slurm.conf", "", "PrologSlurmctld=" + setting->value,
                          "Slurm runs it after your other prologs.", false});
+    } else if (contains(prologs, config.slurm.previous_prolog)) {
+      changes.push_back({"slurm.conf", "PrologSlurmctld=" + config.slurm.previous_prolog, "",
+                         "The gate runs it as previous_prolog, so it would run twice.", false});
     }
     conf.settings.erase(setting);
   }
@@ -308,7 +311,7 @@ std::string without_comments(std::string_view text) {
 std::vector<SlurmChange> fit_to_live(SlurmConf& conf, const Config& config, const LiveSlurm& live) {
   Changes changes;
   Changes gate;
-  settle_gate(conf, live, gate);
+  settle_gate(conf, config, live, gate);
   chain_hooks(conf, config, live, changes);
   std::ranges::move(gate, std::back_inserter(changes));
   fit_settings(conf, live, changes);

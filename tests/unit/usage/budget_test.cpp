@@ -153,7 +153,7 @@ TEST_F(Budget, TheTallyChargesRunsAndKeptTimeAndLeavesFaultsToTheSite) {
   const std::vector<billing::Credit> credits;
   const auto tally = tally_spending({config, utc, credits, {now - 3h, now}}, runs, stints);
   EXPECT_EQ(tally.charged.at("vision"), units(2 + 1)) << "the month began 3 hours ago";
-  EXPECT_EQ(tally.paid, units(4 * (2 + 2 + 1)));
+  EXPECT_EQ(tally.paid, units(4L * (2 + 2 + 1)));
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ TEST(Replay, PaysForTheBootAndForGpusThatAJobDidNotAskFor) {
   const auto outcome = replayed(two_shapes(), {past(0s, 1h, 6)}, {.boot = 2min});
   EXPECT_EQ(outcome.used_gpu_seconds, 6 * 3600);
   EXPECT_THAT(outcome.paid_gpu_seconds / 8, a_moment_over(3720));
-  EXPECT_NEAR(outcome.cost.micros, outcome.paid_gpu_seconds * 4'000'000 / 3600, 10);
+  EXPECT_NEAR(outcome.cost.micros, outcome.paid_gpu_seconds * 4e6 / 3600, 10);
   EXPECT_THAT(outcome.waits.at(0).count(), a_moment_over(120));
 }
 
@@ -145,7 +145,7 @@ TEST(Replay, SkippingIdleTimeGivesWhatAPassEverySecondGives) {
   const auto skipped = replayed(config, jobs);
   const auto stepped = replayed(config, jobs, {}, {.longest_step = 1s});
   EXPECT_NEAR(skipped.wasted_gpu_seconds(), stepped.wasted_gpu_seconds(),
-              stepped.wasted_gpu_seconds() / 100);
+              stepped.wasted_gpu_seconds() / 100.0);
   EXPECT_NEAR(skipped.mean_wait(), stepped.mean_wait(), 1);
 }
 
@@ -156,7 +156,7 @@ TEST(Baselines, CostWhatArithmeticSays) {
   const History history{.jobs = {past(0s, 600s), past(1020s, 600s), past(1030s, 100s)}};
   const auto baselines = run_baselines(config, place_history(config, history), {});
   const auto expect = [&](Kind kind, Seconds timeout, std::int64_t paid,
-                          std::vector<Seconds> waits) {
+                          const std::vector<Seconds>& waits) {
     const auto found = std::ranges::find_if(
         baselines, [&](const Baseline& b) { return b.kind == kind && b.timeout == timeout; });
     ASSERT_NE(found, baselines.end());
