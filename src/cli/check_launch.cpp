@@ -75,7 +75,7 @@ class Trial {
       if (launch_interrupted != 0) return {Finding::Level::kError, "interrupted", "run it again"};
       const auto status = look();
       const auto why = api::ask(config_.broker, api::Why{job_});
-      if (why && why->state == "ended") return outcome_of(*why);
+      if (why && why->state == "ended" && slurm_state() != "COMPLETING") return outcome_of(*why);
       // A user's job would be given two more machines.
       for (const auto& attempt : why ? why->attempts : std::vector<Attempt>()) {
         if (attempt.outcome.starts_with("failed to boot")) {

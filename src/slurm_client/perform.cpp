@@ -66,7 +66,10 @@ int write_reservation(const SlurmAction& action) {
   if (accounts.empty()) request.users = borrowed(self);
   char* name = slurm_create_reservation(&request);
   const int status = name == nullptr ? SLURM_ERROR : SLURM_SUCCESS;
+  // Later releases take it from an allocator that their headers do not offer, so it is left.
+#if SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(25, 5, 0)
   std::free(name);
+#endif
   return status;
 }
 

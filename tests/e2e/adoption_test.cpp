@@ -121,6 +121,7 @@ TEST_F(Adoption, AClusterKeepsItsOwnFourProgramsAndItsCommentsAndCanGoBack) {
   sandbox("broker stop");
   sh("cat before.conf >$SLURM_CONF && : >${SLURM_CONF%/*}/plugstack.conf");
   restart_slurmctld();
+  sh("scontrol reconfigure");
   EXPECT_EQ(sh("srun -p site echo ran"), "ran");
   EXPECT_THAT(sandbox("resources"), IsEmpty());
 }

@@ -27,7 +27,12 @@ export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader O
 export OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_mtl=^ofi,psm,psm2
 export HWLOC_SYNTHETIC='core:48 pu:1'
 echo "start $SLURM_JOB_ID" >>order
-srun --mpi=pmix ./ranks >>order
+# Debian builds Slurm 26.05 without PMIx.
+if srun --mpi=list 2>&1 | grep -q pmix; then
+  srun --mpi=pmix ./ranks
+else
+  mpirun --allow-run-as-root --bind-to none ./ranks
+fi >>order
 echo "end $SLURM_JOB_ID" >>order
 )";
 

@@ -262,7 +262,10 @@ void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how)
 
 void hurry_requeued(Pass& pass, const std::string& node) {
   for (const auto* run : pass.recent_runs(node)) {
-    if (run->outcome == "REQUEUED") pass.state.jobs[run->record.key.job].hurry = true;
+    const auto* job = pass.job(run->record.key.job);
+    if (run->outcome == "REQUEUED" || (job != nullptr && job->state == Job::State::kPending)) {
+      pass.state.jobs[run->record.key.job].hurry = true;
+    }
   }
 }
 
