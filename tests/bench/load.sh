@@ -13,7 +13,7 @@ jobs_in() { (($(squeue -h -r -t "$1" | wc -l) == $2)); }
 # Two clusters take short turns, so that both meet the same noise.
 bench_submissions() {
   start_sandbox --no-broker
-  local plain=$folder/plain
+  plain=$folder/plain
   capacity-sandbox up "$plain" --owner "$BASHPID" --no-broker >/dev/null
   trap 'capacity-sandbox down "$plain"; capacity-sandbox down "$box"; rm -rf "$folder"' EXIT
   sed -i '/^JobSubmitPlugins=/d' "$plain/etc/slurm.conf"
