@@ -25,6 +25,8 @@ constexpr const char* kScript = R"(#!/bin/sh
 #SBATCH --node-class=mpi
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm
 export OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_mtl=^ofi,psm,psm2
+# Segments are named after the job's id, which another sandbox may have too.
+export OMPI_MCA_btl_vader_backing_directory=$PWD OMPI_MCA_btl_sm_backing_directory=$PWD
 export HWLOC_SYNTHETIC='core:48 pu:1'
 echo "start $SLURM_JOB_ID" >>order
 # Debian builds Slurm 26.05 without PMIx.
