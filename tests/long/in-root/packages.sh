@@ -108,7 +108,9 @@ rm /etc/slurm/capacity.{conf,toml}
 touch /var/lib/slurm-capacity/ledger.db
 systemctl --quiet disable scapacity-node
 apt purge 'slurm-capacity-*' sbill
-find /etc /usr /var -path /var/lib/apt -prune -o \( -name '*slurm-capacity*' -o -name '*scapacity*' \
-  -o -name 'capacity*' -o -name 'sbill*' \) -print >last.log
+# apt and man keep caches of their own.
+find /etc /usr /var \( -path /var/lib/apt -o -path /var/cache/man \) -prune -o \
+  \( -name '*slurm-capacity*' -o -name '*scapacity*' -o -name 'capacity*' -o -name 'sbill*' \) \
+  -print >last.log
 [[ $(<last.log) == /var/lib/slurm-capacity ]]
 echo "the packages passed"
