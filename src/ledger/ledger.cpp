@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <cstring>
+#include <functional>
 
 #include "capacity/amend.h"
 #include "capacity/text.h"
@@ -45,28 +46,42 @@ void load_part(Database& database, const std::string& name, Kept kept, Map& part
   }
 }
 
+// The keys whose values are new, changed or gone.
 template <class Map>
-void save_part(Database& database, const std::string& name, Kept kept, const Map& before,
-               const Map& after) {
+std::vector<typename Map::key_type> differences(const Map& before, const Map& after) {
+  std::vector<typename Map::key_type> keys;
+  auto old = before.begin();
   for (const auto& [key, value] : after) {
-    const auto old = before.find(key);
-    if (old != before.end() && old->second == value) continue;
-    if (kept == Kept::kForGood) {
-      database.run("REPLACE INTO " + name + " VALUES (?, 1, ?)",
-                   {dump_json(key), dump_json(value)});
-    } else {
-      database.run("REPLACE INTO memory VALUES (?, ?, ?)",
-                   {name, dump_json(key), dump_json(value)});
-    }
+    for (; old != before.end() && old->first < key; ++old) keys.push_back(old->first);
+    const bool is_new = old == before.end() || key < old->first;
+    if (is_new || old->second != value) keys.push_back(key);
+    if (!is_new) ++old;
   }
-  for (const auto& [key, value] : before) {
-    if (after.contains(key)) continue;
-    if (kept == Kept::kForGood) {
-      database.run("UPDATE " + name + " SET live = 0 WHERE key = ?", {dump_json(key)});
-    } else {
-      database.run("DELETE FROM memory WHERE kind = ? AND key = ?", {name, dump_json(key)});
-    }
+  for (; old != before.end(); ++old) keys.push_back(old->first);
+  return keys;
+}
+
+template <class Map>
+void save_row(Database& database, const std::string& name, Kept kept, const Map& part,
+              const typename Map::key_type& key) {
+  const auto row = part.find(key);
+  if (row != part.end() && kept == Kept::kForGood) {
+    database.run("REPLACE INTO " + name + " VALUES (?, 1, ?)",
+                 {dump_json(key), dump_json(row->second)});
+  } else if (row != part.end()) {
+    database.run("REPLACE INTO memory VALUES (?, ?, ?)",
+                 {name, dump_json(key), dump_json(row->second)});
+  } else if (kept == Kept::kForGood) {
+    database.run("UPDATE " + name + " SET live = 0 WHERE key = ?", {dump_json(key)});
+  } else {
+    database.run("DELETE FROM memory WHERE kind = ? AND key = ?", {name, dump_json(key)});
   }
+}
+
+template <class Map>
+void copy_row(const Map& from, Map& to, const typename Map::key_type& key) {
+  to.erase(key);
+  if (const auto row = from.find(key); row != from.end()) to.insert(*row);
 }
 
 template <class Work>
@@ -165,16 +180,23 @@ Result<> Ledger::back_up(const std::filesystem::path& path, const std::filesyste
 
 Result<> Ledger::commit(const State& state, const std::vector<Stint>& closed,
                         const std::vector<Event>& events) {
-  bool changed = !closed.empty() || !events.empty();
-  for_each_part([&](const std::string&, Kept, auto member) {
-    changed = changed || committed_.*member != state.*member;
+  // Only what has changed is written and copied, since a large site's state takes long to copy.
+  struct Change {
+    std::function<void()> save;
+    std::function<void()> remember;
+  };
+  std::vector<Change> changes;
+  for_each_part([&](const char* name, Kept kept, auto member) {
+    for (const auto& key : differences(committed_.*member, state.*member)) {
+      changes.push_back(
+          {[=, this, &state] { save_row(*database_, name, kept, state.*member, key); },
+           [=, this, &state] { copy_row(state.*member, committed_.*member, key); }});
+    }
   });
-  if (!changed) return {};
+  if (changes.empty() && closed.empty() && events.empty()) return {};
   return attempt("write", [&] {
     database_->transaction([&] {
-      for_each_part([&](const std::string& name, Kept kept, auto member) {
-        save_part(*database_, name, kept, committed_.*member, state.*member);
-      });
+      for (const auto& change : changes) change.save();
       for (const auto& stint : closed) {
         database_->run("INSERT INTO stints VALUES (?, ?, ?)",
                        {to_epoch(stint.from), to_epoch(*stint.to), dump_json(stint)});
@@ -185,7 +207,7 @@ Result<> Ledger::commit(const State& state, const std::vector<Stint>& closed,
             {to_epoch(event.time), Json(event.kind).get<std::string>(), dump_json(event)});
       }
     });
-    committed_ = state;
+    for (const auto& change : changes) change.remember();
   });
 }
 
