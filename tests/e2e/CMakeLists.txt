@@ -8,5 +8,9 @@ target_link_libraries(e2e_tests PRIVATE api_client config_file simulator slurm_c
 target_compile_definitions(e2e_tests PRIVATE CAPACITY_SOURCE_DIR="${CMAKE_SOURCE_DIR}"
                                              CAPACITY_BUILD_DIR="${CMAKE_BINARY_DIR}")
 target_compile_options(e2e_tests PRIVATE -O0)
-gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+# These keep every core busy, so they would starve the tests that run beside them.
+set(heavy "MpiNode.*:Operating.MachinesJoinWhileOneUserFloodsTheApi")
+gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "-${heavy}"
                      PROPERTIES LABELS e2e TIMEOUT 900)
+gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "${heavy}"
+                     PROPERTIES LABELS e2e TIMEOUT 900 RUN_SERIAL TRUE)

@@ -31,7 +31,7 @@ sed -e "s|^spool *=.*|spool = '$PWD/{0}'|" \
 TEST_F(Access, OnlyAnOrderedMachinesRootJoinsAndMetersItsOwnNode) {
   up();
   const auto job = submit("--dws --gres=gpu:l4:1 -t 10", kUntilFinished, kUser1);
-  wait_for_state(job, "RUNNING");
+  wait_until_chargeable(job);
   const auto address = address_of("l4-excl-1");
   const auto free_run = fmt::format(
       "v1 xid node=l4-excl-1 job={} restarts=0 time={} gpus=0 xid=79;\n", job, sh("date +%s"));

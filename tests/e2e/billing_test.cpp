@@ -52,6 +52,17 @@ class Bill : public SandboxTest {
     return report(
         "", fmt::format("([.clouds[].items[] | select(.time == \"{}\").{}] | add)", time, column));
   }
+  // A loss is dated to the last look that saw the machine. Each source has looks of its own.
+  void wait_for_next_look(const std::string& job) const {
+    const auto said = why(job);
+    const auto source = said.substr(said.find("cap-"), 14);
+    const auto now = std::chrono::system_clock::now().time_since_epoch() / 1us;
+    wait_until("the broker has looked again", [&] {
+      return std::ranges::any_of(calls("instances.list"), [&](const CloudCall& call) {
+        return call.unix_micros > now && call.target.find(source) != std::string::npos;
+      });
+    });
+  }
   std::string running(const std::string& options, const std::string& script = kUntilFinished) {
     auto job = submit(options, script);
     wait_for_state(job, "RUNNING");
@@ -116,8 +127,8 @@ TEST_F(Bill, NodeFailuresFailedBootsAndOutagesAreTheSites) {
   EXPECT_EQ(cents(unbooted), 0);
   const auto failed = running("--no-requeue --gres=gpu:l4:1 -t 10");
   const auto excused = running("-p lab --gres=gpu:1 -t 10");
-  // A loss is dated to the last look that saw the machine.
   for (const auto& job : {failed, excused}) wait_for_seconds(job, "used", 6);
+  wait_for_next_look(failed);
   sandbox("poweroff " + address_of(job_field(failed, "NodeList")));
   finish(excused);
   EXPECT_EQ(accounted(failed, "State"), "NODE_FAIL");
@@ -183,12 +194,7 @@ name = "l4-flex")")});
   // The bill opens later once the prolog's record has arrived.
   wait_for_output("sbill --job " + job, "prolog 2");
   wait_until("it has run", [&] { return report("--job " + job, ".total.gpu_seconds") >= 4; });
-  // The loss is dated to the last look that saw the machine, so there must be one from after that.
-  const auto ran = std::chrono::system_clock::now().time_since_epoch() / 1us;
-  wait_until("the broker has looked again", [&] {
-    return std::ranges::count_if(calls("instances.list"),
-                                 [&](const CloudCall& call) { return call.unix_micros > ran; }) > 0;
-  });
+  wait_for_next_look(job);
   sandbox("control preempt " + address_of(job_field(job, "NodeList")) + " --cloud google");
   EXPECT_THAT(seconds(job), AllOf(Ge(3), Le(elapsed(job))));
   EXPECT_THAT(sh("sbill --job " + job), HasSubstr("preempted"));
@@ -209,6 +215,7 @@ TEST_F(Bill, OrdinaryJobsComeToWhatSreportSays) {
       submit("-p lab --gres=gpu:2 -t 10 -A speech", "sleep 4"),
       submit("-t 10 -A vision", "sleep 1")};
   for (const auto& job : jobs) accounted(job, "State");
+  for (const auto& job : {jobs[0], jobs[1], jobs[2]}) billed(job);
   // Slurm adds up only whole hours, unless it is given an end.
   const std::string from = "$(date -d '-2 hours' +%FT%H:00:00)";
   const std::string to = "$(date -d '+2 hours' +%FT%H:00:00)";
@@ -229,7 +236,7 @@ TEST_F(Bill, WithoutTheBrokerCloudJobsAreNamedAndTheRestIsBilled) {
   const auto cloud = submit("--gres=gpu:l4:1 -t 10 -A vision", "sleep 2");
   const auto own = submit("-p lab --gres=gpu:1 -t 10 -A speech", "sleep 2");
   const auto own_row = fmt::format("speech,{},", elapsed(own));
-  accounted(cloud, "State");
+  for (const auto& job : {own, cloud}) billed(job);
   sandbox("broker kill");
   const auto bill = attempt(std::string(kSbill) + "--format csv");
   EXPECT_EQ(bill.status, 1);

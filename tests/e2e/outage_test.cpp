@@ -94,6 +94,7 @@ TEST_F(Outage, ABrokerKilledInEachStateOfAnOrderCarriesOn) {
   restart_broker();
 
   sandbox("broker kill");
+  wait_until_chargeable(job);
   finish(job);
   wait_for_state(job, "COMPLETED");
   EXPECT_THAT(billable(), HasSubstr("l4-flex"));

@@ -197,8 +197,8 @@ TEST_F(Usage, AJobOverItsAccountsBudgetIsHeldUntilThereIsRoom) {
   accounted(second, "State");
   wait_until("the budget agrees with the bill", [&] {
     const auto cost =
-        sh("sbill --by account --format json | jq '.rows[] | select(.account == \"vision\") | "
-           ".cost | tonumber * 100 | round'");
+        sh("sbill --by account --format json | jq '[.rows[] | select(.account == \"vision\") | "
+           ".cost | tonumber] | (add // 0) * 100 | round'");
     return status(".budgets[0] | [.spent / 10000, .committed]") == "[" + cost + ",0]";
   });
 }

@@ -128,7 +128,7 @@ TEST_F(Windows, AOneOffEndsWithNothingBillableOnceItsLastJobHas) {
   up();
   enrol(kUser1);
   const std::string add =
-      "scapacity window add demo --pool l4 --machines 2 --accounts vision --from now --for 40s";
+      "scapacity window add demo --pool l4 --machines 2 --accounts vision --from now --for 90s";
   EXPECT_THAT(attempt(add, kUser1).errors, HasSubstr("administrator"));
   EXPECT_THAT(sh(add), HasSubstr("best effort"));
   wait_for_spares(2);

@@ -238,6 +238,14 @@ void SandboxTest::wait_for_state(const std::string& job, const std::string& stat
   wait_until(fmt::format("job {} is {}", job, state), reached, patience);
 }
 
+void SandboxTest::wait_until_chargeable(const std::string& job) const {
+  // Slurm makes the output file after the prolog, where the bill opens.
+  const auto test = fmt::format("[ $(date +%s) -gt $(($(stat -c %Y slurm-{}.out) + 1)) ]", job);
+  wait_until("job " + job + " has run for a second", [&] {
+    return attempt(fmt::format("[ -e slurm-{}.out ] && {}", job, test)).status == 0;
+  });
+}
+
 std::string SandboxTest::accounted(const std::string& job, const std::string& fields) const {
   const auto sacct = "sacct -X -n -P -j " + job + " -o ";
   wait_until("sacct shows the end of job " + job, [&] { return is_final(sh(sacct + "State")); });

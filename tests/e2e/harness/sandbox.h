@@ -92,6 +92,9 @@ class SandboxTest : public ::testing::Test {
   // Fails at once if the job ends in another state.
   void wait_for_state(const std::string& job, const std::string& state,
                       Seconds patience = kPatience) const;
+  // Until its script has run into a new second. Bills count whole seconds, so a job that is
+  // finished at once may be charged nothing.
+  void wait_until_chargeable(const std::string& job) const;
   // Fields of the job's last run in sacct, joined by |, once sacct shows that it has ended.
   std::string accounted(const std::string& job, const std::string& fields) const;
   // A column of the job's row in `sbill --by job --format csv`, once the job has ended.
