@@ -53,8 +53,8 @@ bench_idle() {
 }
 
 all_queued() { (($(capacity-sandbox billable "$box" | wc -l) >= $1)); }
-gates() { pgrep -cf "^$box/.*capacity-gate" || true; }
-no_gates() { (($(gates) == 0)); }
+# A gate is a shell and its subshell.
+gates_are() { (($(pgrep -cf "^/bin/sh $box/etc/capacity-gate") == 2 * $1)); }
 
 bench_crowd() {
   local began job
@@ -62,17 +62,20 @@ bench_crowd() {
   capacity-sandbox stock "$box" l4-flex 0
   job=$(sbatch --parsable --dws --gres=gpu:l4:1 -t 60 --array=1-1000 --wrap true 2>/dev/null)
   patience=600 wait_until "1,000 jobs wait" jobs_in CONFIGURING 1000
-  patience=600 wait_until "their orders are queued" all_queued 1000
+  wait_until "each has its gate" gates_are 1000
+  # Google queues no more by default, so the other jobs wait for quota.
+  patience=600 wait_until "100 orders are queued" all_queued 100
   for task in $(seq 10 25 1000); do
     began=$(now)
     scapacity why "${job}_$task" >/dev/null
     echo $((($(now) - began) / 1000))
     sleep 0.3
-  done | row "scapacity why, in ms, with $(gates) gates waiting"
+  done | row "scapacity why, in ms, with 1,000 jobs waiting"
   began=$SECONDS
   scancel "$job"
-  wait_until "no gate is left" no_gates
+  wait_until "no gate is left" gates_are 0
   echo "No gate is left $((SECONDS - began)) s after scancel"
   patience=600 wait_until "nothing is left in the cloud" nothing_left
   echo "Nothing is left in the cloud after $((SECONDS - began)) s"
+  echo "$(capacity-sandbox calls "$box" | wc -l) cloud calls in all"
 }

@@ -19,24 +19,9 @@ std::string in_words(const CloudError& error) {
   return words;
 }
 
-void rest_source(Pass& pass, const Order& order, const CloudError& error) {
-  auto& rest = pass.state.sources[order.source].rests[order.zone];
-  const bool shortage = error.kind == ErrorKind::kNoCapacity;
-  const bool resting = rest.until > pass.now;
-  // Orders that were refused together count as one refusal.
-  if (!resting) ++rest.refusals;
-  const Seconds backoff = (shortage ? 5s : 15s) * (1 << std::min(rest.refusals - 1, 6));
-  rest.until = std::max(rest.until, pass.now + std::min<Seconds>(backoff, shortage ? 1min : 10min));
-  rest.count = resting ? std::min(rest.count, order.count) : order.count;
-  // Only a prepaid source, which has an end of its own, can refuse a job for its length.
-  const bool prepaid = find_source(pass.config, order.source)->traits.prepaid;
-  rest.needed = !prepaid ? 0s : resting ? std::min(rest.needed, order.needed) : order.needed;
-  rest.reason = in_words(error);
-}
-
 void fail_order(Pass& pass, Order& order, const CloudError& error) {
   if (order.state >= Order::State::kServing) return;
-  rest_source(pass, order, error);
+  rest_source(pass, order, error.kind, in_words(error));
   if (error.kind != ErrorKind::kNoCapacity) {
     pass.alert(error.kind == ErrorKind::kQuota ? "quota" : "source-error", order.source,
                fmt::format("{} refused an order: {}", order.source, in_words(error)));
@@ -52,20 +37,12 @@ Machine& machine_for(Pass& pass, const Order& order, const CloudMachine& seen) {
   const auto [entry, is_new] = pass.state.machines.try_emplace({order.key.value + "/" + seen.name});
   Machine& machine = entry->second;
   if (!is_new) return machine;
-  const auto& pool = *find_pool(pass.config, order.pool);
-  const auto& source = *find_source(pool, order.source);
+  const auto& source = *find_source(pass.config, order.source);
   const auto started = std::min(seen.started.value_or(pass.now), pass.now);
   machine = {.name = seen.name, .order = order.key, .since = pass.now};
-  machine.stint = {
-      .machine = seen.name,
-      .pool = pool.name,
-      .source = source.name,
-      .cloud = source.cloud,
-      .gpus = pool.gpus,
-      .price = source.price,
-      .rate = rate_of(pool, source),
-      .from = std::max(
-          started, order.stray() ? pass.state.sources[source.name].booked_until : order.created)};
+  const auto earliest =
+      order.stray() ? pass.state.sources[source.name].booked_until : order.created;
+  machine.stint = first_stint(pass.config, source, seen.name, std::max(started, earliest));
   machine.lease_end = machine.stint.from + order.lease;
   if (order.state == Order::State::kReleasing) release(pass, machine, order.reason);
   return machine;
@@ -78,7 +55,7 @@ void mark_gone(Pass& pass, Machine& machine) {
   machine.state = Machine::State::kGone;
   book(pass, machine, expired ? machine.lease_end : pass.now);
   // Its place in the zone or the quota is free again.
-  if (machine.served()) pass.state.sources[source.name].rests.erase(pass.order_of(machine).zone);
+  if (machine.served()) end_rest(pass, pass.order_of(machine));
 }
 
 void update_machine(Pass& pass, Machine& machine, const CloudMachine& seen) {
@@ -99,7 +76,7 @@ void grant(Pass& pass, Order& order, std::set<Purpose>& won) {
   order.state = Order::State::kGranted;
   order.reason.clear();
   order.expected.reset();
-  pass.state.sources[order.source].rests.erase(order.zone);
+  end_rest(pass, order);
   const bool wins = won.insert(order.purpose).second;
   pass.record_attempt(order, wins ? "granted" : "granted after another source");
   for (auto* machine : pass.machines_of(order)) {

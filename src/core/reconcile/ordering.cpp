@@ -61,6 +61,11 @@ const Window* window_displaced(Pass& pass, const Need& need, const Source& sourc
   return nullptr;
 }
 
+const Rest* last_refusal(Pass& pass, const Need& need, const Source& source,
+                         const std::string& zone) {
+  return rest_for(pass, source, zone, need.count, needed_for(pass, need));
+}
+
 // Why this source and zone cannot be asked now; empty if they can.
 std::string obstacle(Pass& pass, const Need& need, const Source& source, const std::string& zone) {
   const auto& health = pass.state.sources[source.name];
@@ -69,11 +74,8 @@ std::string obstacle(Pass& pass, const Need& need, const Source& source, const s
                        health.pause_reason);
   }
   if (is_disabled(pass, source.name)) return health.error;
-  const auto rest = health.rests.find(zone);
-  if (rest != health.rests.end() && rest->second.until > pass.now &&
-      need.count >= rest->second.count && needed_for(pass, need) >= rest->second.needed) {
-    return rest->second.reason;
-  }
+  const auto* rest = last_refusal(pass, need, source, zone);
+  if (rest != nullptr && rest->until > pass.now) return rest->reason;
   const auto* window = window_displaced(pass, need, source);
   return window == nullptr ? "" : "kept free for window " + window->name;
 }
@@ -118,6 +120,9 @@ std::optional<Spot> next_spot(Pass& pass, const Need& need, const Orders& live) 
       });
       if (taken || (!again && tried.contains(spot_of(spot.source->name, spot.zone)))) continue;
       if (!obstacle(pass, need, *spot.source, spot.zone).empty()) continue;
+      const auto* rest = last_refusal(pass, need, *spot.source, spot.zone);
+      // It waits for its turn here, since the next source may be dearer.
+      if (rest != nullptr && !take_trial(pass, *spot.source, spot.zone, *rest)) return std::nullopt;
       if (again) tried.clear();
       return spot;
     }
@@ -175,7 +180,7 @@ void explain_wait(Pass& pass, const Need& need, const Orders& live) {
   const auto is_retry = [&](const Order* order) {
     const auto& health = pass.state.sources[order->source];
     return order->state != Order::State::kQueued && health.error.empty() &&
-           health.rests.contains(order->zone);
+           refuses(health, order->zone);
   };
   if (!live.empty() && !search.reason.empty() && std::ranges::all_of(live, is_retry)) return;
   std::vector<std::string> parts;
@@ -190,8 +195,10 @@ void explain_wait(Pass& pass, const Need& need, const Orders& live) {
     return;
   }
   for (const auto& spot : spots_for(pass, need, live)) {
-    parts.push_back(fmt::format("{}: {}", describe_spot(spot.source->name, spot.zone),
-                                obstacle(pass, need, *spot.source, spot.zone)));
+    auto why = obstacle(pass, need, *spot.source, spot.zone);
+    const auto* rest = last_refusal(pass, need, *spot.source, spot.zone);
+    if (why.empty()) why = rest != nullptr ? rest->reason : "not asked yet";
+    parts.push_back(fmt::format("{}: {}", describe_spot(spot.source->name, spot.zone), why));
   }
   search.reason = fmt::format("for capacity ({})", join(parts, "; "));
 }

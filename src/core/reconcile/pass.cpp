@@ -99,13 +99,15 @@ const Pool& Pass::pool_of(const Machine& machine) const {
 }
 
 std::vector<Run*> Pass::recent_runs(const std::string& node) {
-  std::vector<Run*> runs;
-  for (auto& [key, run] : state.runs) {
-    if (run.ended && now - *run.ended > kJustNow) continue;
-    const auto& nodes = run.record.nodes;
-    if (std::ranges::find(nodes, node, &Metered::node) != nodes.end()) runs.push_back(&run);
+  if (!recent_runs_) {
+    recent_runs_.emplace();
+    for (auto& [key, run] : state.runs) {
+      if (run.ended && now - *run.ended > kJustNow) continue;
+      for (const auto& on : run.record.nodes) (*recent_runs_)[on.node].push_back(&run);
+    }
   }
-  return runs;
+  const auto* runs = lookup(*recent_runs_, node);
+  return runs == nullptr ? std::vector<Run*>{} : *runs;
 }
 
 std::string Pass::reservation_name(std::string_view kind, std::string_view name) const {

@@ -63,6 +63,7 @@ struct Pass {
   std::set<const Machine*> awaited;  // free or nearly so, and part of a set that a need waits for
   std::map<std::string, Reservation> reservations;  // those of ours that should exist
   std::map<JobId, std::string> notes;               // for AdminComment
+  std::map<const Rest*, int> trials;                // how many more orders each may let through
 
   const Job* job(JobId id) const;
   const Node* node(const std::string& name) const;
@@ -72,7 +73,7 @@ struct Pass {
   std::vector<Machine*> machines_of(const Order& order);
   // The broker never runs with a config that lacks the source of a live order.
   const Pool& pool_of(const Machine& machine) const;
-  // Runs on that node that have not ended, or did so only just now.
+  // Runs on that node that have not ended, or did so only just now. Only after track_runs().
   std::vector<Run*> recent_runs(const std::string& node);
   std::string reservation_name(std::string_view kind, std::string_view name) const;
 
@@ -95,6 +96,8 @@ struct Pass {
   std::pmr::monotonic_buffer_resource arena_;
   std::pmr::unordered_map<std::string_view, Named> by_node_{&arena_};
   std::pmr::unordered_map<std::string_view, Order*> by_key_{&arena_};
+  std::optional<std::unordered_map<std::string, std::vector<Run*>>>
+      recent_runs_;  // made if asked for
 };
 
 // runs.cpp
@@ -113,6 +116,7 @@ void hurry_requeued(Pass& pass, const std::string& node);
 void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,
                    const std::string& how);
 // stints.cpp
+Stint first_stint(const Config& config, const Source& source, std::string machine, Time from);
 void book(Pass& pass, Machine& machine, Time at);
 void book_unused(Pass& pass, const Source& source, int unused);
 // admission.cpp
@@ -143,6 +147,16 @@ void supply_needs(Pass& pass);
 // joining.cpp
 void join_nodes(Pass& pass, const Need& need, const std::vector<Machine*>& machines,
                 bool may_start);
+// rests.cpp
+void rest_source(Pass& pass, const Order& order, CloudError::Kind kind, std::string reason);
+void end_rest(Pass& pass, const Order& order);
+// The last refusal there, which may be long past, if it was of an order no more demanding.
+const Rest* rest_for(Pass& pass, const Source& source, const std::string& zone, int count,
+                     Seconds needed);
+// Whether it has refused an order since it last delivered or took back a machine.
+bool refuses(const SourceState& health, const std::optional<std::string>& zone = {});
+// False if enough orders are already finding out whether the refusal still holds.
+bool take_trial(Pass& pass, const Source& source, const std::string& zone, const Rest& rest);
 // ordering.cpp
 void place_orders(Pass& pass, const std::vector<const Need*>& unmet);
 void withdraw(Pass& pass, Order& order, std::string reason);

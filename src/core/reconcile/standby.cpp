@@ -76,12 +76,10 @@ Time free_since(const Pass& pass, const Machine& machine) {
 // Our spares may be the very room, quota or reservation that it was refused for want of.
 bool is_starved(Pass& pass, const Need& need) {
   if (is_standby(need) || pass.state.searches[need.purpose].since == pass.now) return false;
-  const auto refuses = [&](const std::string& source) {
-    return !pass.state.sources[source].rests.empty();
-  };
   return std::ranges::none_of(pass.state.orders, [&](const auto& entry) {
     const Order& order = entry.second;
-    return order.open() && order.purpose == need.purpose && !refuses(order.source);
+    return order.open() && order.purpose == need.purpose &&
+           !refuses(pass.state.sources[order.source]);
   });
 }
 

@@ -29,6 +29,18 @@ void close_stint(Pass& pass, Stint stint, Time at) {
 
 }  // namespace
 
+Stint first_stint(const Config& config, const Source& source, std::string machine, Time from) {
+  const auto& pool = *find_pool(config, source.pool);
+  return {.machine = std::move(machine),
+          .pool = pool.name,
+          .source = source.name,
+          .cloud = source.cloud,
+          .gpus = pool.gpus,
+          .price = source.price,
+          .rate = rate_of(pool, source),
+          .from = from};
+}
+
 void book(Pass& pass, Machine& machine, Time at) {
   Stint& open = machine.stint;
   if (open.to) return;
@@ -68,17 +80,9 @@ void book_unused(Pass& pass, const Source& source, int unused) {
   if (open) close_stint(pass, *open, std::max(pass.now, open->from));
   open.reset();
   if (unused == 0) return;
-  const auto& pool = *find_pool(pass.config, source.pool);
-  open = Stint{.machine = source.name,
-               .count = unused,
-               .pool = pool.name,
-               .source = source.name,
-               .cloud = source.cloud,
-               .gpus = pool.gpus,
-               .price = source.price,
-               .rate = rate_of(pool, source),
-               .use = Use::kUnusedReservation,
-               .from = pass.now};
+  open = first_stint(pass.config, source, source.name, pass.now);
+  open->count = unused;
+  open->use = Use::kUnusedReservation;
 }
 
 }  // namespace capacity::reconciling

@@ -80,6 +80,44 @@ TEST(Orders, ARefusalRestsTheZoneOnlyForOrdersAsLargeAndAReleaseEndsTheRest) {
   EXPECT_TRUE(w.reaches(large, kRunning, 35s));
 }
 
+Config roomy_config() {
+  auto config = example_config();
+  config.pools[0].max_machines = 40;
+  return config;
+}
+
+TEST(Orders, ACrowdThatWasRefusedTriesAgainAFewAtATimeAndAllRunOnceThereIsStock) {
+  World w(roomy_config());
+  w.cloud.stock["spot"] = 0;
+  auto lasting = exclusive_job({"spot"});
+  lasting.runs_for = lasting.limit = 1h;
+  std::vector<JobId> crowd;
+  while (crowd.size() < 40) crowd.push_back(w.submit(lasting));
+  w.run_for(5min);
+  const auto before = w.cloud.placed.size();
+  w.run_for(10min);
+  // The rests have grown to a minute.
+  EXPECT_LE(w.cloud.placed.size() - before, 4U * 10);
+  EXPECT_THAT(why(w, crowd.back()), HasSubstr("out of stock"));
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.run_until([&] { return !w.state.machines.empty(); }, 61s));
+  EXPECT_TRUE(w.run_until([&] { return w.state.machines.size() == 40; }, 20s));
+}
+
+TEST(Orders, ABurstAfterARefusalWaitsItsTurnAtItsFirstSource) {
+  World w(roomy_config());
+  w.cloud.stock["spot"] = 0;
+  ASSERT_TRUE(w.reaches(w.submit(exclusive_job({"spot", "plain"})), kEnded));
+  ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }));
+  w.cloud.stock.clear();
+  std::vector<JobId> burst;
+  while (burst.size() < 20) burst.push_back(w.submit(exclusive_job({"spot", "plain"})));
+  for (const auto job : burst) {
+    ASSERT_TRUE(w.reaches(job, kRunning));
+    EXPECT_EQ(w.vm_of(job).source, "spot");
+  }
+}
+
 TEST(Orders, AJobThatKeepsBeingPreemptedMovesToItsNextSource) {
   World w;
   const auto job = w.submit(exclusive_job({"spot", "plain"}));
