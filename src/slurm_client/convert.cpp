@@ -67,6 +67,7 @@ std::string slurm_state_of(const slurm_job_info_t& info) {
                               "PREEMPTED", "BOOT_FAIL", "DEADLINE",  "OUT_OF_MEMORY"};
   static_assert(JOB_FAILED == 5 && JOB_OOM == 11);
   const auto base = info.job_state & JOB_STATE_BASE;
+  if (base == JOB_PENDING && (info.job_state & JOB_COMPLETING) != 0) return "COMPLETING";
   return base < kNames.size() ? kNames.at(base) : "";
 }
 

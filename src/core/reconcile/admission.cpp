@@ -199,7 +199,8 @@ void vet_pending(Pass& pass, const Listed& listed) {
     pass.state.spent.erase(job.family);
     return;
   }
-  if (std::exchange(memory.hurry, false)) {
+  // Slurm's delay starts again when a requeued job leaves its last node.
+  if (job.slurm_state != "COMPLETING" && std::exchange(memory.hurry, false)) {
     pass.act({.kind = SlurmAction::Kind::kStartNow, .job = job.id});
   }
   if (memory.hold) enforce_hold(pass, job, memory);
