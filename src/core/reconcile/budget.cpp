@@ -9,6 +9,8 @@ namespace {
 
 // So that a job with no time limit does not use up every budget.
 constexpr Seconds kLongestCommitment = 31 * kDay;
+// Only the gate can tell an srun why it waits, so Slurm gets a round of its scheduler to open one.
+constexpr Seconds kTimeToAllocate = 1min;
 
 Money charge_for(const Pool& pool, Money rate, int machines, Seconds time) {
   return cost_of(rate, std::int64_t{machines} * std::max(pool.gpus, 1), std::max(time, 0s));
@@ -242,6 +244,7 @@ void Budgets::hold_pending_jobs() {
   for (const auto& [id, memory] : pass_.state.jobs) {
     const auto* job = pass_.job(id);
     if (job == nullptr || !job->runnable || memory.hold || !limit_of(job->account)) continue;
+    if (job->interactive && pass_.now < job->submit + kTimeToAllocate) continue;
     const auto partition = find_partition(pass_.config, job->partition);
     if (!partition || has_open_window(pass_, *job, *partition->pool)) continue;
     if (const auto lack = shortfall({cost_of_pending(*job, *partition).charged}))

@@ -95,6 +95,19 @@ TEST_F(Budget, HoldsPendingJobsButNeverReleasesSomeoneElsesHold) {
   EXPECT_THAT(jobs_given(SlurmAction::Kind::kRelease), ElementsAre(1));
 }
 
+TEST_F(Budget, APendingSrunGetsAMinuteToReachTheGateThatTellsItWhy) {
+  configure("[budget]\nper_account = 5\n");
+  add_waiting(1).interactive = true;
+  make_pending(1, false);
+  pass();
+  pass();
+  EXPECT_THAT(jobs_given(SlurmAction::Kind::kHold), IsEmpty());
+  now = cluster.jobs.at({1}).submit + 1min;
+  pass();
+  pass();
+  EXPECT_THAT(jobs_given(SlurmAction::Kind::kHold), ElementsAre(1));
+}
+
 TEST_F(Budget, TheSitesCountsWhatTheCloudIsPaidAndAnSrunWaitsInPlace) {
   configure("[budget]\nsite = 100\n");
   spending->paid = units(20);
