@@ -215,7 +215,9 @@ TEST_F(Bill, OrdinaryJobsComeToWhatSreportSays) {
       submit("-p lab --gres=gpu:2 -t 10 -A speech", "sleep 4"),
       submit("-t 10 -A vision", "sleep 1")};
   for (const auto& job : jobs) accounted(job, "State");
-  for (const auto& job : {jobs[0], jobs[1], jobs[2]}) billed(job);
+  // slurmdbd can have a short job's end before its start.
+  wait_for_output(fmt::format("TZ=UTC {}--by job --format csv | grep -c '^[0-9]' || true", kSbill),
+                  "3");
   // Slurm adds up only whole hours, unless it is given an end.
   const std::string from = "$(date -d '-2 hours' +%FT%H:00:00)";
   const std::string to = "$(date -d '+2 hours' +%FT%H:00:00)";
