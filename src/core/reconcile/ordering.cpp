@@ -13,6 +13,8 @@ namespace {
 
 using Orders = std::vector<Order*>;
 
+constexpr std::string_view kForCapacity = "for capacity";
+
 std::string spot_of(const std::string& source, const std::string& zone) {
   return source + "/" + zone;
 }
@@ -61,10 +63,7 @@ const Window* window_displaced(Pass& pass, const Need& need, const Source& sourc
   return nullptr;
 }
 
-const Rest* last_refusal(Pass& pass, const Need& need, const Source& source,
-                         const std::string& zone) {
-  return rest_for(pass, source, zone, need.count, needed_for(pass, need));
-}
+Ask ask_of(const Pass& pass, const Need& need) { return {need.count, needed_for(pass, need)}; }
 
 // Why this source and zone cannot be asked now; empty if they can.
 std::string obstacle(Pass& pass, const Need& need, const Source& source, const std::string& zone) {
@@ -74,8 +73,7 @@ std::string obstacle(Pass& pass, const Need& need, const Source& source, const s
                        health.pause_reason);
   }
   if (is_disabled(pass, source.name)) return health.error;
-  const auto* rest = last_refusal(pass, need, source, zone);
-  if (rest != nullptr && rest->until > pass.now) return rest->reason;
+  if (const auto* rest = rest_against(pass, source, zone, ask_of(pass, need))) return rest->reason;
   const auto* window = window_displaced(pass, need, source);
   return window == nullptr ? "" : "kept free for window " + window->name;
 }
@@ -120,9 +118,9 @@ std::optional<Spot> next_spot(Pass& pass, const Need& need, const Orders& live) 
       });
       if (taken || (!again && tried.contains(spot_of(spot.source->name, spot.zone)))) continue;
       if (!obstacle(pass, need, *spot.source, spot.zone).empty()) continue;
-      const auto* rest = last_refusal(pass, need, *spot.source, spot.zone);
       // It waits for its turn here, since the next source may be dearer.
-      if (rest != nullptr && !take_trial(pass, *spot.source, spot.zone, *rest)) return std::nullopt;
+      if (need.window == nullptr && !take_trial(pass, *spot.source, spot.zone, ask_of(pass, need)))
+        return std::nullopt;
       if (again) tried.clear();
       return spot;
     }
@@ -195,12 +193,16 @@ void explain_wait(Pass& pass, const Need& need, const Orders& live) {
     return;
   }
   for (const auto& spot : spots_for(pass, need, live)) {
-    auto why = obstacle(pass, need, *spot.source, spot.zone);
-    const auto* rest = last_refusal(pass, need, *spot.source, spot.zone);
-    if (why.empty()) why = rest != nullptr ? rest->reason : "not asked yet";
+    const auto why = obstacle(pass, need, *spot.source, spot.zone);
+    if (why.empty()) {
+      // Rewriting a crowd's notes at the end of each rest would be much work for slurmctld.
+      if (!search.reason.starts_with(kForCapacity))
+        search.reason = "for its turn, as a source has refused orders lately";
+      return;
+    }
     parts.push_back(fmt::format("{}: {}", describe_spot(spot.source->name, spot.zone), why));
   }
-  search.reason = fmt::format("for capacity ({})", join(parts, "; "));
+  search.reason = fmt::format("{} ({})", kForCapacity, join(parts, "; "));
 }
 
 // Machines that each pool holds or has on order. Two orders for one need count once.

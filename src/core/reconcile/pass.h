@@ -4,6 +4,7 @@
 #include <memory_resource>
 #include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -28,6 +29,14 @@ struct Need {
   std::vector<std::string> nodes;  // none for a window
   std::vector<const Job*> jobs;    // none for a window or a warm set's minimum
   const Window* window = nullptr;
+};
+
+// What an order asks of a source.
+struct Ask {
+  int count = 0;
+  Seconds needed{};
+
+  bool operator==(const Ask&) const = default;
 };
 
 // A job in Slurm's list, with what we have on it.
@@ -61,9 +70,9 @@ struct Pass {
   std::set<std::string> wanted_nodes;       // cold nodes that must keep waiting
   std::set<std::string> leaving;            // nodes told to power down in this pass
   std::set<const Machine*> awaited;  // free or nearly so, and part of a set that a need waits for
-  std::map<std::string, Reservation> reservations;  // those of ours that should exist
-  std::map<JobId, std::string> notes;               // for AdminComment
-  std::map<const Rest*, int> trials;                // how many more orders each may let through
+  std::map<std::string, Reservation> reservations;              // those of ours that should exist
+  std::map<JobId, std::string> notes;                           // for AdminComment
+  std::map<std::tuple<const Rest*, int, Seconds>, int> trials;  // those left, by Ask
 
   const Job* job(JobId id) const;
   const Node* node(const std::string& name) const;
@@ -150,13 +159,11 @@ void join_nodes(Pass& pass, const Need& need, const std::vector<Machine*>& machi
 // rests.cpp
 void rest_source(Pass& pass, const Order& order, CloudError::Kind kind, std::string reason);
 void end_rest(Pass& pass, const Order& order);
-// The last refusal there, which may be long past, if it was of an order no more demanding.
-const Rest* rest_for(Pass& pass, const Source& source, const std::string& zone, int count,
-                     Seconds needed);
+const Rest* rest_against(Pass& pass, const Source& source, const std::string& zone, Ask ask);
 // Whether it has refused an order since it last delivered or took back a machine.
 bool refuses(const SourceState& health, const std::optional<std::string>& zone = {});
-// False if enough orders are already finding out whether the refusal still holds.
-bool take_trial(Pass& pass, const Source& source, const std::string& zone, const Rest& rest);
+// False if enough orders are already finding out whether a refusal still holds.
+bool take_trial(Pass& pass, const Source& source, const std::string& zone, Ask ask);
 // ordering.cpp
 void place_orders(Pass& pass, const std::vector<const Need*>& unmet);
 void withdraw(Pass& pass, Order& order, std::string reason);

@@ -118,6 +118,34 @@ TEST(Orders, ABurstAfterARefusalWaitsItsTurnAtItsFirstSource) {
   }
 }
 
+TEST(Orders, LargeJobsThatAreRefusedLeaveASmallOneItsTrial) {
+  World w(roomy_config());
+  w.cloud.stock["spot"] = 0;
+  for (int i = 0; i < 6; ++i) w.submit(exclusive_job({"spot"}, 2));
+  const auto small = w.submit(exclusive_job({"spot"}));
+  w.run_for(5min);
+  w.cloud.stock["spot"] = 1;
+  EXPECT_TRUE(w.reaches(small, kRunning, 3min));
+}
+
+TEST(Orders, ARequeuedJobIsHurriedOnlyOnceItHasLeftItsLastNode) {
+  const auto config = example_config();
+  const JobId id{1};
+  Cluster cluster;
+  cluster.jobs[id] = {.id = id, .partition = "a100-excl"};
+  State state;
+  state.jobs[id].hurry = true;
+  const auto hurries = [&](const std::string& slurm_state) {
+    cluster.jobs[id].slurm_state = slurm_state;
+    auto plan = reconcile(config, state, {.cluster = &cluster});
+    state = plan.state;
+    return std::ranges::count(plan.actions, SlurmAction::Kind::kStartNow, &SlurmAction::kind);
+  };
+  EXPECT_EQ(hurries("COMPLETING"), 0);
+  EXPECT_EQ(hurries("PENDING"), 1);
+  EXPECT_EQ(hurries("PENDING"), 0);
+}
+
 TEST(Orders, AJobThatKeepsBeingPreemptedMovesToItsNextSource) {
   World w;
   const auto job = w.submit(exclusive_job({"spot", "plain"}));
