@@ -143,9 +143,17 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
   if (!closed) return tl::unexpected(closed.error());
 
   auto filtered = listener;
+  bool found = false;
   if (request.job) {
     filtered.charge = [&](const Charge& charge) {
-      if (request.job->covers(charge.line.job)) listener.charge(charge);
+      if (!request.job->covers(charge.line.job)) return;
+      found = true;
+      listener.charge(charge);
+    };
+    filtered.run = [&](const Run& run, const RunRecord* record) {
+      if (!request.job->covers(run.job)) return;
+      found = true;
+      if (listener.run) listener.run(run, record);
     };
   }
   auto closings = closed->replay([&](const Line& line, const Amounts& amounts) {
@@ -156,7 +164,13 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
               .with_clouds = std::ranges::any_of(*closings, &Closing::with_clouds) && !request.job,
               .closings = std::move(*closings),
               .credits = std::move(*credits)};
-  return price_afresh(site, request, filtered, *closed, basis).map([&] { return basis; });
+  const auto priced = price_afresh(site, request, filtered, *closed, basis);
+  if (!priced) return tl::unexpected(priced.error());
+  if (request.job && !found) {
+    return fail("there is no job {} {}", format_job(*request.job),
+                site.options.inputs.empty() ? "that sacct lets you see" : "in the input");
+  }
+  return basis;
 }
 
 }  // namespace capacity::billing

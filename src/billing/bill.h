@@ -33,7 +33,7 @@ struct Basis {
 };
 
 // Reads sacct, the broker's books and the archive, and hands over every line of the bill. What is
-// doubtful or missing is in the site's problems.
+// doubtful or missing is in the site's problems. Fails if the request's job is not in the input.
 Result<Basis> make_bill(Site& site, const Request& request, const Listener& listener);
 
 }  // namespace capacity::billing

@@ -121,8 +121,8 @@ Result<> aim_at_job(Site& site, JobRef job, Credit& credit) {
   const auto amount =
       site.options.amount.empty() ? to_cents(total.cost) : parse_money(site.options.amount);
   if (!amount) return fail("--amount: {}", amount.error());
-  if (*amount == Money{} || *amount > to_cents(total.cost)) {
-    return fail("--amount must be more than 0 and at most the job's charge, {}",
+  if (*amount < to_cents(kCent) || *amount > to_cents(total.cost)) {
+    return fail("--amount must be at least 0.01 and at most the job's charge, {}",
                 format_money(to_cents(total.cost), site.config.currency));
   }
   credit.job = last_run->line.job;

@@ -57,6 +57,8 @@ Result<Plan> read_plan(const Site& site) {
     if (!contains(plan.by, *dimension)) plan.by.push_back(*dimension);
   }
   if (plan.by.empty()) plan.by = {plan.selection.job ? Dimension::kJob : Dimension::kAccount};
+  if (options.paid && plan.selection.job)
+    return fail("--paid is for whole clouds; leave out --job");
   if (options.paid && plan.format == Format::kFocus) {
     return fail("FOCUS holds charges alone; use --paid with another format");
   }
@@ -93,7 +95,7 @@ void warn_of_waste(Site& site, const Totals& total) {
 
 Result<> write_report(Site& site, const Plan& plan, std::ostream& out) {
   const auto& [period, job] = plan.selection;
-  if (job && plan.format == Format::kTable && site.options.by.empty() && !site.options.paid) {
+  if (job && plan.format == Format::kTable && site.options.by.empty()) {
     return JobStory::find(site, *job, period).map([&](const JobStory& story) {
       story.write(out, site);
     });
@@ -104,6 +106,9 @@ Result<> write_report(Site& site, const Plan& plan, std::ostream& out) {
   report.basis = std::move(*basis);
   warn_of_waste(site, report.total);
   if (site.options.paid && !report.basis.with_clouds) {
+    if (!uses_broker(site)) return fail("--paid needs the broker's books, and this bill uses none");
+    if (site.problems.has_errors())
+      return fail("--paid cannot be shown, because of the errors above");
     return fail("--paid needs the whole of the broker's books, which only Slurm's admins may see");
   }
   if (plan.format == Format::kFocus && !report.basis.priced) {

@@ -91,16 +91,11 @@ Result<JobStory> JobStory::find(Site& site, JobRef job, std::optional<Interval> 
                 {.charge = [&](const Charge& charge) { story.charges.push_back(charge); },
                  .run =
                      [&](const Run& run, const RunRecord* record) {
-                       if (!job.covers(run.job)) return;
                        story.attempts.push_back(
                            {run, record != nullptr ? std::optional(*record) : std::nullopt});
                      }});
   if (!basis) return tl::unexpected(basis.error());
   story.basis = *basis;
-  if (story.attempts.empty() && story.charges.empty()) {
-    return fail("there is no job {} {}", format_job(job),
-                site.options.inputs.empty() ? "that sacct lets you see" : "in the input");
-  }
   std::ranges::stable_sort(story.charges, {}, [](const Charge& charge) {
     return std::pair(charge.line.job, charge.when.from);
   });

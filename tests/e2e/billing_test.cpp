@@ -45,6 +45,7 @@ class Bill : public SandboxTest {
         sh(kSbill + options + " --format json | jq " + shell_quoted(filter + " // 0")));
   }
   void wait_for_seconds(const std::string& job, const std::string& kind, int least) const {
+    wait_until("sacct has job " + job, [&] { return attempt("sbill --job " + job).status == 0; });
     wait_until("job " + job + " has " + kind + " time",
                [&] { return report("--job " + job, ".total." + kind + "_gpu_seconds") >= least; });
   }

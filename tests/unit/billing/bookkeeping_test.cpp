@@ -86,6 +86,7 @@ TEST_F(Bookkeeping, ACreditThatMakesNoSenseRecordsNothing) {
       AllOf(HasSubstr("no job was billed in 'pp'"), HasSubstr("--pool can be p\n")));
   EXPECT_THAT(credit({.job = "1", .reason = " "}).errors, HasSubstr("--reason"));
   EXPECT_THAT(credit({.job = "9"}).errors, HasSubstr("no job 9"));
+  EXPECT_THAT(credit({.job = "1", .amount = "0.001"}).errors, HasSubstr("at least 0.01"));
   EXPECT_THAT(credit({.from = "2027-01-01", .outage = true}).errors, HasSubstr("--to"));
   EXPECT_THAT(credit({.from = "2027-01-01", .to = "2072-01-02", .outage = true}).errors,
               HasSubstr("may last 31d"));

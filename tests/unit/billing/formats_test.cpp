@@ -105,6 +105,19 @@ TEST_F(Formats, OneJobShowsItsArithmetic) {
               ElementsAre(Pair("2_1", "3000")));
 }
 
+TEST_F(Formats, AJobThatIsNotThereIsAnErrorInEveryFormat) {
+  for (const char* format : {"table", "csv", "json", "focus", "html"}) {
+    const auto outcome = sbill({jobs}, {.job = "99", .format = format});
+    EXPECT_EQ(outcome.status, 1) << format;
+    EXPECT_THAT(outcome.errors, HasSubstr("no job 99 in the input")) << format;
+  }
+}
+
+TEST_F(Formats, WhatWasPaidIsRefusedWithItsCause) {
+  EXPECT_THAT(sbill({jobs}, {.paid = true}).errors, HasSubstr("this bill uses none"));
+  EXPECT_THAT(sbill({jobs}, {.job = "5", .paid = true}).errors, HasSubstr("leave out --job"));
+}
+
 TEST_F(Formats, ChromiumShowsThePageWithItsChartsAndNoScript) {
   const auto page = sbill({jobs, job_of("<img src=x>")}, {.format = "html"}).out;
   EXPECT_THAT(page, AllOf(Not(HasSubstr("://")), Not(HasSubstr("href"))));
