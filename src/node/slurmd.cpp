@@ -1,6 +1,7 @@
 #include "node/slurmd.h"
 
 #include <csignal>
+#include <ctime>
 #include <thread>
 
 #include "capacity/text.h"
@@ -20,6 +21,14 @@ std::string start_ticks(pid_t pid) {
   return std::string(fields[kStartField]);
 }
 
+// slurmd tells its age by how often the uptime has ticked. If it started just before a tick, it
+// could seem older than Slurm's request to power up, and its one registration would be ignored.
+void wait_for_uptime_to_tick() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  std::this_thread::sleep_for(1s - std::chrono::nanoseconds{now.tv_nsec});
+}
+
 }  // namespace
 
 Result<> Slurmd::start(const Command& command, const std::string& node, bool booted) {
@@ -28,6 +37,7 @@ Result<> Slurmd::start(const Command& command, const std::string& node, bool boo
   if (booted) words.emplace_back("-b");
   words.insert(words.end(), {"-N", node});
   exit_status_.reset();
+  if (booted) wait_for_uptime_to_tick();
   return spawn(words).map([this](pid_t pid) { process_ = {pid, start_ticks(pid)}; });
 }
 

@@ -160,6 +160,16 @@ TEST_F(NodeService, JoinsOnlyOnceTheReadyCommandHasSucceededAndRunsItOnceABoot) 
   EXPECT_EQ(contents("readied"), "ok\n");
 }
 
+TEST_F(NodeService, StartsANewSlurmdOnlyOnceTheUptimeHasTicked) {
+  script("slurmd", "cut -d . -f 1 /proc/uptime >>starts; exec sleep 300");
+  start();
+  ASSERT_TRUE(joins_again(1));
+  const auto before = std::stoll(read_file("/proc/uptime").value());
+  serve(1, "n1");
+  ASSERT_TRUE(soon([&] { return !contents("starts").empty(); }));
+  EXPECT_GT(std::stoll(contents("starts")), before);
+}
+
 TEST_F(NodeService, ReportsAReadyCommandThatKeepsFailingAndStartsNoSlurmd) {
   set_ready_command("printf 'mounting\\n/home is not mounted\\n' >&2; exit 4", "3s");
   serve(1, "n1");
