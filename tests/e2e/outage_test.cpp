@@ -176,6 +176,27 @@ TEST_F(Outage, AJobKeepsItsMachineWhileSuspendedAndThroughAChangeOfProject) {
   wait_until_nothing_left();
 }
 
+TEST_F(Outage, ResumingADrainedExclusiveNodeLetsNoSecondJobOntoItsMachine) {
+  up();
+  const std::string l4 = "--gres=gpu:l4:1 -t 10";
+  const auto first = submit(l4, kUntilFinished);
+  wait_for_state(first, "RUNNING");
+  const auto node = job_field(first, "NodeList");
+  sh("scontrol update state=drain reason=admin node=" + node);
+  wait_for_output("scontrol show reservations", "Nodes=" + node);
+  sandbox("broker kill");
+  sh("scontrol update state=resume node=" + node);
+  finish(first);
+  wait_for_state(first, "COMPLETED");
+  const auto second = submit(l4 + " -p l4-excl -w " + node);
+  wait_for_output("squeue -h -o %r -j " + second, "ReqNodeNotAvail");
+
+  sandbox("broker start");
+  wait_for_state(second, "COMPLETED");
+  EXPECT_EQ(machines_booted(), 2);
+  wait_until_nothing_left();
+}
+
 TEST_F(Outage, AReconfigureLooksUpNoWaitingNodeAndAFailingCloudStillDelivers) {
   up();
   sandbox("stock l4-flex 0");

@@ -59,6 +59,13 @@ void force_dead_node(Pass& pass, const std::string& name, const Node& node, Time
             .text = occupied ? "capacity: its machine is gone" : ""});
 }
 
+// An admin's drain takes the place of ours, so resuming the node would open it to a second job.
+void fence_off(Pass& pass, const std::string& name) {
+  auto fence = fence_for(pass, *pass.serving.at(name), name);
+  fence.start = pass.now;
+  pass.reservations[fence.name] = std::move(fence);
+}
+
 void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory,
                std::set<JobId>& failed) {
   keep_admin_drain(pass, name, node, memory);
@@ -88,6 +95,7 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
   }
   const auto partition = partition_of_node(pass.config, name);
   const bool exclusive = !partition || partition->mode == Mode::kExclusive;
+  if (exclusive && served && node.drain == Node::Drain::kAdmin) fence_off(pass, name);
   const bool unknown_machine = node.power == Node::Power::kUp && !served;
   if (exclusive || unknown_machine || (!node.busy && !wanted)) pass.power_down_when_idle(name);
   if ((!served || pass.in.ledger_stuck) && (wanted || node.busy)) keep_waiting(pass, name, node);
