@@ -107,8 +107,10 @@ void follow_exclusive_job(Pass& pass, Machine& machine) {
 void watch_registration(Pass& pass, Machine& machine) {
   if (pass.in.ledger_stuck) machine.since = pass.now;
   const auto& jobs = pass.jobs_of(machine.node);
+  // A machine that has yet to be told its node needs time to start slurmd, and clocks differ.
+  const auto start = pass.now + (pass.in.ledger_stuck ? pass.pool_of(machine).margin / 2 : 0s);
   const bool too_late = std::ranges::any_of(
-      jobs, [&](const Job* job) { return pass.now + job->limit > machine.lease_end; });
+      jobs, [&](const Job* job) { return start + job->limit > machine.lease_end; });
   if (too_late || pass.now > std::max(machine.since, pass.in.up_since) + kTimeToRegister) {
     fail_boot(pass, machine, "started a slurmd that did not register in time");
   } else {

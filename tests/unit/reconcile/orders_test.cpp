@@ -318,6 +318,20 @@ TEST(Orders, AReadyMachineOutwaitsAFullDisk) {
   EXPECT_EQ(w.cloud.vms.size(), 1U);
 }
 
+TEST(Orders, AJobThatAFullDiskHeldUpStillStartsWithLeaseToSpare) {
+  for (Seconds outage = 10min; outage < 20min; outage += 1min) {
+    World w;
+    const auto job = w.submit(exclusive_job());
+    ASSERT_TRUE(w.run_until([&] { return !w.state.machines.empty(); }));
+    w.broker.disk_full = true;
+    w.run_for(outage);
+    w.broker.disk_full = false;
+    ASSERT_TRUE(w.reaches(job, kRunning));
+    EXPECT_GE(*w.vm_of(job).seen.ends, w.job(job).start + w.job(job).limit + 2min)
+        << outage.count();
+  }
+}
+
 TEST(Orders, ThePoolsLimitHoldsOverAllModes) {
   World w;
   w.submit(small_job());
