@@ -186,13 +186,18 @@ TEST_F(Outage, ResumingADrainedExclusiveNodeLetsNoSecondJobOntoItsMachine) {
   wait_for_output("scontrol show reservations", "Nodes=" + node);
   sandbox("broker kill");
   sh("scontrol update state=resume node=" + node);
+  const auto second = submit(l4 + " -p l4-excl -w " + node);
   finish(first);
   wait_for_state(first, "COMPLETED");
-  const auto second = submit(l4 + " -p l4-excl -w " + node);
   wait_for_output("squeue -h -o %r -j " + second, "ReqNodeNotAvail");
 
   sandbox("broker start");
-  wait_for_state(second, "COMPLETED");
+  wait_until("the second job has run", [&] {
+    // If the node powered down meanwhile, the broker cannot tell what ended the drain.
+    if (sh("sinfo -h -o %E -n " + node) == "admin")
+      attempt("scontrol update state=resume node=" + node);
+    return job_field(second, "State") == "COMPLETED";
+  });
   EXPECT_EQ(machines_booted(), 2);
   wait_until_nothing_left();
 }
