@@ -49,6 +49,10 @@ void note_start(Pass& pass, Run& run, const Job& job) {
   }
   if (run.record.pool.empty()) run.per_hour = site_run_per_hour(pass.config, run, job.start);
   run.started = job.start;
+  // A job that found its machine running was never admitted, which is what sets a ceiling.
+  if (run.ceiling == Money{} && !run.record.pool.empty()) {
+    run.ceiling = cost_of(run.per_hour, 1, job.limit);
+  }
   if (const auto memory = pass.state.jobs.find(job.id); memory != pass.state.jobs.end()) {
     memory->second.failed_boots = 0;
   }

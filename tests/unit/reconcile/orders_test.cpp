@@ -189,6 +189,21 @@ TEST(Orders, MaxCostCountsEarlierRuns) {
   EXPECT_THAT(w.cloud.placed, SizeIs(1));
 }
 
+TEST(Orders, ARunOnAWarmMachineThatEndsUnseenCountsForNoMoreThanItsLimit) {
+  World w;
+  ASSERT_TRUE(w.reaches(w.submit(small_job()), Job::State::kEnded));
+  auto brief = small_job();
+  brief.limit = 6min;
+  const auto job = w.submit(brief);
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(2s);
+  w.broker_up = false;
+  w.run_for(30min);
+  w.restart_broker();
+  ASSERT_TRUE(w.run_until([&] { return w.state.spent.contains(job); }));
+  EXPECT_EQ(w.state.spent.at(job), cost_of(w.config.pools[0].rate, 1, 6min));
+}
+
 TEST(Orders, ARaisedLimitGetsALongerLeaseOrIfRunningAWarning) {
   World w;
   w.cloud.stock["flex"] = 0;
