@@ -26,8 +26,8 @@ std::string period_title(const Request& request, const Zone& zone) {
                                                     : zone.format(time);
   };
   if (*request.period == zone.span_of(month)) return format_month(month);
-  if (from == kAllTime.from) return "before " + moment(to);
-  return to == kAllTime.to ? "from " + moment(from) : moment(from) + " up to " + moment(to);
+  if (from == kAllTime.from) return "the time before " + moment(to);
+  return moment(from) + (to == kAllTime.to ? " onward" : " up to " + moment(to));
 }
 
 struct NumberColumn {

@@ -35,6 +35,12 @@ GPU-hours not charged: waiting 0.17, site fault 0.50, overhead 0.17.
 )");
 }
 
+TEST_F(Formats, TheTitleNamesAPeriodWithAnOpenEnd) {
+  EXPECT_THAT(sbill({jobs}, {.from = "2027-02-02"}).out, HasSubstr("Bill for 2027-02-02 onward"));
+  EXPECT_THAT(sbill({jobs}, {.to = "2027-02-20T12:00"}).out,
+              HasSubstr("Bill for the time before 2027-02-20"));
+}
+
 TEST_F(Formats, CsvHasOneHeaderTheGroupFirstAndNoTotal) {
   EXPECT_EQ(sbill({jobs}, {.by = "user", .format = "csv"}).out,
             "user,gpu_seconds,cost,currency,used_gpu_seconds,idle_gpu_seconds,unknown_gpu_seconds,"
