@@ -6,9 +6,9 @@
 #include "capacity/pool.h"
 #include "capacity/text.h"
 #include "core/placement/fit.h"
-#include "core/placement/offer.h"
 #include "core/placement/site_nodes.h"
 #include "core/placement/sources.h"
+#include "core/placement/terms.h"
 
 namespace capacity {
 namespace {
@@ -116,23 +116,23 @@ Result<Candidates> find_candidates(const Config& config, const JobRequest& job, 
 }
 
 // At one price, a job on a larger machine than it needs could be left alone there.
-auto cost_rank(const Offer& offer) {
-  return std::tuple(offer.per_hour, offer.machines, offer.pool->gpus);
+auto cost_rank(const Terms& terms) {
+  return std::tuple(terms.per_hour, terms.machines, terms.pool->gpus);
 }
 
-Result<Offer> cheapest_offer(const Config& config, const JobRequest& job, const Candidates& pools) {
-  std::optional<Offer> best;
+Result<Terms> cheapest_terms(const Config& config, const JobRequest& job, const Candidates& pools) {
+  std::optional<Terms> best;
   std::vector<std::string> reasons;
   for (const auto& [pool, mode] : pools) {
-    auto offer =
+    auto terms =
         job.options.mode && mode != job.options.mode
             ? fail("cannot be in two modes; use --partition={} with --capacity-mode", pool->name)
-            : make_offer(*pool, mode, job, config.currency);
-    if (!offer) {
+            : terms_of(*pool, mode, job, config.currency);
+    if (!terms) {
       if (best || reasons.size() >= kMostReasons) continue;
-      reasons.push_back(fmt::format("pool {} {}", pool->name, offer.error()));
-    } else if (!best || cost_rank(*offer) < cost_rank(*best)) {
-      best = std::move(*offer);
+      reasons.push_back(fmt::format("pool {} {}", pool->name, terms.error()));
+    } else if (!best || cost_rank(*terms) < cost_rank(*best)) {
+      best = std::move(*terms);
     }
   }
   if (best) return std::move(*best);
@@ -141,35 +141,35 @@ Result<Offer> cheapest_offer(const Config& config, const JobRequest& job, const 
 }
 
 // "1 x a100 (8 GPUs), exclusive, via flex; at most $240.00"
-std::string quote_of(const Offer& offer, const JobRequest& job, std::string_view currency) {
-  const auto& pool = *offer.pool;
-  auto quote = fmt::format("{} x {} ({}), {}, via {}; at most {}", offer.machines, pool.name,
-                           pool.gpus > 0 ? counted(offer.gpus, "GPU")
-                                         : counted(std::int64_t{offer.machines} * pool.cpus, "CPU"),
-                           mode_name(offer.mode), join(names_of(offer.sources), ", then "),
-                           format_money(offer.most_charged, currency));
+std::string quote_of(const Terms& terms, const JobRequest& job, std::string_view currency) {
+  const auto& pool = *terms.pool;
+  auto quote = fmt::format("{} x {} ({}), {}, via {}; at most {}", terms.machines, pool.name,
+                           pool.gpus > 0 ? counted(terms.gpus, "GPU")
+                                         : counted(std::int64_t{terms.machines} * pool.cpus, "CPU"),
+                           mode_name(terms.mode), join(names_of(terms.sources), ", then "),
+                           format_money(terms.most_charged, currency));
   if (job.array_tasks > 1) quote += fmt::format(" for {} tasks", job.array_tasks);
-  if (!job.time_limit) quote += "; time limit " + format_duration(offer.time_limit);
+  if (!job.time_limit) quote += "; time limit " + format_duration(terms.time_limit);
   if (job.options.keep > 0s) quote += "; counts --keep=" + format_duration(*job.options.keep);
-  for (const auto& note : offer.notes) quote += "; " + note;
+  for (const auto& note : terms.notes) quote += "; " + note;
   return quote;
 }
 
-Placement accept_offer(const Offer& offer, const JobRequest& job, std::vector<std::string> others,
+Placement accept_terms(const Terms& terms, const JobRequest& job, std::vector<std::string> others,
                        std::string_view currency) {
-  auto quote = quote_of(offer, job, currency);
+  auto quote = quote_of(terms, job, currency);
   if (!others.empty()) quote += "; unless it starts in " + one_line(join(others, ","), 80);
-  others.push_back(partition_name(*offer.pool, offer.mode));
+  others.push_back(partition_name(*terms.pool, terms.mode));
   return {.partitions = join(others, ","),
-          .time_limit = offer.time_limit,
-          .machines = offer.machines,
-          .tag = Tag{.pool = offer.pool->name,
-                     .mode = offer.mode,
-                     .sources = names_of(offer.sources),
+          .time_limit = terms.time_limit,
+          .machines = terms.machines,
+          .tag = Tag{.pool = terms.pool->name,
+                     .mode = terms.mode,
+                     .sources = names_of(terms.sources),
                      .max_wait = job.options.max_wait,
                      .max_cost = job.options.max_cost,
                      .keep = job.options.keep.value_or(0s)},
-          .most_charged = offer.most_charged,
+          .most_charged = terms.most_charged,
           .quote = std::move(quote)};
 }
 
@@ -190,9 +190,9 @@ Result<std::optional<Placement>> place(const Config& config, const JobRequest& j
   }
   return check_source_names(config, job.options)
       .and_then([&] { return find_candidates(config, job, std::move(named.ours)); })
-      .and_then([&](const Candidates& pools) { return cheapest_offer(config, job, pools); })
-      .map([&](const Offer& offer) {
-        return std::optional(accept_offer(offer, job, std::move(named.others), config.currency));
+      .and_then([&](const Candidates& pools) { return cheapest_terms(config, job, pools); })
+      .map([&](const Terms& terms) {
+        return std::optional(accept_terms(terms, job, std::move(named.others), config.currency));
       });
 }
 

@@ -4,7 +4,7 @@
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
-#include "core/placement/offer.h"
+#include "core/placement/terms.h"
 
 namespace capacity {
 namespace {

@@ -10,7 +10,7 @@
 namespace capacity {
 
 // The terms on which one pool would run a job.
-struct Offer {
+struct Terms {
   const Pool* pool = nullptr;
   Mode mode = Mode::kExclusive;
   Seconds time_limit{};
@@ -23,8 +23,8 @@ struct Offer {
 };
 
 // A refusal continues the sentence "pool NAME ...". `mode` is none if the choice is ours.
-Result<Offer> make_offer(const Pool& pool, std::optional<Mode> mode, const JobRequest& job,
-                         std::string_view currency);
+Result<Terms> terms_of(const Pool& pool, std::optional<Mode> mode, const JobRequest& job,
+                       std::string_view currency);
 
 // These serve the site's own pools too.
 Result<> check_account(const Pool& pool, const JobRequest& job);

@@ -1,4 +1,4 @@
-#include "core/placement/offer.h"
+#include "core/placement/terms.h"
 
 #include <algorithm>
 
@@ -14,122 +14,122 @@ std::string as_time_option(Seconds limit) {
 }
 
 // Why the job cannot run in one of the pool's warm sets, if it cannot.
-std::optional<std::string> bar_from_set(const Offer& offer, const WarmSet& set, const Fit& fit,
+std::optional<std::string> bar_from_set(const Terms& terms, const WarmSet& set, const Fit& fit,
                                         const JobRequest& job) {
-  const auto& pool = *offer.pool;
+  const auto& pool = *terms.pool;
   if (fit.machines > 1) return "it runs one-node jobs only";
   if (fit.gpus == 0 && pool.gpus > 0) return "it runs only jobs that ask for a GPU";
   if (job.options.keep > 0s) return "--keep holds only exclusive machines";
-  if (offer.time_limit > longest_limit(pool, set)) {
+  if (terms.time_limit > longest_limit(pool, set)) {
     return "its lease allows at most " + as_time_option(longest_limit(pool, set));
   }
   // A job that names no source takes what the set has, Spot included.
   if (!narrows_sources(job.options)) return std::nullopt;
   for (const auto& name : set.sources) {
-    if (contains(offer.sources, find_source(pool, name))) continue;
+    if (contains(terms.sources, find_source(pool, name))) continue;
     return fmt::format("its machines may come from {}, which the job does not accept", name);
   }
   return std::nullopt;
 }
 
-Mode preferred_mode(const Offer& offer, const Fit& fit, const JobRequest& job) {
-  const auto& pool = *offer.pool;
+Mode preferred_mode(const Terms& terms, const Fit& fit, const JobRequest& job) {
+  const auto& pool = *terms.pool;
   if (job.sharing == JobRequest::Sharing::kOwnJobsOnly) {
     return pool.user_exclusive ? Mode::kUserExclusive : Mode::kExclusive;
   }
   const bool suits = pool.semi_static && fit.most_machines == 1 &&
-                     (fit.needs_part || offer.time_limit <= pool.semi_static->short_job);
+                     (fit.needs_part || terms.time_limit <= pool.semi_static->short_job);
   return suits ? Mode::kSemiStatic : Mode::kExclusive;
 }
 
-Result<> choose_mode(Offer& offer, std::optional<Mode> given, const Fit& fit,
+Result<> choose_mode(Terms& terms, std::optional<Mode> given, const Fit& fit,
                      const JobRequest& job) {
-  const auto mode = given ? *given : preferred_mode(offer, fit, job);
+  const auto mode = given ? *given : preferred_mode(terms, fit, job);
   if (mode == Mode::kExclusive) return {};
-  const auto* set = warm_set(*offer.pool, mode);
-  const auto bar = set == nullptr ? "it has no such set" : bar_from_set(offer, *set, fit, job);
+  const auto* set = warm_set(*terms.pool, mode);
+  const auto bar = set == nullptr ? "it has no such set" : bar_from_set(terms, *set, fit, job);
   if (!bar) {
-    offer.mode = mode;
+    terms.mode = mode;
   } else if (given) {
     return fail("cannot run it {}: {}; use --capacity-mode=exclusive", mode_name(mode), *bar);
   } else {
-    offer.notes.push_back(fmt::format("not {}: {}", mode_name(mode), *bar));
+    terms.notes.push_back(fmt::format("not {}: {}", mode_name(mode), *bar));
   }
   return {};
 }
 
-Result<> drop_short_leases(Offer& offer) {
+Result<> drop_short_leases(Terms& terms) {
   Seconds longest{};
-  std::erase_if(offer.sources, [&](const Source* source) {
-    const auto limit = longest_limit(*offer.pool, *source);
-    if (!limit || offer.time_limit <= *limit) return false;
+  std::erase_if(terms.sources, [&](const Source* source) {
+    const auto limit = longest_limit(*terms.pool, *source);
+    if (!limit || terms.time_limit <= *limit) return false;
     longest = std::max(longest, *limit);
-    offer.notes.push_back(
+    terms.notes.push_back(
         fmt::format("not {}: it allows at most {}", source->name, as_time_option(*limit)));
     return true;
   });
-  if (!offer.sources.empty()) return {};
+  if (!terms.sources.empty()) return {};
   return fail(
       "cannot lease a machine for that long, once its boot is allowed for; the longest "
       "limit that fits is {}",
       as_time_option(longest));
 }
 
-Money charge_on(const Offer& offer, const Source& source, Seconds limit, const JobRequest& job) {
+Money charge_on(const Terms& terms, const Source& source, Seconds limit, const JobRequest& job) {
   const auto task =
-      offer.mode == Mode::kExclusive
-          ? most_charged(*offer.pool, source, offer.machines, limit, job.options.keep.value_or(0s))
-          : cost_of(rate_of(*offer.pool, source), std::max(offer.gpus, 1), limit);
+      terms.mode == Mode::kExclusive
+          ? most_charged(*terms.pool, source, terms.machines, limit, job.options.keep.value_or(0s))
+          : cost_of(rate_of(*terms.pool, source), std::max(terms.gpus, 1), limit);
   return cost_of(task, job.array_tasks, 1h);  // a product that cannot overflow
 }
 
-Result<> refuse_cost(const Offer& offer, const Source& source, const JobRequest& job, Money ceiling,
+Result<> refuse_cost(const Terms& terms, const Source& source, const JobRequest& job, Money ceiling,
                      std::string_view currency) {
   // The charge never falls as the limit grows.
   std::chrono::minutes affordable{0};
   for (std::chrono::minutes step{1LL << 32}; step > 0min; step /= 2) {
-    if (charge_on(offer, source, affordable + step, job) <= ceiling) affordable += step;
+    if (charge_on(terms, source, affordable + step, job) <= ceiling) affordable += step;
   }
   // Rounded up, so that the amount shown is enough.
-  const Money cost{(charge_on(offer, source, offer.time_limit, job).micros + 9'999) / 10'000 *
+  const Money cost{(charge_on(terms, source, terms.time_limit, job).micros + 9'999) / 10'000 *
                    10'000};
   return fail("may charge {}, which is over --max-cost={}; raise it to {}{}",
               format_money(cost, currency), format_exact(ceiling), format_cents(cost),
               affordable > 0min ? ", or use " + as_time_option(affordable) : "");
 }
 
-Result<> keep_under_ceiling(Offer& offer, const JobRequest& job, std::string_view currency) {
+Result<> keep_under_ceiling(Terms& terms, const JobRequest& job, std::string_view currency) {
   if (!job.options.max_cost) return {};
   const auto charge = [&](const Source* source) {
-    return charge_on(offer, *source, offer.time_limit, job);
+    return charge_on(terms, *source, terms.time_limit, job);
   };
   // An exclusive job can do without a dear source. A warm machine may have come from any.
-  const auto* decisive = offer.mode == Mode::kExclusive
-                             ? std::ranges::min(offer.sources, {}, charge)
-                             : std::ranges::max(offer.sources, {}, charge);
+  const auto* decisive = terms.mode == Mode::kExclusive
+                             ? std::ranges::min(terms.sources, {}, charge)
+                             : std::ranges::max(terms.sources, {}, charge);
   if (charge(decisive) > *job.options.max_cost) {
-    return refuse_cost(offer, *decisive, job, *job.options.max_cost, currency);
+    return refuse_cost(terms, *decisive, job, *job.options.max_cost, currency);
   }
-  std::erase_if(offer.sources, [&](const Source* source) {
+  std::erase_if(terms.sources, [&](const Source* source) {
     if (charge(source) <= *job.options.max_cost) return false;
-    offer.notes.push_back(fmt::format("not {}: over --max-cost", source->name));
+    terms.notes.push_back(fmt::format("not {}: over --max-cost", source->name));
     return true;
   });
   return {};
 }
 
-Result<> choose_sources(Offer& offer) {
-  const auto& pool = *offer.pool;
-  if (const auto* set = warm_set(pool, offer.mode)) {
-    offer.sources.clear();
-    for (const auto& name : set->sources) offer.sources.push_back(find_source(pool, name));
+Result<> choose_sources(Terms& terms) {
+  const auto& pool = *terms.pool;
+  if (const auto* set = warm_set(pool, terms.mode)) {
+    terms.sources.clear();
+    for (const auto& name : set->sources) terms.sources.push_back(find_source(pool, name));
     return {};
   }
-  if (offer.sources.empty()) {
+  if (terms.sources.empty()) {
     return fail("has no source that the job accepts; --capacity can name {}",
                 describe_sources(pool));
   }
-  return drop_short_leases(offer);
+  return drop_short_leases(terms);
 }
 
 }  // namespace
@@ -148,27 +148,27 @@ Seconds time_limit_of(const Pool& pool, const JobRequest& job) {
   return job.time_limit.value_or(std::max(pool.default_time, job.least_time));
 }
 
-Result<Offer> make_offer(const Pool& pool, std::optional<Mode> mode, const JobRequest& job,
-                         std::string_view currency) {
+Result<Terms> terms_of(const Pool& pool, std::optional<Mode> mode, const JobRequest& job,
+                       std::string_view currency) {
   const auto fit = check_account(pool, job).and_then([&] { return fit_job(pool, job); });
   if (!fit) return tl::unexpected(fit.error());
-  Offer offer{.pool = &pool,
+  Terms terms{.pool = &pool,
               .time_limit = time_limit_of(pool, job),
               .sources = accepted_sources(pool, job.options)};
-  auto made = choose_mode(offer, mode, *fit, job).and_then([&] { return choose_sources(offer); });
-  offer.machines = offer.mode == Mode::kExclusive ? fit->most_machines : 1;
+  auto made = choose_mode(terms, mode, *fit, job).and_then([&] { return choose_sources(terms); });
+  terms.machines = terms.mode == Mode::kExclusive ? fit->most_machines : 1;
   // Whoever keeps others off a machine pays for all of it.
-  offer.gpus = offer.mode == Mode::kSemiStatic ? fit->gpus : offer.machines * pool.gpus;
-  if (made) made = keep_under_ceiling(offer, job, currency);
+  terms.gpus = terms.mode == Mode::kSemiStatic ? fit->gpus : terms.machines * pool.gpus;
+  if (made) made = keep_under_ceiling(terms, job, currency);
   if (!made) return tl::unexpected(made.error());
 
-  for (const auto* source : offer.sources) {
-    const auto units = pool.gpus > 0 ? offer.gpus : offer.machines;
-    offer.per_hour = std::max(offer.per_hour, cost_of(rate_of(pool, *source), units, 1h));
-    offer.most_charged =
-        std::max(offer.most_charged, charge_on(offer, *source, offer.time_limit, job));
+  for (const auto* source : terms.sources) {
+    const auto units = pool.gpus > 0 ? terms.gpus : terms.machines;
+    terms.per_hour = std::max(terms.per_hour, cost_of(rate_of(pool, *source), units, 1h));
+    terms.most_charged =
+        std::max(terms.most_charged, charge_on(terms, *source, terms.time_limit, job));
   }
-  return offer;
+  return terms;
 }
 
 }  // namespace capacity
