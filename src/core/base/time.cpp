@@ -88,11 +88,13 @@ Result<Time> parse_time(std::string_view text) {
   }
   std::istringstream in(clean);
   Time time;
-  // The library computes with an unset number if it cannot read the clock.
-  constexpr std::string_view kForm = "0000-00-00T00:00:00";
-  const bool formed = std::ranges::equal(
-      std::string_view(clean).substr(0, kForm.size()), kForm,
-      [](char c, char form) { return form == '0' ? c >= '0' && c <= '9' : c == form; });
+  // The library computes with an unset number if it cannot read the clock or the offset.
+  constexpr std::string_view kForm = "0000-00-00T00:00:00+0";
+  const bool formed = std::ranges::equal(std::string_view(clean).substr(0, kForm.size()), kForm,
+                                         [](char c, char form) {
+                                           if (form == '+') return c == '+' || c == '-';
+                                           return form == '0' ? c >= '0' && c <= '9' : c == form;
+                                         });
   if (!formed || !(in >> date::parse("%FT%T%Ez", time)) || in.peek() != EOF) {
     return fail("'{}' is not a time; write it like 2027-01-31T09:00:00Z", one_line(text, 40));
   }
