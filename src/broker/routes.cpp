@@ -1,5 +1,6 @@
 #include "broker/routes.h"
 
+#include "api/request_json.h"
 #include "capacity/text.h"
 
 namespace capacity {
@@ -20,7 +21,9 @@ Refusal unless_short(const Broker& broker, const api::Call& call) {
 template <class Request, class... Others>
 Refusal route(Broker& broker, Waiter& waiter) {
   if (waiter.call.route == Request::kRoute) {
-    return handle(broker, Json::parse(waiter.call.body).get<Request>(), waiter);
+    const auto json = api::parse_request(waiter.call.body);
+    if (!json) return Answer{400, "cannot read the request: " + json.error()};
+    return handle(broker, json->template get<Request>(), waiter);
   }
   if constexpr (sizeof...(Others) > 0) return route<Others...>(broker, waiter);
   return Answer{404, fmt::format("the broker has no route {}; is it older than this program?",

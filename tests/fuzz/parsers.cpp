@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "api/messages.h"
+#include "api/request_json.h"
 #include "capacity/amend.h"
 #include "capacity/placement.h"
 #include "capacity/text.h"
@@ -105,10 +106,11 @@ std::optional<Request> decoded(const Json& json) {
 
 template <class... Requests>
 void try_requests(std::string_view text) {
-  const auto json = Json::parse(text, nullptr, false);
-  if (json.is_discarded()) return;
-  (decoded<Requests>(json), ...);
-  for (const auto& record : decoded<api::Meter>(json).value_or(api::Meter{}).records) meter(record);
+  const auto json = api::parse_request(text);
+  if (!json) return;
+  (decoded<Requests>(*json), ...);
+  for (const auto& record : decoded<api::Meter>(*json).value_or(api::Meter{}).records)
+    meter(record);
 }
 
 }  // namespace

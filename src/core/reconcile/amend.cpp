@@ -20,6 +20,9 @@ auto place_of(const Config& config, const Source& source) {
 }  // namespace
 
 void apply_record(Run& run, const MeterRecord& record) {
+  // No clock shows such a time, and sums with it would overflow.
+  constexpr Time kYear3000 = from_epoch(32'503'680'000);
+  if (record.time < Time{} || record.time > kYear3000) return;
   const auto metered = std::ranges::find(run.record.nodes, record.node, &Metered::node);
   if (metered == run.record.nodes.end()) return;
   if (record.kind == MeterRecord::Kind::kProlog && !metered->opened) metered->opened = record.time;

@@ -7,6 +7,7 @@
 
 #include "api/client.h"
 #include "api/credential.h"
+#include "api/request_json.h"
 #include "api/server.h"
 #include "private_munge.h"
 
@@ -179,6 +180,14 @@ TEST_F(Api, RefusesABodyOverTheLimit) {
   start({.body_bytes = 100});
   EXPECT_TRUE(post(broker, "/echo", std::string(100, 'x'), {}));
   EXPECT_EQ(post(broker, "/echo", std::string(101, 'x'), {}).error().status, 413);
+}
+
+TEST(ApiRequest, HoldsOnlyWholeNumbersThatFit) {
+  EXPECT_EQ(parse_request(R"({"a":[{"b":-7}]})").value().at("a").at(0).at("b"), -7);
+  for (const std::string number : {"1.5", "1e41", "-9223372036854775808", "18446744073709551615"}) {
+    EXPECT_THAT(parse_request(R"({"a":[{"b":)" + number + "}]}").error(), HasSubstr("a number"));
+  }
+  EXPECT_THAT(parse_request("{").error(), HasSubstr("not JSON"));
 }
 
 TEST_F(Api, HangsUpOnAPeerThatSaysNothing) {

@@ -104,6 +104,9 @@ TEST_F(Idle, SamplesCountOnceHoweverOftenTheyAreSentAgain) {
   }
   now += 1min;
   apply_record(run(1), sample({0, 1}, 2));  // from a node that is not the run's
+  auto absurd = sample({0, 1});
+  absurd.time = Time::max();
+  apply_record(run(1), absurd);
   EXPECT_EQ(run(1).record.sampled_gpu_seconds, 2 * 200 * 60);
   EXPECT_EQ(run(1).record.idle_gpu_seconds, 200 * 60);
 }
