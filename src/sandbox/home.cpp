@@ -67,6 +67,14 @@ void wrap_client(const Home& home, std::string_view name) {
       0755));
 }
 
+// Only the commands of the Slurm that we were built with are sure to speak to its daemons. The
+// system's folder keeps its place, so that it hides none of the caller's own programs.
+std::string first_on_path(const Home& home) {
+  const fs::path slurm = CAPACITY_SLURM_BIN_DIR;
+  const auto ours = shell_word(home.root / "bin");
+  return slurm == "/usr/bin" ? ours : fmt::format("{}:{}", ours, shell_word(slurm));
+}
+
 }  // namespace
 
 Home make_home(const fs::path& dir) {
@@ -126,11 +134,11 @@ void furnish(const Home& home) {
                                          programs.parent_path().string()));
   }
   for (const auto* name : {"salloc", "sattach", "srun"}) wrap_client(home, name);
-  must(write_file(home.root / "env", fmt::format("export SLURM_CONF={}\nexport CAPACITY_CONF={}\n"
-                                                 "export PATH={}:\"$PATH\"\n",
-                                                 shell_word(home.etc("slurm.conf")),
-                                                 shell_word(home.etc("capacity.toml")),
-                                                 shell_word(home.root / "bin"))));
+  must(write_file(home.root / "env",
+                  fmt::format("export SLURM_CONF={}\nexport CAPACITY_CONF={}\n"
+                              "export PATH={}:\"$PATH\"\n",
+                              shell_word(home.etc("slurm.conf")),
+                              shell_word(home.etc("capacity.toml")), first_on_path(home))));
 }
 
 void give_to(const fs::path& path, const std::string& owner) {
