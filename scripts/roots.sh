@@ -21,6 +21,14 @@ new_root() {
   chmod 755 "$2/usr/sbin/policy-rc.d"
 }
 
+# copy_sources FOLDER    The working tree becomes its /src, and what was built there stays.
+copy_sources() {
+  mkdir -p "$1/src"
+  find "$1/src" -mindepth 1 -maxdepth 1 ! -name build ! -name .deps -exec rm -rf {} +
+  git ls-files -z --cached --others --exclude-standard |
+    tar --create --null --files-from - --ignore-failed-read | tar --extract -C "$1/src"
+}
+
 mirror() {
   # shellcheck disable=SC2016 # apt expands it
   apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
