@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capacity/text.h"
 #include "core/reconcile/pass.h"
 
 // Keeps Slurm's view of our nodes and reservations in step with the machines.
@@ -66,12 +67,29 @@ void fence_off(Pass& pass, const std::string& name) {
   pass.reservations[fence.name] = std::move(fence);
 }
 
+// A slurmctld that was killed can bring back a job that had ended, and then waits for ever to hear
+// from its node. The node never falls silent if its address answers for another by now.
+bool has_no_slurmd(Pass& pass, const Node& node) {
+  if (node.silent) return true;
+  return node.power == Node::Power::kUp && node.busy &&
+         std::ranges::any_of(pass.serving, [&](const auto& entry) {
+           // A stray's node is only guessed from its address.
+           return contains(entry.second->addresses, node.address) &&
+                  !pass.order_of(*entry.second).stray();
+         });
+}
+
+// It can also forget an address that we had seen in place, and then cannot reach the node.
+void keep_address(Pass& pass, const std::string& name, const Node& node, const Machine& machine) {
+  if (machine.addresses.empty() || contains(machine.addresses, node.address)) return;
+  pass.act({.kind = Kind::kSetAddress, .node = name, .text = machine.addresses.front()});
+}
+
 void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory,
                std::set<JobId>& failed) {
   keep_admin_drain(pass, name, node, memory);
-  // A slurmctld that was killed can bring back a job that had ended, and then waits for ever to
-  // hear from its node.
-  if (node.silent && !memory.dead && !pass.serving.contains(name)) memory.dead = pass.now;
+  const bool served = pass.serving.contains(name);
+  if (!served && !memory.dead && has_no_slurmd(pass, node)) memory.dead = pass.now;
   if (memory.dead && !is_still_dead(pass, name, node, *memory.dead)) memory.dead.reset();
   if (node.power == Node::Power::kOff || node.power == Node::Power::kPoweringDown) {
     pass.state.renewed.erase(name);
@@ -83,7 +101,7 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
     pass.state.renewed[name] = pass.now;
     return;
   }
-  const bool served = pass.serving.contains(name);
+  if (served) keep_address(pass, name, node, *pass.serving.at(name));
   const bool wanted = pass.wanted_nodes.contains(name) ||
                       (served && !node.busy && pass.serving.at(name)->mode != Mode::kExclusive);
   // Only a drained node is forced while idle: no job can have been put on it since we looked.
@@ -115,7 +133,7 @@ bool renewal_due(Pass& pass, const std::string& node) {
 void address_waiting_nodes(Pass& pass) {
   for (const auto& [name, node] : pass.in.cluster->nodes) {
     const bool waits = node.power == Node::Power::kWaking || node.power == Node::Power::kPoweringUp;
-    if (waits && node.address == name) {
+    if (waits && node.address == name && !pass.serving.contains(name)) {
       pass.act({.kind = Kind::kSetAddress, .node = name, .text = kNoAddress});
     }
   }

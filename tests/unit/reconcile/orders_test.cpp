@@ -321,6 +321,50 @@ TEST(Orders, ABusyNodeWithNoMachineIsForcedDownOnlyOnceItIsSilent) {
   }
 }
 
+TEST(Orders, ARevivedNodeWhoseAddressAnswersForAnotherIsForcedDown) {
+  World w;
+  const auto first = w.submit(exclusive_job());
+  ASSERT_TRUE(w.reaches(first, kRunning));
+  const auto& serving = w.job(first).nodes[0];
+  auto cluster = w.slurm.cluster;
+  auto& [name, revived] = *std::ranges::find_if(
+      cluster.nodes, [](const auto& entry) { return entry.second.power == Node::Power::kOff; });
+  revived = cluster.nodes.at(serving);
+  const auto forced = [&](const State& state) {
+    std::vector<std::string> nodes;
+    for (const auto& action :
+         reconcile(w.config, state, {.now = w.now, .cluster = &cluster}).actions) {
+      if (action.kind == SlurmAction::Kind::kPowerDownForce) nodes.push_back(action.node);
+    }
+    return nodes;
+  };
+  // Its epilog gets a moment first.
+  auto state = reconcile(w.config, w.state, {.now = w.now - 10s, .cluster = &cluster}).state;
+  EXPECT_EQ(forced(state), std::vector{name});
+
+  revived.address = "elsewhere";
+  state = reconcile(w.config, w.state, {.now = w.now - 10s, .cluster = &cluster}).state;
+  EXPECT_TRUE(forced(state).empty());
+}
+
+TEST(Orders, AServedNodeGetsBackTheAddressThatSlurmForgot) {
+  World w;
+  const auto job = w.submit(exclusive_job());
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  const auto& name = w.job(job).nodes[0];
+  auto cluster = w.slurm.cluster;
+  const auto right = cluster.nodes.at(name).address;
+  for (const auto& address : std::vector<std::string>{name, "255.255.255.255", right}) {
+    cluster.nodes.at(name).address = address;
+    std::vector<std::string> set;
+    for (const auto& action :
+         reconcile(w.config, w.state, {.now = w.now, .cluster = &cluster}).actions) {
+      if (action.kind == SlurmAction::Kind::kSetAddress) set.push_back(action.text);
+    }
+    EXPECT_EQ(set, address == right ? std::vector<std::string>{} : std::vector{right});
+  }
+}
+
 TEST(Orders, AReadyMachineOutwaitsAFullDisk) {
   World w;
   const auto job = w.submit(exclusive_job());
