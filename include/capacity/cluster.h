@@ -44,6 +44,9 @@ struct Job {
   bool allocated() const { return state == State::kWaiting || state == State::kRunning; }
 };
 
+// Our reason for setting a node DOWN.
+inline constexpr const char* kMachineGone = "capacity: its machine is gone";
+
 struct Node {
   // kWaking: wanted, but Slurm has not yet (re)started its timer, and would ignore a slurmd.
   enum class Power { kOff, kWaking, kPoweringUp, kUp, kPoweringDown };

@@ -101,6 +101,8 @@ Node::Drain drain_of(std::uint32_t state, const std::string& reason, bool down) 
   if ((state & (NODE_STATE_DRAIN | NODE_STATE_FAIL)) == 0) return Node::Drain::kNone;
   // Renewing a power-up clears the reason of our own drain, and setting DOWN replaces it.
   if (reason == "POWER_DOWN_ASAP" || reason.empty() || down) return Node::Drain::kAsap;
+  // A late reply from the node takes it out of DOWN, and leaves our reason on our drain.
+  if (reason.starts_with(kMachineGone)) return Node::Drain::kAsap;
   const bool fault = std::ranges::any_of(
       kFaultReasons, [&](const char* start) { return reason.starts_with(start); });
   return fault ? Node::Drain::kFault : Node::Drain::kAdmin;

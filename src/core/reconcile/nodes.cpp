@@ -55,9 +55,7 @@ void force_dead_node(Pass& pass, const std::string& name, const Node& node, Time
   for (const auto* job : jobs) failed.insert(job->id);
   // Slurm's delay starts again when a requeued job leaves its last node.
   if (occupied && jobs.empty()) hurry_requeued(pass, name);
-  pass.act({.kind = Kind::kPowerDownForce,
-            .node = name,
-            .text = occupied ? "capacity: its machine is gone" : ""});
+  pass.act({.kind = Kind::kPowerDownForce, .node = name, .text = occupied ? kMachineGone : ""});
 }
 
 // An admin's drain takes the place of ours, so resuming the node would open it to a second job.
