@@ -23,6 +23,7 @@ enum class Use {
   kLostRace,  // delivered after another source had won, or after a cancel
   kFault,     // failed to boot
   kUnusedReservation,
+  kLost,  // taken away by the cloud after it had booted, and not yet seen gone
 };
 
 // A stretch of one machine's life. A machine's stints adjoin, from its start until it is gone.
@@ -69,6 +70,10 @@ struct RunRecord {
   // Samples explain a bill and never change it. Time that was not sampled is unknown.
   std::int64_t sampled_gpu_seconds = 0;
   std::int64_t idle_gpu_seconds = 0;  // part of those sampled
+  // The bounds of its quote. A run is charged at no higher rate, and for no longer.
+  std::optional<Money> most_rate;
+  Seconds limit{};       // the longest that it ever had; 0 if that is not known
+  bool started = false;  // the broker saw it run, and not only wait
 
   bool operator==(const RunRecord&) const = default;
 };

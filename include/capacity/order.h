@@ -76,6 +76,7 @@ struct Observation {
   // source's name that was not asked about.
   std::vector<OrderView> orders;
   std::optional<int> unused;  // prepaid machines that the site pays for and nothing runs on
+  std::optional<int> size;    // all the machines of a reservation, whoever uses them
   std::string detail;         // the provider's own, handed back to advance()
 };
 

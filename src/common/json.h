@@ -80,6 +80,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Mode, {{Mode::kExclusive, "exclusive"},
                                     {Mode::kSemiStatic, "semi-static"},
                                     {Mode::kUserExclusive, "user-exclusive"}})
 CAPACITY_JSON(RunKey, job, submit)
-CAPACITY_JSON(Tag, pool, mode, sources, max_wait, max_cost, keep)
+CAPACITY_JSON(Quote, most, per_hour, rate)
+CAPACITY_JSON(Tag, pool, mode, sources, max_wait, max_cost, keep, quote)
 
 }  // namespace capacity

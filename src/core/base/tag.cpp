@@ -23,6 +23,15 @@ bool assign(Field& field, const Parsed& parsed) {
   return parsed.has_value();
 }
 
+std::optional<Quote> parse_quote(std::string_view text) {
+  const auto amounts = split(text, ',');
+  Quote quote;
+  const bool read = amounts.size() == 3 && assign(quote.most, parse_money(amounts[0])) &&
+                    assign(quote.per_hour, parse_money(amounts[1])) &&
+                    assign(quote.rate, parse_money(amounts[2]));
+  return read ? std::optional(quote) : std::nullopt;
+}
+
 bool read_field(Tag& tag, std::string_view word) {
   const auto equals = word.find('=');
   if (equals == std::string_view::npos) return false;
@@ -40,6 +49,7 @@ bool read_field(Tag& tag, std::string_view word) {
   if (key == "max_wait") return assign(tag.max_wait, parse_duration(value));
   if (key == "max_cost") return assign(tag.max_cost, parse_money(value));
   if (key == "keep") return assign(tag.keep, parse_duration(value));
+  if (key == "quote") return assign(tag.quote, parse_quote(value));
   return false;
 }
 
@@ -69,6 +79,11 @@ std::string format_tag(const Tag& tag) {
   if (tag.max_wait) text += " max_wait=" + format_duration(*tag.max_wait);
   if (tag.max_cost) text += " max_cost=" + format_exact(*tag.max_cost);
   if (tag.keep > 0s) text += " keep=" + format_duration(tag.keep);
+  // It comes last, because an older broker stops reading at a key that it does not know.
+  if (const auto& quote = tag.quote) {
+    text += fmt::format(" quote={},{},{}", format_exact(quote->most), format_exact(quote->per_hour),
+                        format_exact(quote->rate));
+  }
   return text;
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "capacity/money.h"
+#include "capacity/price.h"
 #include "core/billing/run.h"
 
 namespace capacity::billing {
@@ -14,8 +15,7 @@ namespace capacity::billing {
 // Sums are exact, so that parts of a bill add up to the whole. Only output is rounded.
 __extension__ using Wide = __int128;
 
-// A GPU, a machine or a service unit has this many parts, which every usual share divides.
-constexpr std::int64_t kWhole = 14'414'400;
+using capacity::kWhole;
 
 // Whose time it was, and what it went on.
 enum class Kind : std::uint8_t {

@@ -122,6 +122,7 @@ Books books_for(const Viewer& viewer, const std::vector<Run>& runs, std::vector<
   for (const auto& run : runs) {
     if (!viewer.may_see(run.uid, run.account)) continue;
     books.runs.push_back(run.record);
+    books.runs.back().started = run.started.has_value();
     visible.insert(run.record.key);
     for (const auto& metered : run.record.nodes) nodes.insert(metered.node);
   }
