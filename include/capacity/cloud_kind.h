@@ -27,6 +27,7 @@ struct Traits {
   Seconds min_lease{};
   std::optional<Seconds> max_lease;
   Backstop backstop = Backstop::kNothing;
+  const char* queue = "the cloud's queue";  // as people call it, if it has one
 };
 
 // The keys of a [cloud.NAME] or source table that only its provider understands. The config reader

@@ -73,7 +73,10 @@ CloudKind gce_kind() {
                {.name = "metadata_endpoint"},
                {.name = "ca_file"}},
       .sources =
-          {gce_source("dws", {.queues = true, .min_lease = 10min, .max_lease = 7 * kDay}),
+          {gce_source("dws", {.queues = true,
+                              .min_lease = 10min,
+                              .max_lease = 7 * kDay,
+                              .queue = "Google's queue"}),
            gce_source("on-demand", {}), gce_source("spot", {.preemptible = true}),
            gce_source("reservation", {.reservation = true, .prepaid = true},
                       {{.name = "reservation", .required = true}}),

@@ -68,9 +68,10 @@ struct Gate {
   using Reply = GateReply;
   JobId job;
   int restarts = 0;
-  std::string tag;           // the copy in the job's SPANK environment
-  std::string reason;        // the last one heard
-  bool client_gone = false;  // the srun or salloc that waited for the job no longer listens
+  std::string tag;     // the copy in the job's SPANK environment
+  std::string reason;  // the last one heard
+  // Whether the job's srun or salloc still listens. None if there is none, or that is not known.
+  std::optional<bool> client_listens;
 };
 
 struct JoinReply {
@@ -173,7 +174,7 @@ CAPACITY_JSON(CancelWindow, name)
 CAPACITY_JSON(Done, message)
 CAPACITY_JSON(Wake, hook)
 CAPACITY_JSON(GateReply, leave, reason)
-CAPACITY_JSON(Gate, job, restarts, tag, reason, client_gone)
+CAPACITY_JSON(Gate, job, restarts, tag, reason, client_listens)
 CAPACITY_JSON(JoinReply, generation, node, lease_end, gpus)
 CAPACITY_JSON(Join, generation, gpus, fault)
 CAPACITY_JSON(MeterReply, notices)
