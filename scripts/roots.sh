@@ -34,13 +34,19 @@ mirror() {
   apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
-# in_root FOLDER COMMAND...    Every process that it starts ends with it.
+# [shared=PATH] in_root FOLDER COMMAND...    Every process that it starts ends with it. It sees PATH
+# under the same name, and of our environment only TZ and the settings of the tests.
 in_root() {
+  local name settings=()
+  for name in $(compgen -e); do
+    [[ ! $name =~ ^(CI|TZ|CAPACITY_.*|GTEST_.*)$ ]] || settings+=("$name=${!name}")
+  done
   # shellcheck disable=SC2016 # the inner shell expands them
-  unshare --mount --pid --fork --kill-child sh -ec '
+  shared=${shared:-} unshare --mount --pid --fork --kill-child sh -ec '
+    [ -z "$shared" ] || { mkdir -p "$0$shared"; mount --rbind "$shared" "$0$shared"; }
     mount --rbind /dev "$0/dev"
     mount --rbind /sys "$0/sys"
     mount -t proc proc "$0/proc"
     chroot "$0" env -i PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root \
-      DEBIAN_FRONTEND=noninteractive ${CI:+CI=$CI} "$@"' "$@"
+      DEBIAN_FRONTEND=noninteractive "$@"' "$1" "${settings[@]}" "${@:2}"
 }
