@@ -49,38 +49,40 @@ JobRequest::Sharing sharing_of(const job_desc_msg_t& job) {
 
 }  // namespace
 
-Result<JobRequest> read_request(const job_desc_msg_t& job) {
+Result<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
   std::vector<std::string_view> environment;
   for (const char* entry : spank_environment(job)) environment.push_back(text_of(entry));
   auto options = read_job_options(text_of(job.comment), environment);
   if (!options) return tl::unexpected(options.error());
 
-  JobRequest request{.options = std::move(*options),
-                     .partitions = text_of(job.partition),
-                     .account = text_of(job.account),
-                     .unlimited_time = job.time_limit == INFINITE || job.time_limit == 0,
-                     .least_time = count_of(job.time_min) * 1min,
-                     .gpus_per_job = read_gpus(text_of(job.tres_per_job)),
-                     .gpus_per_node = read_gpus(text_of(job.tres_per_node)),
-                     .gpus_per_socket = read_gpus(text_of(job.tres_per_socket)),
-                     .gpus_per_task = read_gpus(text_of(job.tres_per_task)),
-                     .min_nodes = count_of(job.min_nodes),
-                     .max_nodes = count_of(job.max_nodes),
-                     .sockets_per_node = count_of(job.sockets_per_node),
-                     .tasks = count_of(job.num_tasks),
-                     .tasks_per_node = count_of(job.ntasks_per_node),
-                     .tasks_per_gpu = count_of(job.ntasks_per_tres),
-                     .cpus_per_node = count_of(job.pn_min_cpus),
-                     .cpus_per_task = count_of(job.cpus_per_task),
-                     .cpus_per_gpu = read_gpus(text_of(job.cpus_per_tres)).count,
-                     .overcommit = count_of(job.overcommit) > 0,
-                     .sharing = sharing_of(job),
-                     .array_tasks = count_array_tasks(text_of(job.array_inx)),
-                     .interactive = job.script == nullptr,
-                     .names_nodes = !text_of(job.req_nodes).empty() ||
-                                    !text_of(job.features).empty() ||
-                                    !text_of(job.reservation).empty(),
-                     .later_component = count_of(job.het_job_offset) > 0};
+  JobRequest request{
+      .options = std::move(*options),
+      .partitions = text_of(job.partition),
+      .account = text_of(job.account),
+      .unlimited_time = job.time_limit == INFINITE || job.time_limit == 0,
+      .least_time = count_of(job.time_min) * 1min,
+      .earliest_start = std::clamp(Time(Seconds(job.begin_time)), now, now + kLongestDuration),
+      .gpus_per_job = read_gpus(text_of(job.tres_per_job)),
+      .gpus_per_node = read_gpus(text_of(job.tres_per_node)),
+      .gpus_per_socket = read_gpus(text_of(job.tres_per_socket)),
+      .gpus_per_task = read_gpus(text_of(job.tres_per_task)),
+      .min_nodes = count_of(job.min_nodes),
+      .max_nodes = count_of(job.max_nodes),
+      .sockets_per_node = count_of(job.sockets_per_node),
+      .tasks = count_of(job.num_tasks),
+      .tasks_per_node = count_of(job.ntasks_per_node),
+      .tasks_per_gpu = count_of(job.ntasks_per_tres),
+      .cpus_per_node = count_of(job.pn_min_cpus),
+      .cpus_per_task = count_of(job.cpus_per_task),
+      .cpus_per_gpu = read_gpus(text_of(job.cpus_per_tres)).count,
+      .overcommit = count_of(job.overcommit) > 0,
+      .sharing = sharing_of(job),
+      .array_tasks = count_array_tasks(text_of(job.array_inx)),
+      .interactive = job.script == nullptr,
+      .names_nodes = !text_of(job.req_nodes).empty() || !text_of(job.features).empty() ||
+                     !text_of(job.reservation).empty(),
+      .recurs = (job.bitflags & CRON_JOB) != 0,
+      .later_component = count_of(job.het_job_offset) > 0};
   if (count_of(job.time_limit) > 0) request.time_limit = count_of(job.time_limit) * 1min;
   read_memory(job, request);
   return request;
@@ -101,13 +103,17 @@ void apply_placement(const Placement& placement, job_desc_msg_t& job) {
   if (count_of(job.max_nodes) > placement.machines) job.max_nodes = placement.machines;
   replace_text(job.admin_comment, with_tag(text_of(job.admin_comment), *placement.tag));
   add_variable(job, fmt::format("{}={}", kTagVariable, format_tag(*placement.tag)));
+  if (job.script == nullptr && job.other_port != 0 && job.alloc_node != nullptr) {
+    add_variable(job, fmt::format("{}={} {}", kClientVariable, job.alloc_node, job.other_port));
+  }
 }
 
-void remove_tag_variable(job_desc_msg_t& job) {
+void remove_our_variables(job_desc_msg_t& job) {
   std::uint32_t kept = 0;
   for (char*& slot : spank_environment(job)) {
     const auto entry = text_of(slot);
-    if (entry.substr(0, entry.find('=')) == kTagVariable) {
+    const auto name = entry.substr(0, entry.find('='));
+    if (name == kTagVariable || name == kClientVariable) {
       free_text(slot);
     } else {
       std::swap(job.spank_job_env[kept++], slot);

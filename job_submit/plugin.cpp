@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "capacity/placement.h"
+#include "common/clock.h"
 #include "common/files.h"
 #include "job_submit/job_desc.h"
 #include "job_submit/live_config.h"
@@ -27,8 +28,8 @@ Result<std::optional<Placement>> place_by_live_config(const JobRequest& request)
 }
 
 int submit(job_desc_msg_t& job, char** message) {
-  remove_tag_variable(job);
-  const auto placement = read_request(job).and_then(place_by_live_config);
+  remove_our_variables(job);
+  const auto placement = read_request(job, wall_clock()).and_then(place_by_live_config);
   if (!placement) {
     tell_user(message, placement.error());
     return ESLURM_NOT_SUPPORTED;

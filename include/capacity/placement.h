@@ -32,7 +32,8 @@ struct JobRequest {
   std::string_view account;
   std::optional<Seconds> time_limit;
   bool unlimited_time = false;
-  Seconds least_time{};  // --time-min
+  Seconds least_time{};   // --time-min
+  Time earliest_start{};  // now, or --begin
 
   GpuCount gpus_per_job;
   GpuCount gpus_per_node;
@@ -57,6 +58,7 @@ struct JobRequest {
   std::int64_t array_tasks = 1;
   bool interactive = false;      // srun or salloc
   bool names_nodes = false;      // by --nodelist, --constraint or --reservation
+  bool recurs = false;           // from scrontab
   bool later_component = false;  // of a heterogeneous job, so its options may be another's
 };
 
@@ -67,7 +69,6 @@ struct Placement {
   int machines = 0;        // the most that the job can get
   int tasks_per_node = 0;  // 0 leaves the job's tasks as they are
   std::optional<Tag> tag;  // none on the site's own nodes
-  Money most_charged;      // for one run of every array task
   std::string quote;       // one line for the user
 };
 

@@ -86,12 +86,14 @@ std::runtime_error failed_start(const std::string& name, const std::filesystem::
 Cluster::Cluster(const Setup& setup) : setup_(setup) {
   const auto& home = setup.home;
   const auto database = home.run("mariadb/socket");
-  // --force lets munged work under folders such as /tmp, which others can write to.
-  daemons_["munged"] = {{{"munged", "--foreground", "--force", "--socket", home.run("munge"),
-                          "--key-file", home.state("munge.key"), "--pid-file",
-                          home.run("munged.pid"), "--seed-file", home.state("munge.seed")},
-                         home.log("munged")},
-                        socket_answers(home.run("munge"))};
+  // --force lets munged work under folders such as /tmp, which others can write to. Slurm takes
+  // the origin for the host that a job came from.
+  daemons_["munged"] = {
+      {{"munged", "--foreground", "--force", "--socket", home.run("munge"), "--key-file",
+        home.state("munge.key"), "--pid-file", home.run("munged.pid"), "--seed-file",
+        home.state("munge.seed"), "--origin", "127.0.0.1"},
+       home.log("munged")},
+      socket_answers(home.run("munge"))};
   // It has no accounts: only who may enter the socket's folder can connect.
   daemons_["mariadb"] = {
       {mariadb_command(setup, "mariadbd",

@@ -16,7 +16,10 @@ class Submit : public SandboxTest {
     up({.config = config, .flags = "--no-broker"});
   }
   std::string said_by(const std::string& command) const { return attempt(command).errors; }
-  std::string tag_of(const std::string& job) const { return job_field(job, "admin_comment"); }
+  std::string tag_of(const std::string& job) const {
+    const auto tag = job_field(job, "admin_comment");
+    return tag.substr(0, tag.find(" quote="));
+  }
 };
 
 TEST_F(Submit, SlurmAllocatesWhatWasQuotedForEveryWayOfAskingForGpus) {
@@ -138,7 +141,7 @@ TEST_F(Submit, EachComponentOfAHeterogeneousJobIsPlacedOnItsOwn) {
   submit("-H --dws -t 90 --gres=gpu:l4:1 : -p site : --gres=gpu:a100:8 : -n 1");
   EXPECT_THAT(
       lines_of(sh("squeue -h -O HetJobOffset:2,Partition:10,admin_comment:80 | sort | "
-                  "tr -s ' ' | sed 's/ $//'")),
+                  "tr -s ' ' | sed 's/ quote=.*//; s/ $//'")),
       ElementsAre("0 l4-excl capacity:v1 pool=l4 mode=exclusive sources=l4-flex", "1 site (null)",
                   "2 a100-excl capacity:v1 pool=a100 mode=exclusive sources=flex",
                   "3 site (null)"));
@@ -166,7 +169,7 @@ TEST_F(Submit, AUserCannotWriteTheirOwnTag) {
   const std::string real = "capacity:v1 pool=l4 mode=exclusive sources=l4-flex";
   const auto srun = "SLURM_SPANK_CAPACITY_TAG='" + own + "' srun --comment='" + own + "' ";
   start("cloud", srun + "--gres=gpu:l4:1 true", kUser1);
-  wait_for_output("cat seen-*", "[" + real + "]");
+  wait_for_output("cat seen-*", "[" + real + " quote=0.80,0.80,0.80]");
   const auto job = sh("squeue -h -o %i");
   EXPECT_NE(attempt("scontrol update job " + job + " AdminComment='" + own + "'", kUser1).status,
             0);

@@ -56,8 +56,9 @@ void try_submission(std::string_view text) {
   const auto placement = place(site(), job).value_or(std::nullopt);
   if (!placement) return;
   require(find_tag(with_tag(lines[0], *placement->tag)) == placement->tag);
-  require(placement->most_charged >= Money{} && placement->machines <= 16);
-  require(placement->most_charged <= job.options.max_cost.value_or(placement->most_charged));
+  const auto most = placement->tag ? placement->tag->quote.value().most : Money{};
+  require(most >= Money{} && placement->machines <= 16);
+  require(most <= job.options.max_cost.value_or(most));
 }
 
 void try_values(std::string_view text) {

@@ -104,10 +104,18 @@ Result<Fit> fit_job(const Pool& pool, const JobRequest& job) {
                 machines);
   }
   const bool whole = job.sharing == JobRequest::Sharing::kNone;
+  const Count per_gpu =
+      job.cpus_per_task > 0 || job.cpus_per_gpu > 0 || pool.gpus == 0 ? 0 : pool.cpus / pool.gpus;
+  const auto cpus = whole ? pool.cpus : std::max(needs.cpus, needs.gpus * per_gpu);
+  const auto memory = usable_memory_mb(pool);
+  const auto mb =
+      job.all_memory
+          ? memory
+          : std::max(needs.mb, cpus * (needs.mb > 0 ? job.mb_per_cpu : memory / pool.cpus));
   return Fit{.machines = static_cast<int>(machines),
              .most_machines =
                  static_cast<int>(std::clamp<Count>(job.max_nodes, machines, pool.max_machines)),
-             .gpus = whole ? pool.gpus : static_cast<int>(needs.gpus),
+             .shared = {.gpus = whole ? pool.gpus : needs.gpus, .cpus = cpus, .memory_mb = mb},
              .needs_part = !whole && (pool.gpus == 0 || needs.gpus < pool.gpus) &&
                            needs.cpus < pool.cpus && !job.all_memory &&
                            needs.mb < usable_memory_mb(pool)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "capacity/placement.h"
+#include "capacity/price.h"
 
 namespace capacity {
 
@@ -8,7 +9,7 @@ namespace capacity {
 struct Fit {
   int machines = 0;       // the fewest that hold it
   int most_machines = 0;  // Slurm gives a range of nodes as many as it can
-  int gpus = 0;           // what it holds of a machine that it shares
+  Allocation shared;      // the most that it holds of a machine that it shares
   bool needs_part = false;
 };
 

@@ -117,7 +117,7 @@ Result<Candidates> find_candidates(const Config& config, const JobRequest& job, 
 
 // At one price, a job on a larger machine than it needs could be left alone there.
 auto cost_rank(const Terms& terms) {
-  return std::tuple(terms.per_hour, terms.machines, terms.pool->gpus);
+  return std::tuple(terms.quote.per_hour, terms.machines, terms.pool->gpus);
 }
 
 Result<Terms> cheapest_terms(const Config& config, const JobRequest& job, const Candidates& pools) {
@@ -127,7 +127,7 @@ Result<Terms> cheapest_terms(const Config& config, const JobRequest& job, const 
     auto terms =
         job.options.mode && mode != job.options.mode
             ? fail("cannot be in two modes; use --partition={} with --capacity-mode", pool->name)
-            : terms_of(*pool, mode, job, config.currency);
+            : terms_of(config, *pool, mode, job);
     if (!terms) {
       if (best || reasons.size() >= kMostReasons) continue;
       reasons.push_back(fmt::format("pool {} {}", pool->name, terms.error()));
@@ -147,7 +147,7 @@ std::string quote_of(const Terms& terms, const JobRequest& job, std::string_view
                            pool.gpus > 0 ? counted(terms.gpus, "GPU")
                                          : counted(std::int64_t{terms.machines} * pool.cpus, "CPU"),
                            mode_name(terms.mode), join(names_of(terms.sources), ", then "),
-                           format_money(terms.most_charged, currency));
+                           format_money(for_all_tasks(terms.quote.most, job), currency));
   if (job.array_tasks > 1) quote += fmt::format(" for {} tasks", job.array_tasks);
   if (!job.time_limit) quote += "; time limit " + format_duration(terms.time_limit);
   if (job.options.keep > 0s) quote += "; counts --keep=" + format_duration(*job.options.keep);
@@ -168,8 +168,8 @@ Placement accept_terms(const Terms& terms, const JobRequest& job, std::vector<st
                      .sources = names_of(terms.sources),
                      .max_wait = job.options.max_wait,
                      .max_cost = job.options.max_cost,
-                     .keep = job.options.keep.value_or(0s)},
-          .most_charged = terms.most_charged,
+                     .keep = job.options.keep.value_or(0s),
+                     .quote = job.recurs ? std::nullopt : std::optional(terms.quote)},
           .quote = std::move(quote)};
 }
 

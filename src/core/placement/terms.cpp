@@ -18,7 +18,7 @@ std::optional<std::string> bar_from_set(const Terms& terms, const WarmSet& set, 
                                         const JobRequest& job) {
   const auto& pool = *terms.pool;
   if (fit.machines > 1) return "it runs one-node jobs only";
-  if (fit.gpus == 0 && pool.gpus > 0) return "it runs only jobs that ask for a GPU";
+  if (fit.shared.gpus == 0 && pool.gpus > 0) return "it runs only jobs that ask for a GPU";
   if (job.options.keep > 0s) return "--keep holds only exclusive machines";
   if (terms.time_limit > longest_limit(pool, set)) {
     return "its lease allows at most " + as_time_option(longest_limit(pool, set));
@@ -75,40 +75,47 @@ Result<> drop_short_leases(Terms& terms) {
       as_time_option(longest));
 }
 
-Money charge_on(const Terms& terms, const Source& source, Seconds limit, const JobRequest& job) {
-  const auto task =
-      terms.mode == Mode::kExclusive
-          ? most_charged(*terms.pool, source, terms.machines, limit, job.options.keep.value_or(0s))
-          : cost_of(rate_of(*terms.pool, source), std::max(terms.gpus, 1), limit);
-  return cost_of(task, job.array_tasks, 1h);  // a product that cannot overflow
+Quote quote_on(const Config& config, const Terms& terms, const Source& source, Seconds limit,
+               const JobRequest& job) {
+  const auto time =
+      longest_charged(*terms.pool, source, terms.mode, limit, job.options.keep.value_or(0s));
+  const auto rate = highest_rate(config.billing, *terms.pool, source, job.earliest_start, time);
+  return {.most = charge_for(rate, terms.share, time),
+          .per_hour = charge_for(rate, terms.share, 1h),
+          .rate = rate};
 }
 
-Result<> refuse_cost(const Terms& terms, const Source& source, const JobRequest& job, Money ceiling,
-                     std::string_view currency) {
+Money charge_on(const Config& config, const Terms& terms, const Source& source, Seconds limit,
+                const JobRequest& job) {
+  return for_all_tasks(quote_on(config, terms, source, limit, job).most, job);
+}
+
+Result<> refuse_cost(const Config& config, const Terms& terms, const Source& source,
+                     const JobRequest& job, Money ceiling) {
   // The charge never falls as the limit grows.
   std::chrono::minutes affordable{0};
   for (std::chrono::minutes step{1LL << 32}; step > 0min; step /= 2) {
-    if (charge_on(terms, source, affordable + step, job) <= ceiling) affordable += step;
+    if (charge_on(config, terms, source, affordable + step, job) <= ceiling) affordable += step;
   }
   // Rounded up, so that the amount shown is enough.
-  const Money cost{(charge_on(terms, source, terms.time_limit, job).micros + 9'999) / 10'000 *
-                   10'000};
+  const Money cost{(charge_on(config, terms, source, terms.time_limit, job).micros + 9'999) /
+                   10'000 * 10'000};
   return fail("may charge {}, which is over --max-cost={}; raise it to {}{}",
-              format_money(cost, currency), format_exact(ceiling), format_cents(cost),
+              format_money(cost, config.currency), format_exact(ceiling), format_cents(cost),
               affordable > 0min ? ", or use " + as_time_option(affordable) : "");
 }
 
-Result<> keep_under_ceiling(Terms& terms, const JobRequest& job, std::string_view currency) {
+Result<> keep_under_ceiling(const Config& config, Terms& terms, const JobRequest& job) {
   if (!job.options.max_cost) return {};
   const auto charge = [&](const Source* source) {
-    return charge_on(terms, *source, terms.time_limit, job);
+    return charge_on(config, terms, *source, terms.time_limit, job);
   };
   // An exclusive job can do without a dear source. A warm machine may have come from any.
   const auto* decisive = terms.mode == Mode::kExclusive
                              ? std::ranges::min(terms.sources, {}, charge)
                              : std::ranges::max(terms.sources, {}, charge);
   if (charge(decisive) > *job.options.max_cost) {
-    return refuse_cost(terms, *decisive, job, *job.options.max_cost, currency);
+    return refuse_cost(config, terms, *decisive, job, *job.options.max_cost);
   }
   std::erase_if(terms.sources, [&](const Source* source) {
     if (charge(source) <= *job.options.max_cost) return false;
@@ -148,8 +155,12 @@ Seconds time_limit_of(const Pool& pool, const JobRequest& job) {
   return job.time_limit.value_or(std::max(pool.default_time, job.least_time));
 }
 
-Result<Terms> terms_of(const Pool& pool, std::optional<Mode> mode, const JobRequest& job,
-                       std::string_view currency) {
+Money for_all_tasks(Money each, const JobRequest& job) {
+  return cost_of(each, job.array_tasks, 1h);  // a product that cannot overflow
+}
+
+Result<Terms> terms_of(const Config& config, const Pool& pool, std::optional<Mode> mode,
+                       const JobRequest& job) {
   const auto fit = check_account(pool, job).and_then([&] { return fit_job(pool, job); });
   if (!fit) return tl::unexpected(fit.error());
   Terms terms{.pool = &pool,
@@ -158,15 +169,18 @@ Result<Terms> terms_of(const Pool& pool, std::optional<Mode> mode, const JobRequ
   auto made = choose_mode(terms, mode, *fit, job).and_then([&] { return choose_sources(terms); });
   terms.machines = terms.mode == Mode::kExclusive ? fit->most_machines : 1;
   // Whoever keeps others off a machine pays for all of it.
-  terms.gpus = terms.mode == Mode::kSemiStatic ? fit->gpus : terms.machines * pool.gpus;
-  if (made) made = keep_under_ceiling(terms, job, currency);
+  terms.gpus = terms.mode == Mode::kSemiStatic ? static_cast<int>(fit->shared.gpus)
+                                               : terms.machines * pool.gpus;
+  terms.share = terms.mode == Mode::kSemiStatic ? share_of(pool, terms.mode, fit->shared)
+                                                : whole_machines(pool, terms.machines);
+  if (made) made = keep_under_ceiling(config, terms, job);
   if (!made) return tl::unexpected(made.error());
 
   for (const auto* source : terms.sources) {
-    const auto units = pool.gpus > 0 ? terms.gpus : terms.machines;
-    terms.per_hour = std::max(terms.per_hour, cost_of(rate_of(pool, *source), units, 1h));
-    terms.most_charged =
-        std::max(terms.most_charged, charge_on(terms, *source, terms.time_limit, job));
+    const auto quote = quote_on(config, terms, *source, terms.time_limit, job);
+    terms.quote = {.most = std::max(terms.quote.most, quote.most),
+                   .per_hour = std::max(terms.quote.per_hour, quote.per_hour),
+                   .rate = std::max(terms.quote.rate, quote.rate)};
   }
   return terms;
 }

@@ -101,7 +101,8 @@ TEST_F(JobSubmitPlugin, PlacesTagsAndQuotesBesideWhatOthersWrote) {
   job.min_nodes = 2;
   job.max_nodes = 99;
   ASSERT_EQ(submit(job), SLURM_SUCCESS);
-  const std::string tag = "capacity:v1 pool=a100 mode=exclusive sources=flex";
+  const std::string tag =
+      "capacity:v1 pool=a100 mode=exclusive sources=flex quote=320.00,320.00,2.50";
   EXPECT_STREQ(job.partition, "a100-excl");
   EXPECT_EQ(job.time_limit, 60U);
   EXPECT_EQ(job.max_nodes, 16U);
@@ -130,6 +131,25 @@ TEST_F(JobSubmitPlugin, DropsAClientsTagFromAnyJob) {
   Job job(nullptr, {"CAPACITY_TAG=capacity:v1 pool=a100"});
   EXPECT_EQ(submit(job), SLURM_SUCCESS);
   EXPECT_THAT(job.variables(), ElementsAre());
+}
+
+TEST_F(JobSubmitPlugin, SaysWhereAWaitingClientListens) {
+  start(example());
+  Job job("gres:gpu:a100:8", {"CAPACITY_CLIENT=elsewhere 22", kDws});
+  std::string host = "login-1";
+  job.alloc_node = host.data();
+  job.other_port = 40123;
+  ASSERT_EQ(submit(job), SLURM_SUCCESS);
+  EXPECT_THAT(job.variables(),
+              ElementsAre(kDws, HasSubstr("CAPACITY_TAG="), "CAPACITY_CLIENT=login-1 40123"));
+}
+
+TEST_F(JobSubmitPlugin, AJobFromScrontabCarriesNoQuote) {
+  start(example());
+  Job job("gres:gpu:a100:8", {kDws});
+  job.bitflags |= CRON_JOB;
+  ASSERT_EQ(submit(job), SLURM_SUCCESS);
+  EXPECT_STREQ(job.admin_comment, "capacity:v1 pool=a100 mode=semi-static sources=flex");
 }
 
 TEST_F(JobSubmitPlugin, WithNoConfigRefusesOnlyOurOptionsUntilOneAppears) {

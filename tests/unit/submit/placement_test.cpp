@@ -3,6 +3,7 @@
 #include <random>
 
 #include "capacity/pool.h"
+#include "capacity/price.h"
 #include "tests/unit/submit/site.h"
 
 namespace capacity::test {
@@ -46,7 +47,8 @@ TEST(Placement, QuotesAndTagsADwsJob) {
   EXPECT_EQ(placement.quote, "1 x a100 (8 GPUs), exclusive, via flex; at most $240.00");
   EXPECT_EQ(placement.partitions, "a100-excl");
   EXPECT_EQ(format_tag(placement.tag.value()),
-            "capacity:v1 pool=a100 mode=exclusive sources=flex max_wait=2h max_cost=500.00");
+            "capacity:v1 pool=a100 mode=exclusive sources=flex max_wait=2h max_cost=500.00 "
+            "quote=240.00,20.00,2.50");
 }
 
 TEST(Placement, LeavesOtherJobsAlone) {
@@ -262,7 +264,8 @@ TEST(Placement, WhateverItAcceptsKeepsToItsLeasesAndItsCeiling) {
     const auto& tag = placement.tag.value();
     const auto& pool = *find_pool(config, tag.pool);
     ASSERT_EQ(placement.partitions, partition_name(pool, tag.mode));
-    ASSERT_LE(placement.most_charged, job.options.max_cost);
+    const auto most = tag.quote.value().most;
+    ASSERT_LE(Money{most.micros * job.array_tasks}, job.options.max_cost);
     ASSERT_LE(placement.machines, tag.mode == Mode::kExclusive ? pool.max_machines : 1);
     ASSERT_FALSE(tag.sources.empty());
     for (const auto& name : tag.sources) {
@@ -271,9 +274,9 @@ TEST(Placement, WhateverItAcceptsKeepsToItsLeasesAndItsCeiling) {
       ASSERT_TRUE(!job.options.dws || source.kind == "dws");
       ASSERT_LE(placement.time_limit, longest_limit(pool, source).value_or(kLongestDuration));
       if (tag.mode != Mode::kExclusive) continue;
-      const auto task =
-          most_charged(pool, source, placement.machines, placement.time_limit, tag.keep);
-      ASSERT_LE(task.micros * job.array_tasks, placement.most_charged.micros);
+      const auto time = longest_charged(pool, source, tag.mode, placement.time_limit, tag.keep);
+      ASSERT_LE(charge_for(rate_of(pool, source), whole_machines(pool, placement.machines), time),
+                most);
     }
   }
   EXPECT_GT(accepted, 1000);
