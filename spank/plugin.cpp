@@ -1,5 +1,6 @@
 #include <exception>
 
+#include "spank/client.h"
 #include "spank/meter.h"
 #include "spank/options.h"
 
@@ -15,6 +16,22 @@ extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments
     capacity::register_options(spank);
   } catch (const std::exception& error) {
     slurm_error("capacity: cannot add options: %s", error.what());
+  }
+  return ESPANK_SUCCESS;
+}
+
+extern "C" int slurm_spank_init_post_opt(spank_t /*spank*/, int /*count*/, char** /*arguments*/) {
+  if (spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR) {
+    capacity::wait_longer_for_nodes();
+  }
+  return ESPANK_SUCCESS;
+}
+
+extern "C" int slurm_spank_local_user_init(spank_t spank, int /*count*/, char** /*arguments*/) {
+  try {
+    capacity::recall_node_addresses(spank);
+  } catch (const std::exception& error) {
+    slurm_error("capacity: cannot look up the job's nodes: %s", error.what());
   }
   return ESPANK_SUCCESS;
 }
