@@ -1,4 +1,4 @@
-add_library(hooks STATIC gate.cpp power.cpp)
+add_library(hooks STATIC client_probe.cpp gate.cpp power.cpp)
 target_link_libraries(hooks PUBLIC api_client config_file)
 
 foreach(hook gate_helper resume suspend)

@@ -5,7 +5,9 @@
 #include "api/notify.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
+#include "common/local_time.h"
 #include "config_file/load.h"
+#include "hooks/client_probe.h"
 #include "hooks/hooks.h"
 
 namespace capacity::hooks {
@@ -29,16 +31,25 @@ int wait_one_round(const Config& config, api::Gate request) {
   using Clock = std::chrono::steady_clock;
   const auto round_end = Clock::now() + kRound;
   std::optional<Clock::time_point> give_up;
+  const auto client = job_variable(fmt::format("SPANK_{}", kClientVariable));
   // A round never ends in an outage, or the next would start the count again.
   while (give_up || Clock::now() < round_end) {
+    request.client_listens = client_listens(client);
     const auto asked = Clock::now();
     const auto reply =
         api::ask(config.broker, request, {.timeout = api::kLongPoll + kWithoutBroker});
     if (reply) {
-      if (reply->leave) return kLeave;
+      if (reply->leave) {
+        // The client may have gone during the poll, and then its job must not start.
+        if (!request.client_listens.value_or(false) || client_listens(client).value_or(true)) {
+          return kLeave;
+        }
+        continue;
+      }
       give_up.reset();
       if (reply->reason != request.reason && !reply->reason.empty()) {
-        static_cast<void>(api::notify_job(config.slurm, request.job, reply->reason));
+        static_cast<void>(
+            api::notify_job(config.slurm, request.job, with_local_times(reply->reason)));
       }
       request.reason = reply->reason;
     } else {
