@@ -30,6 +30,8 @@ class SourceProvider final : public Provider {
       int unused = 0;
       for (const auto& held : survey->usable) unused += held.active() ? held.available : 0;
       seen.unused = unused;
+      seen.size = 0;
+      for (const auto& held : survey->usable) *seen.size += held.total;
     }
     last_ = std::move(*survey);
     return seen;

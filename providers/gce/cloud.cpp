@@ -77,8 +77,11 @@ class GceProvider final : public Provider {
     if (context_.source.traits.prepaid && std::ranges::none_of(all, [](const Reservation& one) {
           return one.unreadable.has_value();
         })) {
-      seen.unused = 0;
-      for (const auto& reservation : all) *seen.unused += reservation.free;
+      seen.unused = seen.size = 0;
+      for (const auto& reservation : all) {
+        *seen.unused += reservation.free;
+        *seen.size += reservation.machines;
+      }
     }
     caller_.begin_round(std::move(all));
     return {};
