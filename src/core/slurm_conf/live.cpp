@@ -15,9 +15,9 @@ using Changes = std::vector<SlurmChange>;
 using Items = std::vector<std::string>;
 
 constexpr std::int64_t kSlurmUnset = 65534;
-constexpr std::array<std::string_view, 7> kOnlyAdvised{
-    "PluginDir", "PrologSlurmctld", "ResumeRate",          "SuspendRate",
-    "TreeWidth", "ResumeTimeout",   "SelectTypeParameters"};
+constexpr std::array<std::string_view, 8> kOnlyAdvised{
+    "EpilogSlurmctld", "PluginDir", "PrologSlurmctld", "ResumeRate",
+    "SuspendRate",     "TreeWidth", "ResumeTimeout",   "SelectTypeParameters"};
 
 struct Hook {
   const char* key;
@@ -79,6 +79,7 @@ std::string merged_value(const SlurmSetting& setting, const std::string& now,
                          const LiveSlurm& live) {
   const auto& key = setting.key;
   if (now.empty()) return setting.value;
+  if (key == "EpilogSlurmctld") return now;
   if (key == "SlurmctldParameters") {
     // With cloud_dns, Slurm would look up our nodes' names and not use the addresses that we set.
     auto items = items_of(now);

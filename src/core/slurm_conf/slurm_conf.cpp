@@ -35,6 +35,8 @@ void add_power_settings(std::vector<SlurmSetting>& all, const Config& config,
                    fmt::format("Name any program that you had here as {} in [slurm].", old_key)});
   };
   hook("PrologSlurmctld", "capacity-gate", "previous_prolog");
+  all.push_back({"EpilogSlurmctld", "/bin/true",
+                 "Any will do. With none, Slurm leaks GPUs when a waiting job is requeued."});
   hook("ResumeProgram", "capacity-resume", "previous_resume");
   hook("SuspendProgram", "capacity-suspend", "previous_suspend");
   all.push_back({"ResumeRate", "0", "All of a job's nodes power up together."});
