@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,21 +23,31 @@ struct Job {
   Uid uid;
   std::string user;
   std::string account;
-  std::string partition;
+  std::string partition;  // while it is pending, all that it may run in, with commas between
   State state = State::kPending;
   std::string slurm_state;   // "FAILED"
   std::string slurm_reason;  // "Dependency"
   bool held = false;
   bool held_by_admin = false;  // so that its owner cannot release it
   bool runnable = false;       // pending only for want of nodes
+  bool too_wide = false;       // pending because its partition allows fewer nodes
+  bool was_suspended = false;  // in this run, if not now
+  bool resized = false;        // it has lost or handed back nodes in this run
   bool requeueable = false;
   bool cron = false;         // from scrontab: Slurm refuses every change to it but a cancel
+  bool trial = false;        // from `scapacity check --launch`
   bool interactive = false;  // an srun or salloc waits for it
   std::uint32_t priority = 0;
   Seconds limit{};
+  Seconds least_time{};  // --time-min, or 0
+  std::optional<Time> deadline;
+  Time begin;  // it may not start earlier
   Time start;
   Time end;
+  int node_count = 1;  // while it is pending, the fewest that Slurm expects it to need
   int gpus = 0;
+  std::int64_t cpus = 0;
+  std::int64_t memory_mb = 0;
   std::string tres;  // allocated: "cpu=8,mem=64G,node=1,gres/gpu=2"
   std::vector<std::string> nodes;
   std::string admin_comment;
@@ -54,6 +66,7 @@ struct Node {
   enum class Drain { kNone, kAsap, kAdmin, kFault };
   Power power = Power::kOff;
   Drain drain = Drain::kNone;
+  bool closing = false;  // Slurm powers it down once it is idle, and starts no other job first
   bool down = false;
   bool timed_out = false;  // down because ResumeTimeout passed
   bool silent = false;     // up, and not responding for longer than SlurmdTimeout
@@ -77,6 +90,10 @@ struct Cluster {
   std::map<std::string, Reservation> reservations;
   std::map<std::string, Node> nodes;  // our cloud nodes only
   std::map<JobId, Job> jobs;          // those in our partitions, and others that hold GPUs
+  // Slurm's accounts. They are read only where a budget depends on them.
+  std::optional<std::set<std::string>> accounts;
+  // How long after its allocation a waiting job can be requeued without leaking GPUs.
+  Seconds requeue_safe_after{};
 };
 
 // Each is safe to repeat, and is asked for again until its effect is seen.
@@ -84,15 +101,21 @@ struct SlurmAction {
   enum class Kind {
     kSetAddress,  // text
     kPowerUp,
-    kPowerDownAsap,
+    kClose,          // power down when idle; the node stays healthy, and open to preemption
+    kPowerDownAsap,  // the same, and drained meanwhile
     kPowerDownForce,
+    kSetIdle,
     kResume,
     kDrain,       // text is the reason
     kSetComment,  // text
     kHold,
     kRelease,
     kStartNow,
-    kCancel,  // text is the job as scancel takes it
+    kSetLimit,     // number is minutes
+    kSetPriority,  // number
+    kRequeue,      // for these three, text is the job as scancel takes it
+    kRequeueHeld,
+    kCancel,
     kCreateReservation,
     kUpdateReservation,
     kDeleteReservation,
@@ -102,6 +125,7 @@ struct SlurmAction {
   JobId job;
   std::string text;
   Reservation reservation;
+  std::uint32_t number = 0;
 };
 
 }  // namespace capacity

@@ -1,6 +1,7 @@
 #include "broker/slurm_line.h"
 
 #include <spdlog/spdlog.h>
+#include <algorithm>
 
 namespace capacity {
 namespace {
@@ -61,22 +62,50 @@ const Cluster* SlurmLine::read() {
   return finish(read_failed_ ? 0s : kSlurmPatience + 2 * last_read_) ? cluster_ : nullptr;
 }
 
+// Returns the other actions, with the cancels last.
+std::vector<SlurmAction> SlurmLine::hand_on_updates(std::vector<SlurmAction> actions) {
+  using Kind = SlurmAction::Kind;
+  std::set<JobId> ending;
+  for (const auto& action : actions) {
+    if (action.kind == Kind::kCancel) ending.insert(action.job);
+  }
+  std::vector<SlurmAction> urgent;
+  std::vector<SlurmAction> comments;
+  std::vector<SlurmAction> others;
+  for (auto& action : actions) {
+    // Slurm refuses a comment for a job that has been cancelled, so that one cannot wait.
+    const bool cosmetic = action.kind == Kind::kSetComment && !ending.contains(action.job);
+    (cosmetic ? comments : updates_job(action) ? urgent : others).push_back(std::move(action));
+  }
+  updater_.submit(urgent, std::move(comments));
+  std::ranges::stable_partition(
+      others, [](const SlurmAction& action) { return action.kind != Kind::kCancel; });
+  return others;
+}
+
+void SlurmLine::note_refusals(std::set<std::string> refusals) {
+  refusals.merge(updater_.refusals());
+  for (const auto& refusal : refusals) {
+    if (!refusals_.contains(refusal)) spdlog::error("{}", refusal);
+  }
+  refusals_ = std::move(refusals);
+}
+
 void SlurmLine::perform(std::vector<SlurmAction> actions) {
+  const bool any = !actions.empty();
+  actions = hand_on_updates(std::move(actions));
   if (under_way_.valid()) return;
-  if (actions.empty()) return refusals_.clear();
+  if (!any) return note_refusals({});
   begin([this, actions = std::move(actions)]() -> Task {
     std::set<std::string> refusals;
     for (const auto& action : actions) {
+      if (action.kind == SlurmAction::Kind::kCancel) updater_.await_urgent();
       if (const auto done = capacity::perform(action); !done) refusals.insert(done.error());
       // The rest were decided on a reading that is now old. A later pass asks for them again.
       if (Clock::now() - last_heard_.exchange(Clock::now()) > kSlurmSilence) break;
     }
-    return [this, refusals] {
-      for (const auto& refusal : refusals) {
-        if (!refusals_.contains(refusal)) spdlog::error("{}", refusal);
-      }
-      refusals_ = refusals;
-    };
+    updater_.await_urgent();
+    return [this, refusals] { note_refusals(refusals); };
   });
   finish(kSlurmPatience);
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/job_updater.h"
 #include "broker/task_queue.h"
 #include "slurm_client/slurm_client.h"
 
@@ -35,6 +36,8 @@ class SlurmLine {
  private:
   void begin(std::function<Task()> work);
   bool finish(Clock::duration patience);
+  std::vector<SlurmAction> hand_on_updates(std::vector<SlurmAction> actions);
+  void note_refusals(std::set<std::string> refusals);
 
   TaskQueue& inbox_;
   std::shared_ptr<const Config> config_;
@@ -49,6 +52,7 @@ class SlurmLine {
 
   // Shared with the worker:
   SlurmClient client_;
+  JobUpdater updater_{capacity::perform};
   std::atomic<Clock::time_point> last_heard_;
   std::atomic<bool> left_behind_ = false;
   Worker worker_;

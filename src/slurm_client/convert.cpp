@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 
@@ -71,13 +72,29 @@ std::string slurm_state_of(const slurm_job_info_t& info) {
   return base < kNames.size() ? kNames.at(base) : "";
 }
 
+// In "cpu=8,mem=64G", "cpu=" has 8 and "mem=" has 65536, which is in megabytes.
+std::int64_t tres_amount(std::string_view tres, std::string_view key) {
+  for (const auto entry : split(tres, ',')) {
+    if (!entry.starts_with(key)) continue;
+    char* unit = nullptr;
+    const std::string amount(entry.substr(key.size()));
+    const double number = std::strtod(amount.c_str(), &unit);
+    const auto power = std::string_view("MGTP").find(*unit);
+    return std::llround(
+        std::ldexp(number, power == std::string_view::npos ? 0 : 10 * static_cast<int>(power)));
+  }
+  return 0;
+}
+
 std::string pending_reason(const slurm_job_info_t& info) {
+  if (info.priority == 0) return "until it is released";
   if (info.state_desc != nullptr) return one_line(info.state_desc);
   switch (info.state_reason) {
     case WAIT_NO_REASON: return "not yet considered";
     case WAIT_PRIORITY: return "other jobs come first";
     case WAIT_RESOURCES: return "no node is free";
     case WAIT_DEPENDENCY: return "a dependency is not met";
+    case WAIT_CLEANING: return "its last run is being cleared away";
     case WAIT_TIME: return "its begin time has not come";
     default: return "squeue gives the reason";
   }
@@ -144,23 +161,33 @@ Job convert_job(const slurm_job_info_t& info) {
           .slurm_state = slurm_state_of(info),
           .held = info.priority == 0,
           .held_by_admin = info.priority == 0 && info.state_reason == WAIT_HELD,
+          .was_suspended = info.suspend_time != 0,
+          .resized = info.resize_time != 0 && info.resize_time >= info.start_time,
           .requeueable = info.batch_flag != 0 && info.requeue != 0,
           .cron = (info.bitflags & CRON_JOB) != 0,
+          .trial = text_of(info.name) == "capacity-check",
           .interactive = info.batch_flag == 0,
           .priority = info.priority,
           .limit = info.time_limit >= NO_VAL ? kUnlimited : std::chrono::minutes(info.time_limit),
+          .least_time = std::chrono::minutes(info.time_min >= NO_VAL ? 0 : info.time_min),
+          .begin = from_epoch(info.eligible_time),
           .start = from_epoch(info.start_time),
           .end = from_epoch(info.end_time),
+          .node_count = std::max(static_cast<int>(info.num_nodes), 1),
           .admin_comment = text_of(info.admin_comment)};
+  if (info.deadline != 0 && info.deadline != NO_VAL) job.deadline = from_epoch(info.deadline);
   name_job(job, info);
   if (job.state == Job::State::kPending) {
     constexpr std::array<std::uint32_t, 4> kForNodes{WAIT_NO_REASON, WAIT_PRIORITY, WAIT_RESOURCES,
                                                      WAIT_NODE_NOT_AVAIL};
     job.slurm_reason = pending_reason(info);
     job.runnable = !job.held && contains(kForNodes, info.state_reason);
+    job.too_wide = info.state_reason == WAIT_PART_NODE_LIMIT;
   } else {
     job.gpus = gpus_allocated(info);
     job.tres = text_of(info.tres_alloc_str);
+    job.cpus = tres_amount(job.tres, "cpu=");
+    job.memory_mb = tres_amount(job.tres, "mem=");
     job.nodes = expand_nodes(info.nodes);
   }
   return job;
@@ -168,7 +195,8 @@ Job convert_job(const slurm_job_info_t& info) {
 
 Node convert_node(const node_info_t& info) {
   const auto base = info.node_state & NODE_STATE_BASE;
-  Node node{.down = base == NODE_STATE_DOWN,
+  Node node{.closing = (info.node_state & NODE_STATE_POWER_DOWN) != 0,
+            .down = base == NODE_STATE_DOWN,
             .busy = base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED ||
                     (info.node_state & NODE_STATE_COMPLETING) != 0,
             .last_busy = from_epoch(info.last_busy),

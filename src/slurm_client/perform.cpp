@@ -1,6 +1,7 @@
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
 #include <unistd.h>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -39,12 +40,25 @@ int change_job(const SlurmAction& action) {
 #endif
   if (action.kind == Kind::kSetComment) update.admin_comment = borrowed(action.text);
   if (action.kind == Kind::kStartNow) update.begin_time = std::time(nullptr);
+  if (action.kind == Kind::kSetLimit) update.time_limit = action.number;
+  if (action.kind == Kind::kSetPriority) update.priority = action.number;
   if (action.kind == Kind::kRelease) update.priority = INFINITE;
   if (action.kind == Kind::kHold) {
     update.priority = 0;
     update.alloc_sid = ALLOC_SID_USER_HOLD;  // so that its owner can release it
   }
   return slurm_update_job(&update);
+}
+
+int requeue_job(const SlurmAction& action) {
+  job_array_resp_msg_t* tasks = nullptr;
+  const std::uint32_t flags = action.kind == Kind::kRequeueHeld ? JOB_REQUEUE_HOLD : 0;
+  // JOB_RUNNING leaves a job alone that has ended or been requeued since we looked.
+  const int status = slurm_requeue2(borrowed(action.text), JOB_RUNNING | flags, &tasks);
+  const int cause = errno;
+  if (tasks != nullptr) slurm_free_job_array_resp(tasks);
+  errno = cause;
+  return status;
 }
 
 int write_reservation(const SlurmAction& action) {
@@ -77,6 +91,8 @@ int call_slurm(const SlurmAction& action) {
   switch (action.kind) {
     case Kind::kSetAddress: return change_node(action, NO_VAL);
     case Kind::kPowerUp: return change_node(action, NODE_STATE_POWER_UP);
+    case Kind::kClose: return change_node(action, NODE_STATE_POWER_DOWN);
+    case Kind::kSetIdle: return change_node(action, NODE_STATE_IDLE);
     case Kind::kPowerDownAsap:
       return change_node(action, NODE_STATE_POWER_DOWN | NODE_STATE_POWER_DRAIN);
     case Kind::kPowerDownForce:
@@ -90,7 +106,11 @@ int call_slurm(const SlurmAction& action) {
     case Kind::kSetComment:
     case Kind::kHold:
     case Kind::kRelease:
+    case Kind::kSetLimit:
+    case Kind::kSetPriority:
     case Kind::kStartNow: return change_job(action);
+    case Kind::kRequeue:
+    case Kind::kRequeueHeld: return requeue_job(action);
     case Kind::kCancel: return slurm_kill_job2(action.text.c_str(), SIGKILL, 0, nullptr);
     case Kind::kCreateReservation:
     case Kind::kUpdateReservation: return write_reservation(action);
@@ -104,12 +124,19 @@ int call_slurm(const SlurmAction& action) {
 
 }  // namespace
 
+bool updates_job(const SlurmAction& action) {
+  return contains(std::array{Kind::kSetComment, Kind::kHold, Kind::kRelease, Kind::kStartNow,
+                             Kind::kSetLimit, Kind::kSetPriority},
+                  action.kind);
+}
+
 Result<> perform(const SlurmAction& action) {
   if (call_slurm(action) == SLURM_SUCCESS) return {};
-  // The job has ended meanwhile, or a job still runs in the reservation: the next pass will see.
+  // The job has ended meanwhile, or a job has the node or the reservation: the next pass will see.
   const int cause = errno;
   if (cause == ESLURM_JOB_FINISHED || cause == ESLURM_ALREADY_DONE ||
-      cause == ESLURM_RESERVATION_BUSY) {
+      cause == ESLURM_RESERVATION_BUSY ||
+      (action.kind == Kind::kSetIdle && cause == ESLURM_INVALID_NODE_STATE)) {
     return {};
   }
   const auto subject = !action.node.empty()    ? "node " + action.node

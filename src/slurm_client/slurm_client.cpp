@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <memory>
 
+#include "capacity/cloud_names.h"
 #include "capacity/pool.h"
 #include "slurm_client/convert.h"
 
@@ -16,6 +17,9 @@ namespace {
 // Rights and timeouts rarely change, and a whole read now and then mends any change that Slurm's
 // timestamps missed.
 constexpr auto kRefresh = 10s;
+// With no EpilogSlurmctld, Slurm finishes the requeue of a waiting job only if slurmdbd has heard
+// of the job, which it is told every 5 s.
+constexpr Seconds kTimeToReachSlurmdbd = 8s;
 
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
 constexpr auto kFreeConf = slurm_free_conf;
@@ -93,6 +97,7 @@ Result<const Cluster*> SlurmClient::read(const Config& config) {
     forget();
     refresh_at_ = now + kRefresh;
     outcome = read_rights();
+    if (outcome) outcome = read_accounts(config);
     if (outcome) outcome = read_timeouts();
   }
   if (outcome) outcome = read_reservations();
@@ -133,6 +138,7 @@ Result<> SlurmClient::read_rights() {
   if (!users) return tl::unexpected(users.error());
   resume_timeout_ = Seconds{(*conf)->resume_timeout};
   slurmd_timeout_ = Seconds{(*conf)->slurmd_timeout};
+  cluster_.requeue_safe_after = (*conf)->epilog_slurmctld == nullptr ? kTimeToReachSlurmdbd : 0s;
   rights_ = {.slurm_user = {(*conf)->slurm_user_id},
              .slurmd_user = {(*conf)->slurmd_user_id},
              .private_jobs = ((*conf)->private_data & PRIVATE_DATA_JOBS) != 0,
@@ -143,6 +149,21 @@ Result<> SlurmClient::read_rights() {
       "the broker's user {0} is not a Slurm administrator; run sacctmgr modify user {0} set "
       "AdminLevel=Administrator",
       self.user);
+}
+
+Result<> SlurmClient::read_accounts(const Config& config) {
+  cluster_.accounts.reset();
+  if (!config.budget.per_account) return {};
+  const auto loaded = load("accounts", slurm_free_assoc_mgr_info_msg, [](auto** out) {
+    assoc_mgr_info_request_msg_t request{.flags = ASSOC_MGR_INFO_FLAG_ASSOC};
+    return slurm_load_assoc_mgr_info(&request, out);
+  });
+  if (!loaded) return tl::unexpected(loaded.error());
+  auto& accounts = cluster_.accounts.emplace();
+  for_each_in<slurmdb_assoc_rec_t>((*loaded)->assoc_list, [&](const slurmdb_assoc_rec_t& entry) {
+    accounts.insert(text_of(entry.acct));
+  });
+  return {};
 }
 
 Result<> SlurmClient::read_timeouts() {
@@ -210,8 +231,9 @@ Result<> SlurmClient::read_jobs(const Config& config) {
   for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
     const auto& info = (*loaded)->job_array[i];
     // One that has left our partitions is followed on, so that its note can be taken off.
-    const bool wanted = find_partition(config, text_of(info.partition)) ||
-                        gpus_allocated(info) > 0 || before.contains({info.job_id});
+    const bool wanted = first_cloud_partition(config, text_of(info.partition)) ||
+                        may_name_cloud_nodes(text_of(info.nodes)) || gpus_allocated(info) > 0 ||
+                        before.contains({info.job_id});
     if (wanted) cluster_.jobs[{info.job_id}] = convert_job(info);
   }
   return {};

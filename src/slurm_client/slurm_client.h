@@ -42,6 +42,7 @@ class SlurmClient {
 
  private:
   Result<> read_rights();
+  Result<> read_accounts(const Config& config);
   Result<> read_timeouts();
   Result<> read_reservations();
   Result<> read_nodes(const Config& config);
@@ -62,7 +63,9 @@ class SlurmClient {
   std::time_t jobs_as_of_ = 0;
 };
 
-// Needs a live SlurmClient.
+// Whether it is an update of a job's record, which slurmctld can take 5 s to refuse.
+bool updates_job(const SlurmAction& action);
+// Needs a live SlurmClient, and may be called from any thread.
 Result<> perform(const SlurmAction& action);
 
 }  // namespace capacity

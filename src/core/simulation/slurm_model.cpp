@@ -36,7 +36,10 @@ JobId SlurmModel::submit(const Submission& submission, Time now) {
       .requeueable = submission.requeueable,
       .priority = 1'000'000 - id.value,
       .limit = submission.limit,
+      .node_count = submission.nodes,
       .gpus = submission.gpus * submission.nodes,
+      .cpus = submission.cpus * submission.nodes,
+      .memory_mb = submission.memory_mb * submission.nodes,
       .admin_comment = format_tag(submission.tag)};
   return id;
 }
@@ -56,18 +59,25 @@ void SlurmModel::cancel(JobId id, Time now) {
   recount(now);
 }
 
+void SlurmModel::requeue(JobId id, Time now) {
+  Job& job = cluster.jobs.at(id);
+  if (!job.allocated() || !job.requeueable) return;
+  job.state = Job::State::kPending;
+  job.nodes.clear();
+  job.submit = std::max(now, job.submit + 1s);
+  job.begin = now + 2min;
+  ++job.restarts;
+  recount(now);
+}
+
 void SlurmModel::fail_jobs_on(const std::string& name, Time now) {
   for (auto& [id, job] : cluster.jobs) {
     if (!job.allocated() || !contains(job.nodes, name)) continue;
-    if (!job.requeueable) {
+    if (job.requeueable) {
+      requeue(id, now);
+    } else {
       end(job, "NODE_FAIL", now);
-      continue;
     }
-    job.state = Job::State::kPending;
-    job.nodes.clear();
-    job.submit = std::max(now, job.submit + 1s);
-    ++job.restarts;
-    eligible_[id] = now + 2min;
   }
   recount(now);
 }
@@ -86,6 +96,8 @@ bool SlurmModel::accepts(const std::string& name, const Job& job, Time now) cons
   const Node& node = cluster.nodes.at(name);
   if (node.down || node.drain != Node::Drain::kNone || node.power == Power::kPoweringDown)
     return false;
+  // Slurm does not look at the flag when a job leaves a node that is still powering up.
+  if (node.closing && node.power == Power::kUp) return false;
   for (const auto& [label, reservation] : cluster.reservations) {
     if (contains(reservation.nodes, name) && now + job.limit > reservation.start &&
         !contains(reservation.accounts, job.account)) {
@@ -110,7 +122,7 @@ bool SlurmModel::accepts(const std::string& name, const Job& job, Time now) cons
 }
 
 void SlurmModel::schedule(Job& job, Time now) {
-  job.runnable = !job.held && now >= eligible_[job.id];
+  job.runnable = !job.held && now >= job.begin;
   if (!job.runnable) return;
   std::vector<std::string> names;
   for (const auto& [name, node] : cluster.nodes) {
@@ -150,8 +162,9 @@ void SlurmModel::save_power(const std::string& name, Node& node, Time now) {
     fail_jobs_on(name, now);
     node.power = Power::kOff;
     node.drain = Node::Drain::kNone;
+    node.closing = false;
     node.down = node.timed_out = true;
-  } else if (node.power == Power::kUp && node.drain == Node::Drain::kAsap && !node.busy) {
+  } else if (node.power == Power::kUp && node.closing && !node.busy) {
     perform({.kind = SlurmAction::Kind::kPowerDownForce, .node = name}, now);
   } else if (node.power == Power::kPoweringDown && now >= timer + config_.slurm.suspend_timeout) {
     node.power = Power::kOff;
@@ -166,7 +179,8 @@ void SlurmModel::tick(Time now) {
     const auto up = [&](const std::string& name) {
       return cluster.nodes.at(name).power == Power::kUp;
     };
-    if (job.state == Job::State::kWaiting && std::ranges::all_of(job.nodes, up)) {
+    if (job.state == Job::State::kWaiting && std::ranges::all_of(job.nodes, up) &&
+        gate_is_open(job)) {
       job.state = Job::State::kRunning;
       job.start = now;
     } else if (job.state == Job::State::kRunning &&
@@ -176,9 +190,12 @@ void SlurmModel::tick(Time now) {
   }
   recount(now);
   for (auto& [name, node] : cluster.nodes) save_power(name, node, now);
+  std::vector<Job*> pending;
   for (auto& [id, job] : cluster.jobs) {
-    if (job.state == Job::State::kPending) schedule(job, now);
+    if (job.state == Job::State::kPending) pending.push_back(&job);
   }
+  std::ranges::stable_sort(pending, std::greater{}, &Job::priority);
+  for (auto* job : pending) schedule(*job, now);
 }
 
 void SlurmModel::register_node(const std::string& name, Time started) {
@@ -196,18 +213,23 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
       if (node->power == Power::kOff || node->power == Power::kPoweringUp)
         node->power = Power::kWaking;
       break;
+    case Kind::kClose:
     case Kind::kPowerDownAsap:
       if (node->power == Power::kPoweringDown) break;
       if (node->power == Power::kOff) node->power = Power::kUp;
-      node->drain = Node::Drain::kAsap;
+      node->closing = true;
+      if (action.kind == Kind::kPowerDownAsap) node->drain = Node::Drain::kAsap;
       break;
     case Kind::kPowerDownForce:
       if (node->power == Power::kPoweringDown) break;
       fail_jobs_on(action.node, now);
       node->power = Power::kPoweringDown;
       node->drain = Node::Drain::kNone;
-      node->down = node->timed_out = false;
+      node->closing = node->down = node->timed_out = false;
       timers_[action.node] = now;
+      break;
+    case Kind::kSetIdle:
+      if (!node->busy) node->drain = Node::Drain::kNone;
       break;
     case Kind::kResume: node->down = node->timed_out = false; break;
     case Kind::kDrain:
@@ -217,7 +239,11 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
     case Kind::kSetComment: job->admin_comment = action.text; break;
     case Kind::kHold: job->held = true; break;
     case Kind::kRelease: job->held = false; break;
-    case Kind::kStartNow: eligible_[action.job] = now; break;
+    case Kind::kSetLimit: job->limit = std::chrono::minutes(action.number); break;
+    case Kind::kSetPriority: job->priority = action.number; break;
+    case Kind::kRequeueHeld: job->held = job->held || job->allocated(); [[fallthrough]];
+    case Kind::kRequeue: requeue(action.job, now); break;
+    case Kind::kStartNow: job->begin = now; break;
     case Kind::kCancel: cancel(action.job, now); break;
     case Kind::kCreateReservation:
     case Kind::kUpdateReservation:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -30,9 +31,12 @@ class SlurmModel {
   explicit SlurmModel(const Config& config);
 
   Cluster cluster;
+  // Whether a waiting job's gate lets it start, now that its nodes are up.
+  std::function<bool(const Job&)> gate_is_open = [](const Job&) { return true; };
 
   JobId submit(const Submission& submission, Time now);
   void cancel(JobId id, Time now);
+  void requeue(JobId id, Time now);
   void tick(Time now);
   void perform(const SlurmAction& action, Time now);
   // A slurmd that started at that time has called in.
@@ -48,7 +52,6 @@ class SlurmModel {
 
   const Config& config_;
   std::map<JobId, Submission> submissions_;
-  std::map<JobId, Time> eligible_;
   std::map<std::string, Time> timers_;  // when each node began to power up or down
   JobId last_id_;
 };

@@ -1,0 +1,1 @@
+capacity_test(broker_test broker)
