@@ -36,6 +36,7 @@ struct Inputs {
   std::vector<CloudReport> reports;
   std::vector<CheckIn> check_ins;
   std::map<JobId, Tag> tags;         // the copies that gates have forwarded
+  std::map<JobId, bool> clients;     // whether a gate has just found its srun or salloc listening
   std::optional<Spending> spending;  // a recent tally, without which a budget allows no order
 };
 

@@ -8,6 +8,7 @@
 
 #include "capacity/books.h"
 #include "capacity/order.h"
+#include "capacity/price.h"
 #include "capacity/status.h"
 #include "capacity/tag.h"
 #include "capacity/usage.h"
@@ -41,6 +42,7 @@ struct Order {
   std::string progress;
   std::string reason;  // why it waits, or why it is being released
   std::optional<Time> expected;
+  std::optional<Time> orphaned;  // since when nothing has had need of it
 
   bool operator==(const Order&) const = default;
   bool open() const { return state < State::kGranted; }
@@ -80,10 +82,12 @@ struct Machine {
   bool registered = false;    // Slurm has shown the node up
 
   std::set<std::string> nodes_served;  // its spool may still hold their records
-  bool faulty = false;
-  bool retiring = false;  // to be released, never handed on
-  std::string reason;     // for its release
-  Stint stint;            // the open one
+  std::vector<RunKey> last_runs;       // those that ended as it left its last node
+  bool faulty = false;                 // it failed to boot
+  bool lost = false;                   // the cloud took it away
+  bool retiring = false;               // to be released, never handed on
+  std::string reason;                  // for its release
+  Stint stint;                         // the open one
 
   bool operator==(const Machine&) const = default;
   bool served() const { return !nodes_served.empty(); }
@@ -106,8 +110,21 @@ struct Run {
   std::optional<Time> ended;
   std::string outcome;  // Slurm's last state
   std::string ending;   // why the broker ended it
-  Money per_hour;       // what it is charged while it runs
-  Money ceiling;        // the most that it can be charged
+
+  // While it waits:
+  bool admitted = false;    // its sources, quote and --max-cost have been checked
+  bool may_start = false;   // in the last pass nothing stood against it, so its gate may open
+  bool stranded = false;    // it was suspended, which makes Slurm forget to start it
+  bool had_client = false;  // its srun or salloc has been seen listening
+
+  std::optional<Money> quoted;
+  Money per_hour;                       // what it is charged while it runs
+  Money ceiling;                        // the most that it can be charged
+  int node_count = 0;                   // that `per_hour` is for
+  Money on_dropped_nodes;               // what it was charged for nodes that it no longer has
+  std::vector<std::string> lost_nodes;  // those whose loss gave it its verdict
+  std::string restarted_for;            // how the cloud took a machine from the run before it
+  std::optional<Notice> notice;         // says that, until the job has been told
   std::vector<Attempt> attempts;
   Usage usage;
 
@@ -118,15 +135,20 @@ struct Hold {
   std::string reason;
   bool seen = false;         // pending and held, so being free again means that someone released it
   bool over_budget = false;  // the broker releases it
+  std::optional<Quote> offer;  // a new quote, which a release accepts
 
   bool operator==(const Hold&) const = default;
 };
 
-struct JobSize {
-  int machines = 1;
-  int gpus = 1;
+// A pending job's go at passing those that only wait in a queue.
+struct Overtaking {
+  std::string label;  // an array's changes as its tasks start, and each may have a go
+  std::string source;
+  Time since;
+  bool made_room = false;
+  bool over = false;  // and its priority is Slurm's again
 
-  bool operator==(const JobSize&) const = default;
+  bool operator==(const Overtaking&) const = default;
 };
 
 // What is remembered of a job across its runs, for as long as Slurm lists it.
@@ -135,8 +157,12 @@ struct JobMemory {
   int failed_boots = 0;
   std::map<std::string, int> preemptions;  // by source
   std::optional<Hold> hold;
-  std::optional<JobSize> size;  // once a budget has held it
-  bool hurry = false;           // we caused its requeue, so it need not sit out Slurm's delay
+  std::optional<bool> held_by_owner;  // while it is held in Slurm, as first seen
+  std::optional<Quote> quote;         // one that has replaced the tag's
+  std::optional<Allocation> size;     // once a budget has held it
+  std::optional<Overtaking> overtaking;
+  std::string last_loss;  // how the cloud took a machine from its last run
+  bool hurry = false;     // we caused its requeue, so it need not sit out Slurm's delay
   // The AdminComment that was last read. It is not stored, so it makes no difference.
   struct Read {
     std::size_t hash = 0;
@@ -153,6 +179,7 @@ struct Search {
   int failed_boots = 0;
   bool outwaited = false;  // its machines ran out of lease while another component waited
   std::string reason;      // completes "has waited 14m ..."
+  std::string detail;      // the clouds' own words for it
   std::optional<Time> expected;
   std::vector<Attempt> attempts;
 
@@ -177,6 +204,7 @@ struct SourceState {
   std::string error;             // of the last round, if it failed
   std::optional<Time> disabled;  // from when on that error keeps new orders away
   std::optional<Stint> unused;   // the open stint of prepaid machines that nothing runs on
+  std::optional<int> size;       // of its reservations
   Time booked_until;             // in a restored ledger: strays have been booked up to then
 
   bool operator==(const SourceState&) const = default;
@@ -185,6 +213,7 @@ struct SourceState {
 struct NodeMemory {
   std::optional<Time> dead;  // since when its machine has been unable to serve it
   std::string admin_drain;   // the reason to put back, since powering down clears a drain
+  bool unlisted = false;     // forcing it down has taken it off Slurm's list for backfill
 
   bool operator==(const NodeMemory&) const = default;
 };

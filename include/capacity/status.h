@@ -104,7 +104,7 @@ struct Attempt {
 
 struct Explanation {
   std::string job;    // as squeue shows it
-  std::string state;  // pending, waiting, running, held or ended
+  std::string state;  // pending, waiting, running, suspended, held or ended
   std::string text;   // whole sentences, of which the first line gives the short reason
   std::optional<Time> expected;
   std::vector<Attempt> attempts;

@@ -20,9 +20,18 @@ struct Viewer {
   bool may_see(Uid owner, const std::string& account) const;
 };
 
+// The name of the one budget that jobs share if they name no account, or one that is made up.
+inline constexpr std::string_view kNoAccount = "(none)";
+// The budget that an account's charges count against: its own, or that one.
+std::string budget_name(const Config& config, const Cluster& cluster, const std::string& account);
+
 // `job` is as Slurm lists it and `run` is its latest; one of them may be null.
 Explanation explain(const Config& config, const State& state, const Job* job, const Run* run,
                     Time now);
+
+// One line on all the tasks of an array, or all the components of a job, that Slurm lists.
+std::string sum_up_family(const Config& config, const State& state, const Cluster& cluster,
+                          JobId family, Time now);
 
 Status status_of(const Config& config, const State& state, const std::vector<Window>& windows,
                  const Viewer& viewer, Time now);
@@ -31,7 +40,7 @@ Status status_of(const Config& config, const State& state, const std::vector<Win
 Books books_for(const Viewer& viewer, const std::vector<Run>& runs, std::vector<Stint> stints);
 
 // Whether a job's gate has nothing left to wait for.
-bool gate_may_open(const Cluster& cluster, JobId job, int restarts);
+bool gate_may_open(const State& state, const Cluster& cluster, JobId job, int restarts);
 // Completes "waiting ...". Empty if nothing is known yet.
 std::string wait_reason(const State& state, const Job& job);
 

@@ -133,6 +133,7 @@ void Loop::pass() {
   }
   auto plan = reconcile(broker_.config, std::move(broker_.state), inputs);
   if (inputs.cluster != nullptr) inputs.tags.clear();
+  if (inputs.cluster != nullptr) inputs.clients.clear();
   if (inputs.cluster != nullptr) broker_.budgets = std::move(plan.budgets);
   broker_.state = std::move(plan.state);
   stints_.insert(stints_.end(), plan.closed_stints.begin(), plan.closed_stints.end());

@@ -75,6 +75,8 @@ api::MeterReply notices_for(const std::set<const Run*>& runs,
                             const std::map<std::string, bool>& nodes) {
   api::MeterReply due;
   for (const auto* run : runs) {
+    if (run->notice && !run->ended && nodes.contains(run->notice->node))
+      due.notices.push_back(*run->notice);
     const auto& warning = run->usage.warning;
     if (warning && !warning->told && nodes.contains(warning->notice.node)) {
       due.notices.push_back(warning->notice);
@@ -95,11 +97,12 @@ Refusal handle(Broker& broker, const api::Gate& request, Waiter& waiter) {
     return refusal;
   }
   if (const auto tag = find_tag(request.tag)) broker.inputs.tags[request.job] = *tag;
+  if (request.client_listens) broker.inputs.clients[request.job] = *request.client_listens;
   waiter.needs_commit = false;
   waiter.answer = [&broker, request](bool last) -> std::optional<Answer> {
     api::GateReply gate{.reason = request.reason};
     if (const auto* cluster = broker.inputs.cluster) {
-      gate.leave = gate_may_open(*cluster, request.job, request.restarts);
+      gate.leave = gate_may_open(broker.state, *cluster, request.job, request.restarts);
       const auto reason =
           gate.leave ? "" : wait_reason(broker.state, cluster->jobs.at(request.job));
       // Slurm would send a batch job's message to its first node, which is not up.
@@ -138,9 +141,10 @@ Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter) {
     return refusal;
   }
   const auto outcome = std::make_shared<Answer>();
+  const auto not_before = std::make_shared<Time>();
   waiter.needs_slurm = true;
   // After the pass, which knows of any run that a node can have heard of.
-  waiter.amend = [&broker, request, address = waiter.call.address, outcome] {
+  waiter.amend = [&broker, request, address = waiter.call.address, outcome, not_before] {
     if (broker.inputs.cluster == nullptr) {
       *outcome = {503, broker.slurm_problem};
       return;
@@ -158,9 +162,15 @@ Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter) {
         runs.insert(run);
       }
     }
-    if (outcome->status == 200) *outcome = reply(notices_for(runs, trusted));
+    if (outcome->status != 200) return;
+    const auto due = notices_for(runs, trusted);
+    for (const auto& notice : due.notices) *not_before = std::max(*not_before, notice.time);
+    *outcome = reply(due);
   };
-  waiter.answer = [outcome](bool) { return *outcome; };
+  // A node shows a notice as soon as it has it, so the reply waits until that is due.
+  waiter.answer = [&broker, outcome, not_before](bool last) {
+    return last || broker.inputs.now >= *not_before ? std::optional(*outcome) : std::nullopt;
+  };
   return std::nullopt;
 }
 

@@ -25,12 +25,26 @@ void narrow_to_pool(Status& status, const Pool& pool) {
   std::erase_if(status.windows, other);
 }
 
+void note_unknown_pools(const Config& config, const Cluster& cluster, Status& status) {
+  for (const auto& pool : config.pools) {
+    for (const auto mode : modes_of(pool)) {
+      if (cluster.nodes.contains(node_name(pool, mode, 1))) continue;
+      status.problems.push_back(
+          fmt::format("Slurm does not have partition {} of pool {} yet, so it gets no jobs; "
+                      "`scapacity slurm-conf` prints the lines to add",
+                      partition_name(pool, mode), pool.name));
+    }
+  }
+}
+
 // Admins see all. Others see the accounts that they coordinate or have a job in.
 bool may_see_budget(const Broker& broker, const Viewer& viewer, const std::string& account) {
   if (viewer.admin || contains(viewer.coordinates, account)) return true;
   return !account.empty() && broker.inputs.cluster != nullptr &&
          std::ranges::any_of(broker.inputs.cluster->jobs, [&](const auto& entry) {
-           return entry.second.uid == viewer.uid && entry.second.account == account;
+           return entry.second.uid == viewer.uid &&
+                  budget_name(broker.config, *broker.inputs.cluster, entry.second.account) ==
+                      account;
          });
 }
 
@@ -66,7 +80,13 @@ Answer answer_why(const Broker& broker, const Viewer& viewer, const std::string&
                      "no job {} that you may see has asked for capacity; check the id with squeue",
                      one_line(label, 40))};
   }
-  return reply(explain(broker.config, broker.state, job, run, wall_clock()));
+  auto why = explain(broker.config, broker.state, job, run, wall_clock());
+  if (job != nullptr && job->label != label && parse_count(label) == job->family.value) {
+    why.text.insert(0, sum_up_family(broker.config, broker.state, *broker.inputs.cluster,
+                                     job->family, wall_clock()) +
+                           '\n');
+  }
+  return reply(why);
 }
 
 Answer read_books(const std::string& path, const Viewer& viewer, const api::GetBooks& period) {
@@ -91,6 +111,8 @@ Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter) {
                                 &broker.ledger_problem, &broker.budget_problem}) {
       if (!problem->empty()) status.problems.push_back(*problem);
     }
+    if (const auto* cluster = broker.inputs.cluster)
+      note_unknown_pools(broker.config, *cluster, status);
     if (viewer.admin)
       std::ranges::copy(broker.slurm.refusals(), std::back_inserter(status.problems));
     for (const auto& budget : broker.budgets) {

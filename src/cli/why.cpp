@@ -1,6 +1,8 @@
 #include "capacity/text.h"
 #include "cli/command.h"
+#include "cli/scontrol.h"
 #include "cli/table.h"
+#include "common/local_time.h"
 
 namespace capacity::cli {
 namespace {
@@ -10,15 +12,55 @@ struct WhyOptions {
   bool json = false;
 };
 
+// The broker does not follow jobs that have no GPU and no cloud partition, but Slurm knows them.
+std::optional<Explanation> ask_slurm(const Config& config, const std::string& job) {
+  if (job.empty() || job.find_first_not_of("0123456789_+") != std::string::npos)
+    return std::nullopt;
+  const auto shown = run_slurm(
+      config, "squeue", {"--noheader", "--states=all", "--jobs=" + job, "--format=%T|%P|%r"});
+  if (!shown) return std::nullopt;
+  const auto fields = split(std::string_view(*shown).substr(0, shown->find('\n')), '|');
+  if (fields.size() < 3) return std::nullopt;
+  const auto state = lower(fields[0]);
+  const bool pending = state == "pending";
+  const bool ended =
+      !pending && state != "running" && state != "suspended" && state != "configuring";
+  return Explanation{
+      .job = job,
+      .state = ended     ? "ended"
+               : pending ? "pending"
+                         : "running",
+      .text = fmt::format(
+          "Job {} {} in partition {}{}.\nIt has not asked for cloud machines, so Slurm alone "
+          "schedules it.{}",
+          job, ended ? fmt::format("has ended ({})", fields[0]) : "is " + state, fields[1],
+          pending ? fmt::format(" ({})", fields[2]) : "",
+          pending ? fmt::format(" `squeue --start -j {}` shows when it should start.", job) : "")};
+}
+
+void print_why(const Explanation& why) {
+  const auto text = with_local_times(why.text);
+  for (const auto line : split(trim(text), '\n')) fmt::print("{}\n", one_line(line, 2000));
+  Table attempts({"TRIED", "SOURCE", "ZONE", "OUTCOME"});
+  for (const auto& attempt : why.attempts) {
+    attempts.add({local_time(attempt.time), attempt.source, attempt.zone,
+                  with_local_times(attempt.outcome)});
+  }
+  if (!attempts.empty()) fmt::print("\n{}", attempts.text());
+}
+
 Result<> show_why(const Config& config, const WhyOptions& options) {
-  return show_reply(config, api::Why{options.job}, options.json, [](const Explanation& why) {
-    for (const auto line : split(trim(why.text), '\n')) fmt::print("{}\n", one_line(line, 2000));
-    Table attempts({"TRIED", "SOURCE", "ZONE", "OUTCOME"});
-    for (const auto& attempt : why.attempts) {
-      attempts.add({local_time(attempt.time), attempt.source, attempt.zone, attempt.outcome});
-    }
-    if (!attempts.empty()) fmt::print("\n{}", attempts.text());
-  });
+  auto why = api::ask(config.broker, api::Why{options.job});
+  if (!why && why.error().status == 404) {
+    if (const auto from_slurm = ask_slurm(config, options.job)) why = *from_slurm;
+  }
+  if (!why) return tl::unexpected(why.error().message);
+  if (options.json) {
+    fmt::print("{}\n", dump_json(*why, 2));
+  } else {
+    print_why(*why);
+  }
+  return {};
 }
 
 }  // namespace

@@ -19,22 +19,28 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Machine::State, {{Machine::State::kBooting, "bootin
                                               {Machine::State::kReleasing, "releasing"},
                                               {Machine::State::kGone, "gone"}})
 CAPACITY_JSON(Order, key, purpose, pool, source, zone, count, lease, needed, created, withdrawn,
-              state, progress, reason, expected)
+              state, progress, reason, expected, orphaned)
 CAPACITY_JSON(Earmark, window, uid, user, account, after, from, until)
 CAPACITY_JSON(Machine, name, order, addresses, lease_end, state, since, claim, earmark, generation,
-              node, mode, run, registered, nodes_served, faulty, retiring, reason, stint)
+              node, mode, run, registered, nodes_served, faulty, retiring, reason, stint, last_runs,
+              lost)
 CAPACITY_JSON(NodeUsage, sampled, idle_since, fault, fault_raised)
 CAPACITY_JSON(IdleWarning, notice, gpus, since, told, cancel_at)
 CAPACITY_JSON(Usage, nodes, warning)
 CAPACITY_JSON(Run, record, label, family, restarts, uid, user, account, gpus, allocated, started,
-              ended, outcome, ending, per_hour, ceiling, attempts, partition, tres, usage)
-CAPACITY_JSON(Hold, reason, seen, over_budget)
-CAPACITY_JSON(JobSize, machines, gpus)
-CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry)
-CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts)
+              ended, outcome, ending, per_hour, ceiling, attempts, partition, tres, usage, admitted,
+              may_start, stranded, had_client, quoted, node_count, on_dropped_nodes, lost_nodes,
+              restarted_for, notice)
+CAPACITY_JSON(Hold, reason, seen, over_budget, offer)
+CAPACITY_JSON(Allocation, machines, gpus, cpus, memory_mb)
+CAPACITY_JSON(Overtaking, label, source, since, made_room, over)
+CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry, held_by_owner, quote,
+              overtaking, last_loss)
+CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts, detail)
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
-CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused, booked_until)
-CAPACITY_JSON(NodeMemory, dead, admin_drain)
+CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused, booked_until,
+              size)
+CAPACITY_JSON(NodeMemory, dead, admin_drain, unlisted)
 CAPACITY_JSON(Pause, by, since, cancels_orders)
 
 }  // namespace capacity

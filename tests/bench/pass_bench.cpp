@@ -103,6 +103,7 @@ class BusySite {
     for (const auto& action : actions_) {
       using Kind = SlurmAction::Kind;
       if (action.kind == Kind::kSetAddress) cluster_.nodes.at(action.node).address = action.text;
+      if (action.kind == Kind::kClose) cluster_.nodes.at(action.node).closing = true;
       if (action.kind == Kind::kPowerDownAsap)
         cluster_.nodes.at(action.node).drain = Node::Drain::kAsap;
       if (action.kind == Kind::kSetComment)

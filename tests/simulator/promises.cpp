@@ -129,7 +129,7 @@ void Promises::check_withdrawal(const State& state, const Order& order) const {
   }
   const auto memory = state.jobs.find(job->id);
   const auto record = state.runs.find(job->run());
-  const bool stopped = (memory != state.jobs.end() && memory->second.hold) ||
+  const bool stopped = job->held || (memory != state.jobs.end() && memory->second.hold) ||
                        (record != state.runs.end() && !record->second.ending.empty());
   if (!stopped) broken("a waiting job keeps its place", "job {} lost its order", job->label);
 }
@@ -145,7 +145,7 @@ void Promises::check_reasons(const State& state, const Cluster& seen) {
     const bool partly_up = std::ranges::any_of(job.nodes, [&](const std::string& node) {
       return seen.nodes.at(node).power == Node::Power::kUp;
     });
-    const bool explained = joining || partly_up || !wait_reason(state, job).empty() ||
+    const bool explained = job.held || joining || partly_up || !wait_reason(state, job).empty() ||
                            (memory != state.jobs.end() && memory->second.hold);
     int& silent = silent_passes_[job.run()];
     silent = explained ? 0 : silent + 1;

@@ -110,6 +110,21 @@ void cancel_a_job(World& w) {
   if (job != nullptr && w.slurmctld_up) w.slurm.cancel(job->first, w.now);
 }
 
+// Returns null if slurmctld would not take the change.
+Job* job_to_change(World& w) {
+  auto* job = w.dice.one_of(w.slurm.cluster.jobs);
+  const bool open = job != nullptr && w.slurmctld_up && job->second.state != Job::State::kEnded;
+  return open ? &job->second : nullptr;
+}
+
+void hold_a_job(World& w) {
+  if (auto* job = job_to_change(w)) job->held = true;
+}
+
+void requeue_a_job(World& w) {
+  if (const auto* job = job_to_change(w)) w.slurm.requeue(job->id, w.now);
+}
+
 void change_stock(World& w) {
   const char* scopes[] = {"flex", "flex", "flex", "plain/a", "plain", "spot", "team"};
   const auto* scope = *w.dice.one_of(scopes);
@@ -153,6 +168,8 @@ const struct Trouble {
     {"stock changes", 10, change_stock},
     {"boots fail", 4, spoil_boots},
     {"a job is cancelled", 5, cancel_a_job},
+    {"a job is held", 3, hold_a_job},
+    {"a job is requeued", 4, requeue_a_job},
     {"the cloud ends a machine", 5, end_a_machine},
     {"an admin takes a node out", 5, take_a_node_out},
     {"a window is added", 2, add_window},
@@ -177,7 +194,7 @@ bool tidy_up(World& w) {
   bool ended = true;
   for (auto& [id, job] : w.slurm.cluster.jobs) {
     ended = ended && job.state == Job::State::kEnded;
-    if (job.state != Job::State::kPending || !job.held) continue;
+    if (job.state == Job::State::kEnded || !job.held) continue;
     if (job.admin_comment.find("over its --max-cost") != std::string::npos) {
       w.slurm.cancel(id, w.now);
     } else {

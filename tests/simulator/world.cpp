@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "capacity/views.h"
+
 namespace capacity::model {
 namespace {
 
@@ -20,17 +22,21 @@ Config example_config() {
                   .traits = traits};
   };
   const WarmSet set{.max_machines = 2, .lease = 3h, .idle = 5min, .sources = {"flex"}};
-  Pool pool{.name = "a100",
-            .gpus = 8,
-            .max_machines = 6,
-            .rate = Money{2'500'000},
-            .boot_allowance = 2min,
-            .keep_after_failure = 3min,
-            .semi_static = set,
-            .user_exclusive = set,
-            .sources = {
-                source("flex", {"a"}, {.queues = true, .min_lease = 10min, .max_lease = 7 * kDay}),
-                source("plain", {"a", "b"}, {}), source("spot", {"a"}, {.preemptible = true})}};
+  Pool pool{
+      .name = "a100",
+      .gpus = 8,
+      .max_machines = 6,
+      .rate = Money{2'500'000},
+      .boot_allowance = 2min,
+      .keep_after_failure = 3min,
+      .semi_static = set,
+      .user_exclusive = set,
+      .sources = {source("flex", {"a"},
+                         {.queues = true,
+                          .min_lease = 10min,
+                          .max_lease = 7 * kDay,
+                          .queue = "Google's queue"}),
+                  source("plain", {"a", "b"}, {}), source("spot", {"a"}, {.preemptible = true})}};
   pool.sources[0].wait = 5min;
   return {.install_id = "test", .slurm = {.resume_timeout = 4min}, .pools = {pool}};
 }
@@ -45,6 +51,10 @@ Submission small_job() {
 
 World::World(Config site, unsigned seed) : config(std::move(site)), dice(seed) {
   broker.start();
+  // A gate gives up on a broker that is down.
+  slurm.gate_is_open = [this](const Job& job) {
+    return !broker_up || gate_may_open(state, slurm.cluster, job.id, job.restarts);
+  };
   cloud.on_delete = [this](const Vm& vm) { promises.check_delete(vm); };
 }
 

@@ -11,6 +11,10 @@
 namespace capacity::model {
 
 constexpr Seconds kLargestClockError = 45s;
+constexpr auto kPending = Job::State::kPending;
+constexpr auto kWaiting = Job::State::kWaiting;
+constexpr auto kRunning = Job::State::kRunning;
+constexpr auto kEnded = Job::State::kEnded;
 
 // One pool of 8-GPU machines, with the sources flex (which queues), plain (two zones) and spot.
 Config example_config();

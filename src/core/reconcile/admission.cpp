@@ -1,163 +1,182 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "core/reconcile/charges.h"
+#include "core/reconcile/holds.h"
 #include "core/reconcile/pass.h"
+#include "core/reconcile/terms.h"
 
-// Decides which waiting jobs may have machines, and holds or ends the others.
+// Decides which waiting jobs may have machines and start, and stops the others.
 namespace capacity::reconciling {
 namespace {
 
 constexpr int kMostPreemptions = 2;
 // If AdminComment has lost the tag, the gate's copy is on its way.
 constexpr Seconds kTimeForTag = 3s;
-// A requeue turns our hold into an admin's within this time. A later one is really an admin's.
-constexpr Seconds kTimeToRequeue = 2min;
+// From a pass that opens a job's gate to the job's start.
+constexpr Seconds kTimeToStart = 1s;
 
-Seconds longest_served(const Pool& pool, const Source& source, const WarmSet* set) {
-  const auto longest = longest_limit(pool, source).value_or(Seconds::max());
-  return set == nullptr ? longest : std::min(longest, set->lease - lease_needed(pool, 0s));
-}
-
-// The partition and the config say what is allowed; the tag only narrows it.
-Result<> check_sources(const Partition& partition, const Job& job, const Tag& tag) {
-  const Pool& pool = *partition.pool;
-  const auto* set = warm_set(pool, partition.mode);
-  if (!pool.allow_accounts.empty() && !contains(pool.allow_accounts, job.account)) {
-    return fail("account '{}' may not use pool {}; use one of {}", job.account, pool.name,
-                join(pool.allow_accounts, ", "));
+// Puts Spot last for a job that has lost it too often, and first the source that it overtook for.
+void order_sources(const JobMemory& memory, std::vector<std::string>& sources) {
+  if (memory.overtaking) {
+    std::ranges::stable_partition(
+        sources, [&](const auto& name) { return name == memory.overtaking->source; });
   }
-  const auto accepted = [&](const auto& name) { return contains(tag.sources, name); };
-  if (set != nullptr && !std::ranges::all_of(set->sources, accepted)) {
-    return fail("it asked for {}, but machines in {} come from {}; move it to {}",
-                join(tag.sources, ", "), job.partition, join(set->sources, ", "),
-                partition_name(pool, Mode::kExclusive));
-  }
-  std::optional<Seconds> longest;
-  for (const auto& name : set != nullptr ? set->sources : tag.sources) {
-    if (const auto* source = find_source(pool, name)) {
-      longest = std::max(longest.value_or(0s), longest_served(pool, *source, set));
-    }
-  }
-  if (!longest) {
-    return fail("pool {} has none of the sources that it asked for; submit it again with -p {}",
-                pool.name, pool.name);
-  }
-  if (job.limit <= *longest) return {};
-  return fail("no lease covers its time limit; lower it to {}", format_slurm_duration(*longest));
-}
-
-std::vector<std::string> allowed_sources(const Partition& partition, const Job& job,
-                                         const Tag& tag) {
-  const auto* set = warm_set(*partition.pool, partition.mode);
-  auto sources = set != nullptr ? set->sources : tag.sources;
-  std::erase_if(sources, [&](const auto& name) {
-    const auto* source = find_source(*partition.pool, name);
-    return source == nullptr || job.limit > longest_served(*partition.pool, *source, set);
-  });
-  return sources;
-}
-
-// Drops the sources on which this run could take its family past --max-cost.
-Result<> apply_max_cost(const Pass& pass, const Listed& listed, const Tag& tag, Money& committed,
-                        std::vector<std::string>& sources) {
-  const Partition& partition = *listed.partition;
-  const Job& job = *listed.job;
-  Run& run = *listed.run;
-  const Money others = committed - run.ceiling;
-  Money ceiling;
-  Money least{std::numeric_limits<std::int64_t>::max()};
-  const auto dropped = std::erase_if(sources, [&](const auto& name) {
-    const auto most = ceiling_on(partition, *find_source(*partition.pool, name), job, tag);
-    least = std::min(least, most);
-    if (tag.max_cost && others + most > *tag.max_cost) return true;
-    ceiling = std::max(ceiling, most);
-    return false;
-  });
-  // A warm machine may come from any source of its set.
-  const bool refused = sources.empty() || (dropped > 0 && partition.mode != Mode::kExclusive);
-  run.ceiling = refused ? Money{} : ceiling;
-  committed = others + run.ceiling;
-  if (!refused) return {};
-  const auto& currency = pass.config.currency;
-  return fail(
-      "this run could cost {} on top of {} spent or committed, which is over its --max-cost of {}; "
-      "lower its time limit and release it, or submit it again",
-      format_money(least, currency), format_money(others, currency),
-      format_money(*tag.max_cost, currency));
-}
-
-void avoid_preemptions(const JobMemory& memory, std::vector<std::string>& sources) {
   if (memory.preemptions.empty()) return;
-  std::stable_partition(sources.begin(), sources.end(), [&](const std::string& name) {
+  std::ranges::stable_partition(sources, [&](const std::string& name) {
     const auto losses = memory.preemptions.find(name);
     return losses == memory.preemptions.end() || losses->second < kMostPreemptions;
   });
 }
 
-// Slurm cannot take back an allocation except by failing a node under it.
-void enforce_hold(Pass& pass, const Job& job, JobMemory& memory) {
-  const bool pending = job.state == Job::State::kPending;
-  if (!job.held && memory.hold->seen) {
-    memory.hold.reset();
-    memory.failed_boots = 0;
-    return;
-  }
-  if (!pending && (!job.requeueable || job.cron)) {
-    cancel(pass, job, memory.hold->reason);
-    return;
-  }
-  pass.notes[job.id] = "held: " + memory.hold->reason;
-  if (!job.held) {
-    pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
-  } else if (pending) {
-    memory.hold->seen = true;
-    if (job.held_by_admin && pass.now < job.submit + kTimeToRequeue) {
-      pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
-    }
-  } else if (!pass.serving.contains(job.nodes.front())) {
-    pass.state.nodes[job.nodes.front()].dead = pass.now;
-    for (const auto* other : pass.jobs_of(job.nodes.front()))
-      pass.state.jobs[other->id].hurry = true;
-  }
-}
-
-bool waited_too_long(Pass& pass, const Job& job, const Tag& tag) {
-  if (!tag.max_wait || pass.now < pass.state.runs.at(job.run()).allocated + *tag.max_wait) {
-    return false;
-  }
-  const auto search = pass.state.searches.find(
-      tag.mode == Mode::kExclusive ? job_purpose(job.id) : node_purpose(job.nodes.front()));
+// "; it was waiting in Google's queue (...)", or nothing.
+std::string last_wait(const Pass& pass, const Listed& listed) {
+  const bool exclusive = listed.partition->mode == Mode::kExclusive;
+  const auto search = pass.state.searches.find(exclusive ? job_purpose(listed.id)
+                                                         : node_purpose(listed.job->nodes.front()));
   const bool known = search != pass.state.searches.end() && !search->second.reason.empty();
-  cancel(
-      pass, job,
-      fmt::format("no machine came within its --max-wait of {}{}", format_duration(*tag.max_wait),
-                  known ? "; it was waiting " + search->second.reason : ""));
-  return true;
+  return known ? "; it was waiting " + search->second.reason : "";
 }
 
-void add_need(Pass& pass, std::map<Purpose, std::size_t>& index, const Partition& partition,
-              const Job& job, const Tag& tag, std::vector<std::string> sources) {
-  const bool exclusive = partition.mode == Mode::kExclusive;
-  const auto purpose = exclusive ? job_purpose(job.id) : node_purpose(job.nodes.front());
-  const auto [entry, is_new] = index.try_emplace(purpose, pass.needs.size());
-  if (is_new) {
-    pass.needs.push_back({.purpose = purpose,
-                          .pool = partition.pool,
-                          .mode = partition.mode,
-                          .count = static_cast<int>(job.nodes.size()),
-                          .keep = exclusive ? tag.keep : 0s,
-                          .sources = sources,
-                          .nodes = job.nodes});
+// Empty unless the job has nothing more to wait for.
+std::string reason_to_end(const Pass& pass, const Listed& listed, bool has_machines) {
+  const Job& job = *listed.job;
+  Run& run = *listed.run;
+  if (!run.ending.empty()) return run.ending;
+  // A client that was never seen may be behind a firewall, or have a name that misleads.
+  if (const auto client = pass.in.clients.find(job.id); client != pass.in.clients.end()) {
+    if (!client->second && run.had_client) return "the srun or salloc that waited for it has gone";
+    run.had_client = client->second;
   }
-  Need& need = pass.needs[entry->second];
-  if (job.limit > need.limit) need.sources = std::move(sources);
-  need.limit = std::max(need.limit, job.limit);
-  need.jobs.push_back(&job);
+  // Slurm looks at a deadline only until it allocates the job.
+  const auto least = job.least_time > 0s ? std::min(job.least_time, job.limit) : job.limit;
+  if (job.deadline && pass.now + kTimeToStart + least > *job.deadline) {
+    return fmt::format("no machine came in time to run for {} before its --deadline of {}{}",
+                       format_duration(least), format_time(*job.deadline), last_wait(pass, listed));
+  }
+  const auto max_wait = listed.memory->tag ? listed.memory->tag->max_wait : std::nullopt;
+  if (has_machines || !max_wait || pass.now < run.allocated + *max_wait) return "";
+  return fmt::format("no machine came within its --max-wait of {}{}", format_duration(*max_wait),
+                     last_wait(pass, listed));
+}
+
+// A job with --time-min gives up time as its deadline nears. True if its limit fits as it is.
+bool fit_to_deadline(Pass& pass, const Job& job) {
+  if (!job.deadline) return true;
+  const auto left =
+      std::chrono::floor<std::chrono::minutes>(*job.deadline - pass.now - kTimeToStart);
+  if (job.limit <= left) return true;
+  pass.act({.kind = SlurmAction::Kind::kSetLimit,
+            .job = job.id,
+            .number = static_cast<std::uint32_t>(left.count())});
+  return false;
 }
 
 bool has_machine(const Pass& pass, const std::string& name) {
   const auto* node = pass.node(name);
   return pass.serving.contains(name) || (node != nullptr && node->power == Node::Power::kUp);
+}
+
+// Slurm accepts a hold of a waiting job, and would start it all the same. One that cannot be
+// requeued stays where it is and gets no machine, unless its node gets one anyway.
+bool obeys_hold(Pass& pass, const Job& job, bool has_machines) {
+  if (!job.held) return false;
+  if (can_take_back(job)) {
+    take_back(pass, job);
+    return true;
+  }
+  return !has_machines && std::ranges::all_of(pass.jobs_of(job.nodes.front()), &Job::held);
+}
+
+void refuse(Pass& pass, const Listed& listed, std::string reason, std::optional<Quote> offer = {}) {
+  hold(pass, listed.id, std::move(reason));
+  listed.memory->hold->offer = offer;
+  enforce_hold(pass, *listed.job, *listed.memory);
+}
+
+// The sources that the job may use. If there are none, it has been refused.
+std::vector<std::string> vet_terms(Pass& pass, const Listed& listed, const Tag& tag,
+                                   Money& committed) {
+  auto sources = allowed_sources(pass, listed, tag);
+  if (!sources) {
+    refuse(pass, listed, sources.error());
+    return {};
+  }
+  if (const auto offer = dearer_quote(pass, listed, *sources)) {
+    const auto& currency = pass.config.currency;
+    refuse(
+        pass, listed,
+        fmt::format("Slurm gave it more than it was quoted for, so it could cost {} and not {}; {}",
+                    format_money(offer->most, currency),
+                    format_money(quote_of(*listed.memory).value_or(Quote{}).most, currency),
+                    can_take_back(*listed.job)
+                        ? fmt::format("`scontrol release {}` accepts that", listed.job->label)
+                        : "submit it again as you now want it"),
+        offer);
+    return {};
+  }
+  if (const auto affordable = apply_max_cost(pass, listed, committed, *sources); !affordable) {
+    refuse(pass, listed, affordable.error());
+    return {};
+  }
+  order_sources(*listed.memory, *sources);
+  return *sources;
+}
+
+Need need_of(const Listed& listed, const Tag& tag, std::vector<std::string> sources) {
+  const Job& job = *listed.job;
+  const bool exclusive = tag.mode == Mode::kExclusive;
+  return {.purpose = exclusive ? job_purpose(job.id) : node_purpose(job.nodes.front()),
+          .pool = listed.partition->pool,
+          .mode = tag.mode,
+          .count = static_cast<int>(job.nodes.size()),
+          .limit = job.limit,
+          .keep = exclusive ? tag.keep : 0s,
+          .sources = std::move(sources),
+          .nodes = job.nodes,
+          .jobs = {&job}};
+}
+
+// Jobs that wait for one warm node share a need.
+void add_need(Pass& pass, std::map<Purpose, std::size_t>& index, Need need) {
+  const auto [entry, is_new] = index.try_emplace(need.purpose, pass.needs.size());
+  if (is_new) return pass.needs.push_back(std::move(need));
+  Need& shared = pass.needs[entry->second];
+  if (need.limit > shared.limit) shared.sources = std::move(need.sources);
+  shared.limit = std::max(shared.limit, need.limit);
+  shared.jobs.push_back(need.jobs.front());
+}
+
+// Whether the job has come to a machine that joined for another exclusive run. That can happen in
+// the moment after the other has left, before Slurm closes the node.
+bool has_anothers_machine(const Pass& pass, const Job& job) {
+  return std::ranges::any_of(job.nodes, [&](const std::string& name) {
+    const auto served = pass.serving.find(name);
+    return served != pass.serving.end() && served->second->run.value_or(job.run()) != job.run();
+  });
+}
+
+// Makes those machines the job's, if they are just what it would have been given.
+bool take_over_machines(Pass& pass, const Need& need) {
+  std::vector<Machine*> machines;
+  for (const auto& name : need.nodes) {
+    const auto served = pass.serving.find(name);
+    if (served == pass.serving.end()) return false;
+    machines.push_back(served->second);
+    const Machine& machine = *served->second;
+    if (machine.retiring || machine.order != machines.front()->order || !fits(pass, machine, need))
+      return false;
+  }
+  for (auto* machine : machines) {
+    machine->run = need.jobs.front()->run();
+    if (machine->earmark && machine->earmark->window.empty()) machine->earmark.reset();
+  }
+  return true;
+}
+
+void start_afresh(Pass& pass, const Job& job, const std::string& cause) {
+  if (can_take_back(job)) return take_back(pass, job);
+  cancel(pass, job, cause + ", and it cannot be requeued; submit it again");
 }
 
 // If the ledger is lost while a job's machines join, nothing else would replace one that never
@@ -168,6 +187,61 @@ void give_up_on_stragglers(Pass& pass, const Job& job, JobMemory& memory) {
     if (has_machine(pass, name) || pass.state.nodes[name].dead) continue;
     pass.state.nodes[name].dead = pass.now;
     memory.hurry = true;
+  }
+}
+
+// Returns whether the job may start once its nodes are up.
+bool admit(Pass& pass, const Listed& listed, std::map<Purpose, std::size_t>& index,
+           Money& committed) {
+  const Job& job = *listed.job;
+  JobMemory& memory = *listed.memory;
+  Run& run = *listed.run;
+  if (listed.borrows) {
+    hold(pass, job.id,
+         fmt::format("its partition {} has cloud nodes but is not a pool's, so it has no quote and "
+                     "gets no machine; submit it to one of the pools that `scapacity status` lists",
+                     job.partition));
+  }
+  if (memory.hold) enforce_hold(pass, job, memory);
+  if (memory.hold) return false;
+  if (!listed.partition) return true;
+  const bool has_machines =
+      std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(pass, name); });
+  if (const auto reason = reason_to_end(pass, listed, has_machines); !reason.empty()) {
+    cancel(pass, job, reason);
+    return false;
+  }
+  if (obeys_hold(pass, job, has_machines)) return false;
+  if (!has_machines && !memory.tag && pass.now < run.allocated + kTimeForTag) return false;
+
+  // Once its machines have joined, a change to the config comes too late.
+  const bool intrudes = has_anothers_machine(pass, job);
+  if (!has_machines || !run.admitted || intrudes) {
+    const auto tag = tag_of(listed);
+    auto need = need_of(listed, tag, vet_terms(pass, listed, tag, committed));
+    run.admitted = !need.sources.empty();
+    if (!run.admitted) return false;
+    if (intrudes && !take_over_machines(pass, need)) {
+      start_afresh(pass, job, "Slurm put it on another job's machine, which does not suit it");
+      return false;
+    }
+    if (!has_machines) add_need(pass, index, std::move(need));
+  }
+  if (has_machines) give_up_on_stragglers(pass, job, memory);
+  return fit_to_deadline(pass, job);
+}
+
+// Slurm never starts a job that was suspended while it waited. It stays as it is until it is
+// resumed, unless that would keep a machine idle.
+void rescue_stranded(Pass& pass, const Listed& listed) {
+  const Job& job = *listed.job;
+  const std::string cause = "it was suspended while it waited for machines";
+  if (job.slurm_state != "SUSPENDED") return start_afresh(pass, job, cause);
+  if (std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(pass, name); })) {
+    refuse(pass, listed,
+           cause + (can_take_back(job)
+                        ? fmt::format("; `scontrol release {}` lets it go on", job.label)
+                        : ", and cannot be requeued"));
   }
 }
 
@@ -186,11 +260,6 @@ std::map<JobId, Money> commitments(const Pass& pass, const std::vector<const Lis
   return committed;
 }
 
-void refuse(Pass& pass, const Listed& listed, std::string reason) {
-  hold(pass, listed.id, std::move(reason));
-  enforce_hold(pass, *listed.job, *listed.memory);
-}
-
 void vet_pending(Pass& pass, const Listed& listed) {
   const Job& job = *listed.job;
   JobMemory& memory = *listed.memory;
@@ -199,90 +268,43 @@ void vet_pending(Pass& pass, const Listed& listed) {
     pass.state.spent.erase(job.family);
     return;
   }
+  if (memory.hold) enforce_hold(pass, job, memory);
+  // A job that may also run on the site's own nodes is checked only if Slurm gives it ours.
+  if (!memory.hold && listed.partition && !listed.has_other_partitions && !job.held && memory.tag) {
+    const auto allowed = allowed_sources(pass, listed, *memory.tag).and_then([&](const auto&) {
+      return check_next_run(pass, listed);
+    });
+    if (!allowed) refuse(pass, listed, allowed.error());
+  }
   // Slurm's delay starts again when a requeued job leaves its last node.
   if (job.slurm_state != "COMPLETING" && std::exchange(memory.hurry, false)) {
     pass.act({.kind = SlurmAction::Kind::kStartNow, .job = job.id});
   }
-  if (memory.hold) enforce_hold(pass, job, memory);
-  if (memory.hold || !listed.partition || job.held || !memory.tag) return;
-  const auto allowed = check_sources(*listed.partition, job, *memory.tag);
-  if (!allowed) refuse(pass, listed, allowed.error());
-}
-
-// A job with no tag takes what its partition has.
-Tag tag_of(const Listed& listed) {
-  const auto& [pool, mode] = *listed.partition;
-  const auto* set = warm_set(*pool, mode);
-  auto tag = listed.memory->tag.value_or(Tag{});
-  if (!listed.memory->tag) tag.sources = set != nullptr ? set->sources : default_sources(*pool);
-  tag.mode = mode;
-  return tag;
-}
-
-void admit(Pass& pass, const Listed& listed, std::map<Purpose, std::size_t>& index,
-           Money& committed) {
-  const Job& job = *listed.job;
-  JobMemory& memory = *listed.memory;
-  if (memory.hold) enforce_hold(pass, job, memory);
-  if (memory.hold || !listed.partition) return;
-  if (std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(pass, name); })) {
-    return give_up_on_stragglers(pass, job, memory);
-  }
-  if (!memory.tag && pass.now < listed.run->allocated + kTimeForTag) return;
-  const auto tag = tag_of(listed);
-  const auto allowed = check_sources(*listed.partition, job, tag);
-  if (!allowed) return refuse(pass, listed, allowed.error());
-  if (waited_too_long(pass, job, tag)) return;
-  auto sources = allowed_sources(*listed.partition, job, tag);
-  const auto affordable = apply_max_cost(pass, listed, tag, committed, sources);
-  if (!affordable) return refuse(pass, listed, affordable.error());
-  avoid_preemptions(memory, sources);
-  add_need(pass, index, *listed.partition, job, tag, std::move(sources));
 }
 
 }  // namespace
 
-Money ceiling_on(const Partition& partition, const Source& source, const Job& job, const Tag& tag) {
-  const Pool& pool = *partition.pool;
-  if (partition.mode == Mode::kExclusive) {
-    return most_charged(pool, source, static_cast<int>(job.nodes.size()), job.limit, tag.keep);
-  }
-  const int units = partition.mode == Mode::kSemiStatic ? job.gpus : pool.gpus;
-  return cost_of(rate_of(pool, source), std::max(units, 1), job.limit);
-}
-
-void hold(Pass& pass, JobId job, std::string reason) {
-  auto& memory = pass.state.jobs[job];
-  if (memory.hold) return;
-  pass.log("", job_purpose(job), "held: " + reason);
-  memory.hold = Hold{.reason = std::move(reason)};
-}
-
-void cancel(Pass& pass, const Job& job, const std::string& reason) {
-  Run& run = pass.state.runs.at(job.run());
-  if (run.ending.empty()) {
-    run.ending = reason;
-    pass.log("", job_purpose(job.id), "ended: " + reason);
-  }
-  pass.notes[job.id] = "ended: " + run.ending;
-  // A bare id would take an array's other tasks with it; components can only go together.
-  pass.act({.kind = SlurmAction::Kind::kCancel,
-            .job = job.id,
-            .text = job.heterogeneous ? std::to_string(job.family.value) : job.label});
-}
-
 void admit_jobs(Pass& pass) {
   std::vector<const Listed*> waiting;
   for (const auto& listed : pass.listed) {
-    if (listed.memory == nullptr) continue;
-    if (listed.state == Job::State::kPending) vet_pending(pass, listed);
-    if (listed.state == Job::State::kWaiting && listed.run != nullptr) waiting.push_back(&listed);
+    if (listed.memory == nullptr || listed.state == Job::State::kEnded) continue;
+    if (listed.state != Job::State::kRunning)
+      keep_hold_the_owners(pass, *listed.job, *listed.memory);
+    if (listed.state == Job::State::kPending) {
+      vet_pending(pass, listed);
+    } else if (listed.run != nullptr && listed.run->stranded) {
+      rescue_stranded(pass, listed);
+    } else if (listed.run != nullptr && listed.state == Job::State::kWaiting) {
+      waiting.push_back(&listed);
+    }
   }
   std::ranges::stable_sort(waiting, std::greater{},
                            [](const Listed* listed) { return listed->job->priority; });
   auto committed = commitments(pass, waiting);
   std::map<Purpose, std::size_t> index;
-  for (const auto* listed : waiting) admit(pass, *listed, index, committed[listed->job->family]);
+  for (const auto* listed : waiting) {
+    listed->run->may_start = admit(pass, *listed, index, committed[listed->job->family]);
+  }
 }
 
 }  // namespace capacity::reconciling

@@ -3,6 +3,10 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "capacity/views.h"
+#include "core/reconcile/charges.h"
+#include "core/reconcile/holds.h"
+#include "core/reconcile/terms.h"
 
 namespace capacity::reconciling {
 namespace {
@@ -12,8 +16,13 @@ constexpr Seconds kLongestCommitment = 31 * kDay;
 // Only the gate can tell an srun why it waits, so Slurm gets a round of its scheduler to open one.
 constexpr Seconds kTimeToAllocate = 1min;
 
-Money charge_for(const Pool& pool, Money rate, int machines, Seconds time) {
-  return cost_of(rate, std::int64_t{machines} * std::max(pool.gpus, 1), std::max(time, 0s));
+// What a user or a team is charged for holding that many machines.
+Money charge_for_holding(const Pass& pass, const Source& source, int machines, Time from,
+                         Time until) {
+  const Pool& pool = *find_pool(pass.config, source.pool);
+  const auto time = std::max(until - from, 0s);
+  return charge_for(highest_rate(pass.config.billing, pool, source, from, time),
+                    whole_machines(pool, machines), time);
 }
 
 // The most over the sources that might deliver.
@@ -58,6 +67,15 @@ Time latest_end(const Pass& pass, const Run& run) {
   return std::max(run.started.value_or(pass.now) + limit, pass.now) + time_kept_after(pass, run);
 }
 
+Allocation least_size(const Job& job) { return {.machines = job.node_count, .gpus = 1, .cpus = 1}; }
+
+// Completes "the monthly budget of ...".
+std::string owner_of(const std::string& budget) {
+  if (budget.empty()) return "the site";
+  return budget == kNoAccount ? "the group of jobs with no account that Slurm knows"
+                              : "account " + budget;
+}
+
 // The window's commitment covers its team's jobs.
 bool has_open_window(const Pass& pass, const Job& job, const Pool& pool) {
   return std::ranges::any_of(pass.in.windows, [&](const Window& window) {
@@ -72,9 +90,14 @@ Budgets::Budgets(Pass& pass)
     : pass_(pass),
       tally_(pass.config.budget.any() && pass.in.spending ? &*pass.in.spending : nullptr) {
   if (tally_ == nullptr) return;
+  for (const auto& [account, amount] : tally_->charged) spent_[budget_of(account)] += amount;
   commit_runs();
   commit_machines();
   commit_needs();
+}
+
+std::string Budgets::budget_of(const std::string& account) const {
+  return budget_name(pass_.config, *pass_.in.cluster, account);
 }
 
 void Budgets::commit(const Cost& cost) {
@@ -87,10 +110,10 @@ void Budgets::commit_runs() {
     if (run.record.verdict == Verdict::kSiteFault) continue;
     if (run.started) {
       const auto left = latest_end(pass_, run) - std::max(tally_->until, *run.started);
-      committed_.charged[run.account] += cost_of(run.per_hour, 1, std::max(left, 0s));
+      committed_.charged[budget_of(run.account)] += cost_of(run.per_hour, 1, std::max(left, 0s));
     } else if (!run.ended && !run.record.nodes.empty() &&
                pass_.serving.contains(run.record.nodes.front().node)) {
-      committed_.charged[run.account] += run.ceiling;
+      committed_.charged[budget_of(run.account)] += run.ceiling;
     }
   }
 }
@@ -112,8 +135,9 @@ void Budgets::commit_machines() {
     if (machine.earmark && machine.usable()) {
       const Earmark& earmark = *machine.earmark;
       until = std::max(until, earmark.until);
-      committed_.charged[earmark.account] += charge_for(
-          pool, machine.stint.rate, 1, earmark.until - std::max(tally_->until, earmark.from));
+      committed_.charged[budget_of(earmark.account)] +=
+          charge_for_holding(pass_, *find_source(pool, machine.stint.source), 1,
+                             std::max(tally_->until, earmark.from), earmark.until);
     }
     until = std::max(std::min(until, machine.lease_end), pass_.now);
     committed_.paid += cost_of(machine.stint.price, 1, std::max(until - tally_->until, 0s));
@@ -136,27 +160,28 @@ void Budgets::commit_needs() {
 Budgets::Cost Budgets::cost_of_need(const Need& need) const {
   Cost cost{.paid = most_paid(need, pass_.now)};
   for (const auto* job : need.jobs) {
-    cost.charged[job->account] += pass_.state.runs.at(job->run()).ceiling;
+    cost.charged[budget_of(job->account)] += pass_.state.runs.at(job->run()).ceiling;
   }
   if (const auto* window = need.window) {
-    const auto rate = dearest(*need.pool, need.sources,
-                              [&](const Source& source) { return rate_of(*need.pool, source); });
-    cost.charged[window->accounts.front()] =
-        charge_for(*need.pool, rate, need.count, window->to - std::max(window->from, pass_.now));
+    cost.charged[budget_of(window->accounts.front())] =
+        dearest(*need.pool, need.sources, [&](const Source& source) {
+          return charge_for_holding(pass_, source, need.count, std::max(window->from, pass_.now),
+                                    window->to);
+        });
   }
   return cost;
 }
 
-// Until Slurm has allocated a job once, we know only that it needs at least one GPU.
-Budgets::Cost Budgets::cost_of_pending(const Job& job, const Partition& partition) const {
+// Until Slurm has allocated a job once, we know only the least that it needs.
+Budgets::Cost Budgets::cost_of_pending(const Listed& listed) const {
+  const Job& job = *listed.job;
+  const Partition& partition = *listed.partition;
   const Pool& pool = *partition.pool;
-  const auto& memory = pass_.state.jobs.at(job.id);
-  const auto tag = memory.tag.value_or(Tag{.sources = default_sources(pool)});
-  const auto size = memory.size.value_or(JobSize{});
-  Job sized{.limit = job.limit, .gpus = size.gpus};
-  sized.nodes.resize(static_cast<std::size_t>(size.machines));
+  const auto tag = tag_of(listed);
+  const auto size = listed.memory->size.value_or(least_size(job));
   const auto charge = dearest(pool, tag.sources, [&](const Source& source) {
-    return ceiling_on(partition, source, sized, tag);
+    return price_on(pass_.config, partition, source, size, job.limit, *listed.memory, pass_.now)
+        .most;
   });
   const Need need{.pool = &pool,
                   .mode = partition.mode,
@@ -165,14 +190,13 @@ Budgets::Cost Budgets::cost_of_pending(const Job& job, const Partition& partitio
                   .keep = tag.keep,
                   .sources = tag.sources,
                   .jobs = {&job}};
-  return {{{job.account, charge}}, most_paid(need, pass_.now)};
+  return {{{budget_of(job.account), charge}}, most_paid(need, pass_.now)};
 }
 
 std::optional<Money> Budgets::limit_of(const std::string& account) const {
   const auto& budget = pass_.config.budget;
   const auto own = budget.accounts.find(account);
-  if (own != budget.accounts.end()) return own->second;
-  return account.empty() ? std::nullopt : budget.per_account;
+  return own != budget.accounts.end() ? own->second : budget.per_account;
 }
 
 BudgetStatus Budgets::status_of(const std::string& account, Money limit) const {
@@ -180,7 +204,7 @@ BudgetStatus Budgets::status_of(const std::string& account, Money limit) const {
   const auto share = [&](const std::map<std::string, Money>& all) {
     return all.contains(account) ? all.at(account) : Money{};
   };
-  return {account, limit, share(tally_->charged), share(committed_.charged)};
+  return {account, limit, share(spent_), share(committed_.charged)};
 }
 
 std::optional<Budgets::Shortfall> Budgets::shortfall(const Cost& cost) const {
@@ -190,24 +214,40 @@ std::optional<Budgets::Shortfall> Budgets::shortfall(const Cost& cost) const {
     if (!limit || amount == Money{}) continue;
     const auto budget = status_of(account, *limit);
     if (budget.spent + budget.committed + amount <= *limit) continue;
-    return Shortfall{account, fmt::format("account {} has spent {} and committed {} of its monthly "
-                                          "budget of {}, and this could cost {}",
-                                          account, money(budget.spent), money(budget.committed),
-                                          money(*limit), money(amount))};
+    if (amount > *limit) {
+      return Shortfall{
+          account,
+          fmt::format("this could cost {}, and the whole monthly budget of {} is only {}",
+                      money(amount), owner_of(account), money(*limit)),
+          true};
+    }
+    return Shortfall{
+        account,
+        fmt::format(
+            "{} has spent {} and committed {} of its monthly budget of {}, and this could cost {}",
+            owner_of(account), money(budget.spent), money(budget.committed), money(*limit),
+            money(amount))};
   }
   // What the site pays is not for every user to see.
   const auto& site = pass_.config.budget.site;
   if (!site || cost.paid == Money{} || tally_->paid + committed_.paid + cost.paid <= *site)
     return {};
-  return Shortfall{"", "the site's monthly budget for cloud machines has too little left"};
+  return Shortfall{"", "the site's monthly budget for cloud machines has too little left",
+                   cost.paid > *site};
 }
 
 void Budgets::hold_for(const Job& job, const Shortfall& shortfall) {
   auto& memory = pass_.state.jobs.at(job.id);
-  hold(pass_, job.id, shortfall.text + "; it is released when there is room");
+  hold(pass_, job.id,
+       shortfall.text + (shortfall.for_good ? "; it can never start as it is, and is released if "
+                                              "its time limit is lowered or the budget is raised"
+                                            : "; it is released when there is room"));
   memory.hold->over_budget = true;
-  memory.size = job.nodes.empty() ? memory.size.value_or(JobSize{})
-                                  : JobSize{static_cast<int>(job.nodes.size()), job.gpus};
+  memory.size = job.nodes.empty() ? memory.size.value_or(least_size(job)) : allocation_of(job);
+}
+
+bool Budgets::allows(const Need& need) const {
+  return !pass_.config.budget.any() || (tally_ != nullptr && !shortfall(cost_of_need(need)));
 }
 
 bool Budgets::admit(const Need& need) {
@@ -224,14 +264,17 @@ bool Budgets::admit(const Need& need) {
     return true;
   }
   // With no amounts, or each change in them would be sent to the job's terminal.
-  reason = fmt::format("for room in {}'s monthly budget",
-                       lack->account.empty() ? "the site" : "account " + lack->account);
+  reason = lack->account == kNoAccount
+               ? "for room in the monthly budget of " + owner_of(lack->account)
+               : fmt::format("for room in {}'s monthly budget", owner_of(lack->account));
+  if (lack->for_good) reason += ", all of which is too little for it";
   pass_.alert("over-budget", lack->account.empty() ? "site" : "account " + lack->account,
               fmt::format("nothing is ordered for {}: {}", need.purpose.value, lack->text), kDay);
   // A hold would end a job that Slurm cannot requeue, so that one waits where it is.
   // Of several on one warm node, the least urgent goes first, and the others may then fit.
   for (auto job = need.jobs.rbegin(); job != need.jobs.rend(); ++job) {
-    if (!(*job)->requeueable || (!lack->account.empty() && (*job)->account != lack->account))
+    if (!(*job)->requeueable ||
+        (!lack->account.empty() && budget_of((*job)->account) != lack->account))
       continue;
     hold_for(**job, *lack);
     break;
@@ -241,14 +284,15 @@ bool Budgets::admit(const Need& need) {
 
 // Otherwise they would go on taking over machines that are already there.
 void Budgets::hold_pending_jobs() {
-  for (const auto& [id, memory] : pass_.state.jobs) {
-    const auto* job = pass_.job(id);
-    if (job == nullptr || !job->runnable || memory.hold || !limit_of(job->account)) continue;
-    if (job->interactive && pass_.now < job->submit + kTimeToAllocate) continue;
-    const auto partition = find_partition(pass_.config, job->partition);
-    if (!partition || has_open_window(pass_, *job, *partition->pool)) continue;
-    if (const auto lack = shortfall({cost_of_pending(*job, *partition).charged}))
-      hold_for(*job, *lack);
+  for (const auto& listed : pass_.listed) {
+    const Job& job = *listed.job;
+    // The site's own nodes may yet take a job that lists them.
+    if (!job.runnable || !listed.partition || listed.has_other_partitions || listed.memory->hold)
+      continue;
+    if (job.interactive && pass_.now < job.submit + kTimeToAllocate) continue;
+    if (!limit_of(budget_of(job.account)) || has_open_window(pass_, job, *listed.partition->pool))
+      continue;
+    if (const auto lack = shortfall({cost_of_pending(listed).charged})) hold_for(job, *lack);
   }
 }
 
@@ -264,7 +308,7 @@ void Budgets::release_held_jobs() {
       if (held ? !ours : memory.hold || job->held) continue;
       // One that was moved to another partition is no longer ours to hold.
       if (listed.partition && pass_.config.budget.any()) {
-        const auto cost = cost_of_pending(*job, *listed.partition);
+        const auto cost = cost_of_pending(listed);
         if (held && shortfall(cost)) continue;
         commit(cost);
       }
@@ -278,8 +322,13 @@ void Budgets::finish() {
   if (tally_ != nullptr) {
     std::set<std::string> accounts;
     for (const auto* some :
-         {&budget.accounts, &tally_->charged, &std::as_const(committed_.charged)}) {
+         {&budget.accounts, &std::as_const(spent_), &std::as_const(committed_.charged)}) {
       for (const auto& [account, amount] : *some) accounts.insert(account);
+    }
+    // Whoever has a job that a budget could hold may want to see that budget.
+    for (const auto& listed : pass_.listed) {
+      if (listed.partition && listed.state != Job::State::kEnded)
+        accounts.insert(budget_of(listed.job->account));
     }
     if (budget.site) pass_.plan.budgets.push_back(status_of("", *budget.site));
     for (const auto& account : accounts) {

@@ -14,8 +14,8 @@ constexpr Seconds kPatienceWithErrors = 1min;
 
 std::string in_words(const CloudError& error) {
   auto words = one_line(error.message);
-  if (error.kind == ErrorKind::kNoCapacity) return "out of stock: " + words;
-  if (error.kind == ErrorKind::kQuota) return "over quota: " + words;
+  if (error.kind == ErrorKind::kNoCapacity) return fmt::format("{}: {}", kOutOfStock, words);
+  if (error.kind == ErrorKind::kQuota) return fmt::format("{}: {}", kOverQuota, words);
   return words;
 }
 
@@ -212,6 +212,7 @@ void absorb(Pass& pass, const CloudReport& report) {
   }
   absorb_views(pass, *source, report);
   note_health(pass, source->name, absorb_steps(pass, report));
+  pass.state.sources[source->name].size = report.seen->size;
   if (report.seen->unused) book_unused(pass, *source, *report.seen->unused);
   pass.state.observed[source->name] = pass.now;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "core/reconcile/holds.h"
 #include "core/reconcile/pass.h"
 
 // Warns those who hold idle GPUs, reclaims the GPUs if the site asks for that, and takes a machine

@@ -5,9 +5,8 @@
 namespace capacity::reconciling {
 namespace {
 
-// Slurm must put no further job on the node, unless a fence or a window's reservation vets them.
-bool must_close(Pass& pass, const Need& need, const Machine& machine, const std::string& node) {
-  if (need.mode == Mode::kExclusive) return true;
+// Slurm must put no further job on a team's machine, unless the window's reservation vets them.
+bool must_drain(Pass& pass, const Machine& machine, const std::string& node) {
   if (!machine.earmark || machine.earmark->window.empty()) return false;
   const auto& reservations = pass.in.cluster->reservations;
   const auto team = reservations.find(pass.reservation_name("window_", machine.earmark->window));
@@ -24,11 +23,14 @@ bool prepare(Pass& pass, const Need& need, const Machine& machine, const std::st
         {.kind = SlurmAction::Kind::kSetAddress, .node = name, .text = machine.addresses.front()});
     ready = false;
   }
-  if (must_close(pass, need, machine, name)) {
-    pass.power_down_when_idle(name);
-    ready = ready && node->drain == Node::Drain::kAsap;
-  }
-  if (need.mode != Mode::kExclusive) {
+  if (need.mode == Mode::kExclusive) {
+    pass.close(name);
+    ready = ready && node->closing;
+  } else {
+    if (must_drain(pass, machine, name)) {
+      pass.power_down_when_idle(name);
+      ready = ready && node->drain == Node::Drain::kAsap;
+    }
     auto fence = fence_for(pass, machine, name);
     ready = ready && pass.in.cluster->reservations.contains(fence.name);
     pass.reservations[fence.name] = std::move(fence);
@@ -44,6 +46,7 @@ void serve(Pass& pass, const Need& need, Machine& machine, const std::string& no
   machine.mode = need.mode;
   machine.nodes_served.insert(node);
   machine.claim.reset();
+  machine.last_runs.clear();
   ++machine.generation;
   if (need.mode == Mode::kExclusive) machine.run = need.jobs.front()->run();
   if (machine.earmark && machine.earmark->window.empty()) machine.earmark.reset();

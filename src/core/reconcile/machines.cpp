@@ -2,6 +2,7 @@
 #include <array>
 
 #include "capacity/text.h"
+#include "core/reconcile/holds.h"
 #include "core/reconcile/pass.h"
 #include "core/reconcile/standby.h"
 
@@ -16,7 +17,27 @@ constexpr Seconds kTimeToCheckIn = 1min;
 // A loss is dated to the last look that saw the machine, unless we have been away since.
 constexpr Seconds kRecentLook = 2min;
 
+// The runs that Slurm took off the machine's node, as it does when it finds the node dead.
+std::vector<RunKey> runs_cut_short(const Pass& pass, const Machine& machine) {
+  std::vector<RunKey> keys;
+  const auto consider = [&](const Run& run) {
+    if (run.outcome != "NODE_FAIL" && run.outcome != "REQUEUED") return;
+    if (run.ended < machine.since) return;
+    if (std::ranges::count(run.record.nodes, machine.node, &Metered::node) > 0)
+      keys.push_back(run.record.key);
+  };
+  if (machine.run) {
+    if (const auto run = pass.state.runs.find(*machine.run); run != pass.state.runs.end())
+      consider(run->second);
+  } else if (const auto* node = pass.node(machine.node);
+             machine.retiring || (node != nullptr && node->down)) {
+    for (const auto& [key, run] : pass.state.runs) consider(run);
+  }
+  return keys;
+}
+
 void leave_node(Pass& pass, Machine& machine) {
+  machine.last_runs = runs_cut_short(pass, machine);
   pass.serving.erase(machine.node);
   machine.node.clear();
   machine.run.reset();
@@ -91,16 +112,10 @@ void warn_of_overrun(Pass& pass, const Machine& machine) {
   }
 }
 
-// Only someone who undid power_down_asap can put a second job on an exclusive node.
+// With no gate to stop it, a second job can start on an exclusive node before admission sees it.
 void follow_exclusive_job(Pass& pass, Machine& machine) {
   for (const auto* job : pass.jobs_of(machine.node)) {
-    if (job->run() == machine.run) continue;
-    if (job->state == Job::State::kWaiting && pass.now + job->limit > machine.lease_end) {
-      pass.state.nodes[machine.node].dead = pass.now;
-      pass.state.jobs[job->id].hurry = true;
-    } else {
-      machine.run = job->run();
-    }
+    if (job->state == Job::State::kRunning) machine.run = job->run();
   }
 }
 
@@ -109,8 +124,9 @@ void watch_registration(Pass& pass, Machine& machine) {
   const auto& jobs = pass.jobs_of(machine.node);
   // A machine that has yet to be told its node needs time to start slurmd, and clocks differ.
   const auto start = pass.now + (pass.in.ledger_stuck ? pass.pool_of(machine).margin / 2 : 0s);
-  const bool too_late = std::ranges::any_of(
-      jobs, [&](const Job* job) { return start + job->limit > machine.lease_end; });
+  const bool too_late = std::ranges::any_of(jobs, [&](const Job* job) {
+    return machine.run.value_or(job->run()) == job->run() && start + job->limit > machine.lease_end;
+  });
   if (too_late || pass.now > std::max(machine.since, pass.in.up_since) + kTimeToRegister) {
     fail_boot(pass, machine, "started a slurmd that did not register in time");
   } else {
@@ -141,7 +157,9 @@ void tend_serving(Pass& pass, Machine& machine) {
     retire(pass, machine, *node);
   }
   const auto& jobs = pass.jobs_of(machine.node);
-  const bool for_another = machine.run && !jobs.empty() && jobs.front()->run() != machine.run;
+  // Slurm keeps a node closed until it powers down.
+  const bool for_another =
+      machine.run && !jobs.empty() && jobs.front()->run() != machine.run && !node->closing;
   // A name that powers up again has been down in between, even if we did not see that.
   const bool reused = node->power != Power::kUp && (machine.registered || for_another);
   if (node->power == Power::kOff || node->power == Power::kPoweringDown || reused) {
@@ -236,7 +254,6 @@ void release(Pass& pass, Machine& machine, std::string reason) {
 }
 
 void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how) {
-  if (!machine.usable()) return;
   const auto what = fmt::format("machine {} {}", machine.name, how);
   if (machine.state == Machine::State::kBooting && pass.order_of(machine).delivered()) {
     fail_boot(pass, machine, how);
@@ -244,18 +261,19 @@ void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how)
   }
   if (machine.state == Machine::State::kServing) {
     for (auto* run : pass.recent_runs(machine.node)) {
-      if (run->ended || run->record.verdict != Verdict::kNone) continue;
-      run->record.verdict = verdict;
-      run->record.evidence = what;
-      auto& memory = pass.state.jobs[run->record.key.job];
-      memory.hurry = true;
-      if (verdict == Verdict::kPreempted) ++memory.preemptions[machine.stint.source];
-      pass.alert("machine-lost", machine.name, fmt::format("job {}: {}", run->label, what));
+      if (!run->ended) note_loss(pass, *run, machine, verdict, what);
     }
     pass.state.nodes[machine.node].dead = pass.now;
     leave_node(pass, machine);
   }
-  machine.faulty = pass.now < machine.lease_end;
+  // Slurm may have found the node dead first. Who pays must not depend on that.
+  for (const auto& key : machine.last_runs) {
+    const auto run = pass.state.runs.find(key);
+    if (verdict != Verdict::kPreempted || run == pass.state.runs.end()) continue;
+    note_loss(pass, run->second, machine, verdict, what);
+  }
+  if (!machine.usable()) return;
+  machine.lost = pass.now < machine.lease_end;
   release(pass, machine, what);
   const auto last_seen = pass.state.observed[machine.stint.source];
   book(pass, machine,

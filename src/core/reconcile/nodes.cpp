@@ -58,11 +58,17 @@ void force_dead_node(Pass& pass, const std::string& name, const Node& node, Time
   pass.act({.kind = Kind::kPowerDownForce, .node = name, .text = occupied ? kMachineGone : ""});
 }
 
-// An admin's drain takes the place of ours, so resuming the node would open it to a second job.
-void fence_off(Pass& pass, const std::string& name) {
-  auto fence = fence_for(pass, *pass.serving.at(name), name);
-  fence.start = pass.now;
-  pass.reservations[fence.name] = std::move(fence);
+// Slurm takes a node that is forced down, or set DOWN, off the list that backfill plans with, and
+// powering down does not put it back. Setting the node idle does.
+void relist(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
+  if (!memory.unlisted || node.down || node.busy) return;
+  // It would undo an admin's drain. Resuming the node will do the same as this.
+  if (node.drain == Node::Drain::kNone && memory.admin_drain.empty()) {
+    pass.act({.kind = Kind::kSetIdle, .node = name});
+  } else if (node.power != Node::Power::kOff) {
+    return;
+  }
+  memory.unlisted = false;
 }
 
 // A slurmctld that was killed can bring back a job that had ended, and then waits for ever to hear
@@ -86,34 +92,40 @@ void keep_address(Pass& pass, const std::string& name, const Node& node, const M
 void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory,
                std::set<JobId>& failed) {
   keep_admin_drain(pass, name, node, memory);
-  const bool served = pass.serving.contains(name);
+  const auto entry = pass.serving.find(name);
+  const bool served = entry != pass.serving.end();
   if (!served && !memory.dead && has_no_slurmd(pass, node)) memory.dead = pass.now;
   if (memory.dead && !is_still_dead(pass, name, node, *memory.dead)) memory.dead.reset();
   if (node.power == Node::Power::kOff || node.power == Node::Power::kPoweringDown) {
     pass.state.renewed.erase(name);
     if (node.timed_out && memory.admin_drain.empty())
       pass.act({.kind = Kind::kResume, .node = name});
+    relist(pass, name, node, memory);
     return;
   }
   if (node.power == Node::Power::kWaking) {
     pass.state.renewed[name] = pass.now;
     return;
   }
-  if (served) keep_address(pass, name, node, *pass.serving.at(name));
+  if (served) keep_address(pass, name, node, *entry->second);
   const bool wanted = pass.wanted_nodes.contains(name) ||
-                      (served && !node.busy && pass.serving.at(name)->mode != Mode::kExclusive);
+                      (served && !node.busy && entry->second->mode != Mode::kExclusive);
   // Only a drained node is forced while idle: no job can have been put on it since we looked.
   const bool drained = node.drain != Node::Drain::kNone && !node.busy;
-  if (memory.dead && !node.down) return force_dead_node(pass, name, node, *memory.dead, failed);
-  if (node.down || drained) {
-    pass.act({.kind = Kind::kPowerDownForce, .node = name});
-    return;
+  if (memory.dead || node.down || drained) {
+    memory.unlisted = true;
+    if (memory.dead && !node.down) return force_dead_node(pass, name, node, *memory.dead, failed);
+    return pass.act({.kind = Kind::kPowerDownForce, .node = name});
   }
+  const bool up = node.power == Node::Power::kUp;
   const auto partition = partition_of_node(pass.config, name);
-  const bool exclusive = !partition || partition->mode == Mode::kExclusive;
-  if (exclusive && served && node.drain == Node::Drain::kAdmin) fence_off(pass, name);
-  const bool unknown_machine = node.power == Node::Power::kUp && !served;
-  if (exclusive || unknown_machine || (!node.busy && !wanted)) pass.power_down_when_idle(name);
+  if (partition && partition->mode != Mode::kExclusive) {
+    if ((up && !served) || (!node.busy && !wanted)) pass.power_down_when_idle(name);
+  } else if (!node.busy) {
+    pass.power_down_when_idle(name);
+  } else if (up || served) {
+    pass.close(name);
+  }
   if ((!served || pass.in.ledger_stuck) && (wanted || node.busy)) keep_waiting(pass, name, node);
 }
 

@@ -1,9 +1,10 @@
 #include <algorithm>
-#include <cctype>
 
 #include "capacity/amend.h"
 #include "capacity/text.h"
 #include "core/reconcile/budget.h"
+#include "core/reconcile/orphans.h"
+#include "core/reconcile/overtaking.h"
 #include "core/reconcile/pass.h"
 #include "core/reconcile/standby.h"
 
@@ -150,26 +151,33 @@ Order& intend(Pass& pass, const Need& need, const Spot& spot) {
 
 bool has_had_its_time(Pass& pass, const Order& order) {
   const auto& wait = find_source(pass.config, order.source)->wait;
+  // An order that was handed on is older than its need.
+  const auto since = std::max(order.created, pass.state.searches[order.purpose].since);
   return is_disabled(pass, order.source) ||
-         (wait && order.state == Order::State::kQueued && pass.now >= order.created + *wait);
+         (wait && order.state == Order::State::kQueued && pass.now >= since + *wait);
 }
 
-bool still_suits(const Order& order, const Need& need) {
-  return order.count == need.count && contains(need.sources, order.source) &&
-         (need.window != nullptr || order.lease >= lease_needed(*need.pool, need.limit));
+// Adds the cloud's words to `details`, and returns the few that say what kind of trouble it is.
+std::string in_brief(const std::string& source, const std::string& words,
+                     std::vector<std::string>& details) {
+  for (const std::string_view kind : {kOutOfStock, kOverQuota}) {
+    if (!words.starts_with(kind)) continue;
+    details.push_back(fmt::format("{} says{}", source, words.substr(kind.size())));
+    return std::string(kind);
+  }
+  return words;
 }
 
-std::string describe_wait(Pass& pass, const Order& order) {
+std::string describe_wait(Pass& pass, const Order& order, std::vector<std::string>& details) {
   const auto spot = describe_spot(order.source, order.zone);
   const auto& error = pass.state.sources[order.source].error;
   if (order.state != Order::State::kQueued) {
     return fmt::format("for an answer ({}{})", spot, error.empty() ? "" : ": " + error);
   }
-  auto cloud = find_source(pass.config, order.source)->cloud;
-  cloud[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(cloud[0])));
-  return fmt::format("in {}'s queue ({}{}{})", cloud, spot,
-                     order.reason.empty() ? "" : ": " + order.reason,
-                     order.expected ? ", expected " + format_time(*order.expected) : "");
+  return fmt::format(
+      "in {} ({}{}{})", find_source(pass.config, order.source)->traits.queue, spot,
+      order.reason.empty() ? "" : ": " + in_brief(order.source, order.reason, details),
+      order.expected ? ", expected " + format_time(*order.expected) : "");
 }
 
 void explain_wait(Pass& pass, const Need& need, const Orders& live) {
@@ -182,14 +190,16 @@ void explain_wait(Pass& pass, const Need& need, const Orders& live) {
   };
   if (!live.empty() && !search.reason.empty() && std::ranges::all_of(live, is_retry)) return;
   std::vector<std::string> parts;
+  std::vector<std::string> details;
   search.expected.reset();
   for (const auto* order : live) {
     if (order != live.front() && is_retry(order)) continue;
-    parts.push_back(describe_wait(pass, *order));
+    parts.push_back(describe_wait(pass, *order, details));
     if (!search.expected) search.expected = order->expected;
   }
   if (!parts.empty()) {
     search.reason = join(parts, " and ");
+    search.detail = join(details, "\n");
     return;
   }
   for (const auto& spot : spots_for(pass, need, live)) {
@@ -200,9 +210,11 @@ void explain_wait(Pass& pass, const Need& need, const Orders& live) {
         search.reason = "for its turn, as a source has refused orders lately";
       return;
     }
-    parts.push_back(fmt::format("{}: {}", describe_spot(spot.source->name, spot.zone), why));
+    parts.push_back(fmt::format("{}: {}", describe_spot(spot.source->name, spot.zone),
+                                in_brief(spot.source->name, why, details)));
   }
   search.reason = fmt::format("{} ({})", kForCapacity, join(parts, "; "));
+  search.detail = join(details, "\n");
 }
 
 // Machines that each pool holds or has on order. Two orders for one need count once.
@@ -217,20 +229,108 @@ std::map<std::string, int> count_machines(Pass& pass, const std::map<Purpose, Or
   return counts;
 }
 
-// A window was promised its machines, so the least urgent orders that only wait make room.
-void make_room(Pass& pass, const Need& need, std::map<Purpose, Orders>& open, int& held) {
-  for (auto other = pass.needs.rbegin(); other != pass.needs.rend(); ++other) {
-    if (held + need.count <= need.pool->max_machines) return;
-    auto& orders = open[other->purpose];
-    if (other->window != nullptr || other->pool != need.pool || orders.empty()) continue;
-    held -= orders.front()->count;
-    for (auto* order : orders)
-      withdraw(pass, *order, "window " + need.window->name + " needs room");
-    orders.clear();
+// The state of one pool's room while its needs are gone through, most urgent first.
+struct Room {
+  int held = 0;
+  bool awaited = false;            // by a more urgent need, which smaller ones must not starve
+  bool awaited_by_server = false;  // by one that a source could serve at once
+  std::vector<Order*> orphans;
+};
+
+// Withdraws orders that only wait until `need` fits, the least urgent first, or none if it never
+// would. A window was promised its machines, so any order gives way to it.
+void make_room(Pass& pass, const Queues& queues, const Need& need, std::map<Purpose, Orders>& open,
+               Room& room) {
+  int missing = room.held + need.count - need.pool->max_machines;
+  std::vector<Orders*> giving_way;
+  const auto take = [&](const Purpose& purpose) {
+    auto& orders = open[purpose];
+    if (missing <= 0 || orders.empty() || contains(giving_way, &orders)) return;
+    giving_way.push_back(&orders);
+    missing -= orders.front()->count;
+  };
+  for (const auto* order : room.orphans) {
+    if (order->orphaned) take(order->purpose);
+  }
+  const bool overtakes = need.window != nullptr || (!need.jobs.empty() && !queues.only_waits(need));
+  for (auto other = pass.needs.rbegin(); overtakes && missing > 0 && other != pass.needs.rend();
+       ++other) {
+    if (other->pool != need.pool || other->window != nullptr) continue;
+    if (need.window != nullptr || queues.only_waits(*other)) take(other->purpose);
+  }
+  if (missing > 0 && need.window == nullptr) return;
+  for (auto* orders : giving_way) {
+    room.held -= orders->front()->count;
+    for (auto* order : std::exchange(*orders, {})) {
+      withdraw(pass, *order,
+               need.window != nullptr ? "window " + need.window->name + " needs room"
+                                      : "its room went to a job that need not wait");
+    }
   }
 }
 
+// Gives a need the place in the queue that another has left.
+void hand_on(Pass& pass, Order& order, const Need& need, std::map<Purpose, Orders>& open,
+             Room& room) {
+  for (auto* second : std::exchange(open[order.purpose], {})) {
+    if (second != &order) withdraw(pass, *second, "no longer needed");
+  }
+  room.held -= order.count;
+  const auto before = std::exchange(order.purpose, need.purpose);
+  order.orphaned.reset();
+  open[need.purpose].push_back(&order);
+  pass.state.searches[need.purpose].tried.insert(spot_of(order.source, order.zone));
+  pass.log(order.source, before,
+           fmt::format("order {}: handed on to {}", order.key.value, need.purpose.value));
+  pass.record_attempt(order, "took over a place in the queue");
+}
+
+// Whether a need with no order may have one. If not, its search says why.
+bool find_room(Pass& pass, const Queues& queues, Budgets& budgets, const Need& need,
+               std::map<Purpose, Orders>& open, Room& room) {
+  const Pool& pool = *need.pool;
+  if (auto* orphan = find_orphan(room.orphans, need);
+      orphan != nullptr && !warm_set_is_full(pass, need)) {
+    if (!budgets.admit(need)) return false;
+    hand_on(pass, *orphan, need, open, room);
+    return true;
+  }
+  // Room must not be made in vain.
+  const bool is_short = room.held + need.count > pool.max_machines;
+  const bool can_be_served = !need.jobs.empty() && !queues.only_waits(need);
+  const bool in_turn = !(can_be_served ? room.awaited_by_server : room.awaited);
+  if (need.window != nullptr && !budgets.admit(need)) return false;
+  if (is_short && (need.window != nullptr ||
+                   (in_turn && !warm_set_is_full(pass, need) && budgets.allows(need)))) {
+    make_room(pass, queues, need, open, room);
+  }
+  auto& search = pass.state.searches[need.purpose];
+  search.detail.clear();
+  if (!in_turn || room.held + need.count > pool.max_machines) {
+    if (need.count <= pool.max_machines && in_turn) {
+      if (!room.awaited)
+        give_up_idle_machines(pass, need, room.held + need.count - pool.max_machines);
+      room.awaited = true;
+      room.awaited_by_server = room.awaited_by_server || can_be_served || need.window != nullptr;
+    }
+    search.reason = fmt::format("for room in pool {}, which may hold {}", pool.name,
+                                counted(pool.max_machines, "machine"));
+    return false;
+  }
+  if (warm_set_is_full(pass, need)) {
+    search.reason = fmt::format("for room in {}, which is at its max_machines",
+                                partition_name(pool, need.mode));
+    return false;
+  }
+  return need.window != nullptr || budgets.admit(need);
+}
+
 }  // namespace
+
+bool suits(const Order& order, const Need& need) {
+  return order.count == need.count && contains(need.sources, order.source) &&
+         (need.window != nullptr || order.lease >= lease_needed(*need.pool, need.limit));
+}
 
 void withdraw(Pass& pass, Order& order, std::string reason) {
   pass.record_attempt(order, reason);
@@ -246,18 +346,23 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
   for (auto& [key, order] : pass.state.orders) {
     if (order.open() && !order.stray()) open[order.purpose].push_back(&order);
   }
-  auto counts = count_machines(pass, open);
+  std::map<std::string, Room> rooms;
+  for (const auto& [pool, count] : count_machines(pass, open)) rooms[pool].held = count;
+  for (auto& [key, order] : pass.state.orders) {
+    if (order.open() && order.orphaned) rooms[order.pool].orphans.push_back(&order);
+  }
+  const Queues queues(pass);
   Budgets budgets(pass);
-  std::set<const Pool*> full;  // so that small needs do not starve a more urgent large one
   for (const auto* need : unmet) {
     auto& live = open[need->purpose];
-    int& held = counts[need->pool->name];
+    Room& room = rooms[need->pool->name];
+    int& held = room.held;
     if (!live.empty()) held -= live.front()->count;
     const auto* pause = pause_of(pass.state, need->pool->name);
     std::erase_if(live, [&](Order* order) {
       if (pause != nullptr && pause->cancels_orders) {
         withdraw(pass, *order, "cancelled by " + pause->by);
-      } else if (!still_suits(*order, *need)) {
+      } else if (!suits(*order, *need)) {
         withdraw(pass, *order, "what is needed has changed");
       }
       return !order->open();
@@ -269,28 +374,10 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
       search.reason = fmt::format("for pool {}, which {} paused at {}", need->pool->name, pause->by,
                                   format_time(pause->since));
       search.expected.reset();
+      search.detail.clear();
       continue;
     }
-    if (live.empty()) {
-      // A window makes room for itself, which it must not do in vain.
-      if (need->window != nullptr && !budgets.admit(*need)) continue;
-      if (need->window != nullptr) make_room(pass, *need, open, held);
-      auto& reason = pass.state.searches[need->purpose].reason;
-      if (full.contains(need->pool) || held + need->count > need->pool->max_machines) {
-        if (need->count <= need->pool->max_machines && full.insert(need->pool).second) {
-          give_up_idle_machines(pass, *need, held + need->count - need->pool->max_machines);
-        }
-        reason = fmt::format("for room in pool {}, which may hold {}", need->pool->name,
-                             counted(need->pool->max_machines, "machine"));
-        continue;
-      }
-      if (warm_set_is_full(pass, *need)) {
-        reason = fmt::format("for room in {}, which is at its max_machines",
-                             partition_name(*need->pool, need->mode));
-        continue;
-      }
-      if (need->window == nullptr && !budgets.admit(*need)) continue;
-    }
+    if (live.empty() && !find_room(pass, queues, budgets, *need, open, room)) continue;
     if (pause == nullptr &&
         std::ranges::all_of(live, [&](const Order* o) { return has_had_its_time(pass, *o); })) {
       if (const auto spot = next_spot(pass, *need, live)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capacity/cloud_names.h"
 #include "capacity/text.h"
 
 namespace capacity::reconciling {
@@ -50,10 +51,15 @@ void Pass::list_jobs() {
       if (run->first != seen.run()) earlier_runs.push_back(&run->second);
     }
     const auto [partition, is_new] = partitions.try_emplace(seen.partition);
-    if (is_new) partition->second = find_partition(config, seen.partition);
+    if (is_new) partition->second = first_cloud_partition(config, seen.partition);
     entry.partition = partition->second;
+    entry.has_other_partitions = seen.partition.find(',') != std::string::npos;
     if (!seen.allocated()) continue;
-    for (const auto& name : seen.nodes) by_node_[name].jobs.push_back(&seen);
+    for (const auto& name : seen.nodes) {
+      auto& named = by_node_[name];
+      named.jobs.push_back(&seen);
+      entry.borrows = entry.borrows || (!entry.partition && named.node != nullptr);
+    }
   }
   for (; memory != state.jobs.end(); ++memory) unlisted.push_back(memory->first);
   for (; run != state.runs.end(); ++run) earlier_runs.push_back(&run->second);
@@ -144,9 +150,18 @@ void Pass::power_down_when_idle(const std::string& name) {
   if (seen == nullptr || !leaving.insert(name).second || seen->drain == Node::Drain::kAsap) return;
   // On a node that is off or waking, Slurm would clear POWERED_DOWN and take it for running.
   if (seen->power != Node::Power::kUp && seen->power != Node::Power::kPoweringUp) return;
+  // Slurm is about to do it, or will when the node's exclusive job has gone.
+  if (seen->closing && seen->power == Node::Power::kUp) return;
   // It would also overwrite an admin's reason, so their drain is left to do the same work.
   if (seen->drain == Node::Drain::kAdmin) return;
   act({.kind = SlurmAction::Kind::kPowerDownAsap, .node = name});
+}
+
+void Pass::close(const std::string& name) {
+  const auto* seen = node(name);
+  if (seen == nullptr || !leaving.insert(name).second || seen->closing) return;
+  if (seen->power != Node::Power::kUp && seen->power != Node::Power::kPoweringUp) return;
+  act({.kind = SlurmAction::Kind::kClose, .node = name});
 }
 
 }  // namespace capacity::reconciling

@@ -14,6 +14,10 @@
 // The stages of one pass, and what they share.
 namespace capacity::reconciling {
 
+// How the reason for a cloud's refusal begins. Its own words follow, after a colon.
+constexpr std::string_view kOutOfStock = "out of stock";
+constexpr std::string_view kOverQuota = "over quota";
+
 constexpr int kMostFailedBoots = 3;
 constexpr Seconds kTimeToRegister = 2min;
 
@@ -46,8 +50,10 @@ struct Listed {
   bool noted = false;  // its AdminComment may hold a note of ours
   const Job* job = nullptr;
   JobMemory* memory = nullptr;
-  Run* run = nullptr;  // its latest, once it has one
-  std::optional<Partition> partition;
+  Run* run = nullptr;                  // its latest, once it has one
+  std::optional<Partition> partition;  // the first of ours in its list
+  bool has_other_partitions = false;
+  bool borrows = false;  // it has been given our nodes through a partition that is not ours
 };
 
 struct Pass {
@@ -94,6 +100,8 @@ struct Pass {
   void record_attempt(const Order& order, std::string outcome);
   // Slurm lets the node's jobs finish, gives it no more, and then powers it down.
   void power_down_when_idle(const std::string& node);
+  // The same for an exclusive job's node. It is not drained, so it can still be preempted.
+  void close(const std::string& node);
 
  private:
   void list_jobs();
@@ -111,6 +119,9 @@ struct Pass {
 
 // runs.cpp
 void track_runs(Pass& pass);
+// Records that the cloud took a machine from under a run, which may have ended by now.
+void note_loss(Pass& pass, Run& run, const Machine& machine, Verdict verdict,
+               const std::string& what);
 // short_lists.cpp
 // Whether Slurm's list of jobs may be short, which it can be with no error.
 bool doubt_job_list(Pass& pass);
@@ -130,10 +141,6 @@ void book(Pass& pass, Machine& machine, Time at);
 void book_unused(Pass& pass, const Source& source, int unused);
 // admission.cpp
 void admit_jobs(Pass& pass);
-void hold(Pass& pass, JobId job, std::string reason);
-void cancel(Pass& pass, const Job& job, const std::string& reason);
-// The most that one run can be charged on that source.
-Money ceiling_on(const Partition& partition, const Source& source, const Job& job, const Tag& tag);
 // samples.cpp
 void apply_usage(Run& run, const Metered& metered, const MeterRecord& record);
 // idle.cpp
@@ -153,6 +160,8 @@ Earmark earmark_for(const Window& window);
 int held_for(const State& state, const Window& window);
 // supply.cpp
 void supply_needs(Pass& pass);
+// Whether its source, earmark and lease let the machine serve that need.
+bool fits(const Pass& pass, const Machine& machine, const Need& need);
 // joining.cpp
 void join_nodes(Pass& pass, const Need& need, const std::vector<Machine*>& machines,
                 bool may_start);
@@ -167,6 +176,8 @@ bool take_trial(Pass& pass, const Source& source, const std::string& zone, Ask a
 // ordering.cpp
 void place_orders(Pass& pass, const std::vector<const Need*>& unmet);
 void withdraw(Pass& pass, Order& order, std::string reason);
+// Whether what the order will deliver can serve that need.
+bool suits(const Order& order, const Need& need);
 // nodes.cpp
 void address_waiting_nodes(Pass& pass);
 void tend_nodes(Pass& pass);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "core/reconcile/charges.h"
 #include "core/reconcile/pass.h"
 #include "core/reconcile/spending.h"
 #include "core/reconcile/standby.h"
@@ -11,6 +12,22 @@ namespace {
 
 // A node's last records, and the machine that served it, may still refer to a run that has ended.
 constexpr Seconds kEndedRunKept = 2min;
+// A message reaches a job's output only once its script has been started.
+constexpr Seconds kTimeToOpenOutput = 2s;
+
+// A job in a partition of the site's own can be given our nodes too, and pays for them.
+std::optional<Partition> partition_of(const Pass& pass, const Job& job) {
+  if (const auto partition = find_partition(pass.config, job.partition)) return partition;
+  const bool ours =
+      std::ranges::all_of(job.nodes, [&](const auto& name) { return pass.node(name) != nullptr; });
+  return ours ? partition_of_node(pass.config, job.nodes.front()) : std::nullopt;
+}
+
+void note_size(Run& run, const Job& job) {
+  run.tres = job.tres;
+  run.gpus = job.gpus;
+  run.node_count = static_cast<int>(job.nodes.size());
+}
 
 Run open_run(const Pass& pass, const Job& job) {
   Run run{.record = {.key = job.run()},
@@ -21,10 +38,9 @@ Run open_run(const Pass& pass, const Job& job) {
           .user = job.user,
           .account = job.account,
           .partition = job.partition,
-          .tres = job.tres,
-          .gpus = job.gpus,
           .allocated = std::min(job.start, pass.now)};
-  if (const auto partition = find_partition(pass.config, job.partition)) {
+  note_size(run, job);
+  if (const auto partition = partition_of(pass, job)) {
     run.record.pool = partition->pool->name;
     run.record.mode = partition->mode;
   }
@@ -32,30 +48,71 @@ Run open_run(const Pass& pass, const Job& job) {
   return run;
 }
 
+void price_run(const Pass& pass, Run& run, const Job& job, const JobMemory& memory) {
+  const auto* source = find_source(pass.config, run.record.source);
+  if (source == nullptr) return;
+  const Partition partition{find_pool(pass.config, source->pool), run.record.mode};
+  const auto price =
+      price_on(pass.config, partition, *source, allocation_of(job), job.limit, memory, job.start);
+  run.per_hour = price.per_hour;
+  run.ceiling = price.most;
+  run.record.most_rate = quote_of(memory).value_or(price).rate;
+}
+
 // Slurm shows a start time also for a job that ended while it waited, so the machines must agree.
-void note_start(Pass& pass, Run& run, const Job& job) {
-  if (run.started || job.state == Job::State::kWaiting) return;
-  for (const auto& node : job.nodes) {
+void note_start(Pass& pass, Run& run, const Listed& listed) {
+  const Job& job = *listed.job;
+  if (run.started || run.stranded || job.state == Job::State::kWaiting) return;
+  if (job.state == Job::State::kEnded && !run.ending.empty()) return;
+  for (const auto& name : job.nodes) {
     if (run.record.pool.empty()) break;
-    const auto served = pass.serving.find(node);
+    const auto* node = pass.node(name);
+    run.stranded =
+        job.was_suspended && node != nullptr && node->power != Node::Power::kUp && job.allocated();
+    const auto served = pass.serving.find(name);
     const Machine* machine = served == pass.serving.end() ? nullptr : served->second;
     const bool had_it = machine != nullptr && machine->since <= job.start &&
                         machine->run.value_or(job.run()) == job.run();
-    if (!had_it && job.state == Job::State::kEnded) return;
-    if (machine == nullptr) continue;
-    run.record.source = machine->stint.source;
-    const int units = run.record.mode == Mode::kSemiStatic ? job.gpus : machine->stint.gpus;
-    run.per_hour += cost_of(machine->stint.rate, std::max(units, 1), 1h);
+    if (run.stranded || (!had_it && job.state == Job::State::kEnded)) return;
+    if (machine != nullptr) run.record.source = machine->stint.source;
   }
-  if (run.record.pool.empty()) run.per_hour = site_run_per_hour(pass.config, run, job.start);
   run.started = job.start;
-  // A job that found its machine running was never admitted, which is what sets a ceiling.
-  if (run.ceiling == Money{} && !run.record.pool.empty()) {
-    run.ceiling = cost_of(run.per_hour, 1, job.limit);
+  if (run.record.pool.empty()) {
+    run.per_hour = site_run_per_hour(pass.config, run, job.start);
+    return;
   }
-  if (const auto memory = pass.state.jobs.find(job.id); memory != pass.state.jobs.end()) {
-    memory->second.failed_boots = 0;
+  auto& memory = pass.state.jobs[job.id];
+  price_run(pass, run, job, memory);
+  memory.failed_boots = 0;
+  if (memory.last_loss.empty()) return;
+  run.restarted_for = std::exchange(memory.last_loss, "");
+  run.notice =
+      Notice{job.nodes.front(), job.id, job.restarts, pass.now + kTimeToOpenOutput,
+             fmt::format("job {} was started again, because {}", job.label, run.restarted_for)};
+}
+
+// A job can hand back nodes, or with --no-kill lose some, and go on.
+void follow_resize(Pass& pass, Run& run, const Job& job) {
+  const auto has = [&](const std::string& node) { return contains(job.nodes, node); };
+  if (job.resized && job.slurm_state != "NODE_FAIL" && !run.lost_nodes.empty() &&
+      std::ranges::none_of(run.lost_nodes, has)) {
+    run.lost_nodes.clear();
+    const auto faulty = [](const auto& entry) { return !entry.second.fault.empty(); };
+    if (std::ranges::none_of(run.usage.nodes, faulty)) run.record.verdict = Verdict::kNone;
+    auto& memory = pass.state.jobs[job.id];
+    memory.hurry = false;
+    memory.last_loss.clear();
   }
+  const auto nodes = std::ssize(job.nodes);
+  if (!job.allocated() || nodes >= run.node_count) return;
+  if (run.started) {
+    const Money kept{run.per_hour.micros * nodes / run.node_count};
+    run.on_dropped_nodes += cost_of(run.per_hour - kept, 1, std::max(pass.now - *run.started, 0s));
+    run.per_hour = kept;
+  } else {
+    std::erase_if(run.record.nodes, [&](const Metered& on) { return !has(on.node); });
+  }
+  note_size(run, job);
 }
 
 void keep_machines(Pass& pass, const Run& run) {
@@ -88,11 +145,8 @@ void close_run(Pass& pass, Run& run, Time at, std::string outcome) {
   run.ended = at;
   run.outcome = std::move(outcome);
   if (!run.started || run.record.pool.empty()) return;
-  if (run.record.verdict == Verdict::kSiteFault || run.outcome == "NODE_FAIL") return;
-  const auto cost = cost_of(run.per_hour, 1, at - *run.started);
-  // Of a job that Slurm has forgotten, we know only that it ended within its limit.
-  const bool unseen = run.outcome.empty() && run.ceiling > Money{};
-  pass.state.spent[run.family] += unseen ? std::min(cost, run.ceiling) : cost;
+  if (is_free(run)) return;
+  pass.state.spent[run.family] += charged_so_far(run, at);
   if (run.record.verdict == Verdict::kNone) keep_machines(pass, run);
 }
 
@@ -124,7 +178,7 @@ void read_comment(Pass& pass, Listed& listed) {
     return;
   }
   listed.noted = comment.find('[') != std::string::npos;
-  if (!listed.partition) return;
+  if (!listed.partition && !listed.borrows) return;
   if (listed.memory == nullptr) listed.memory = &pass.state.jobs[listed.id];
   auto& memory = *listed.memory;
   const auto hash = std::hash<std::string>{}(comment);
@@ -146,15 +200,30 @@ void follow_run(Pass& pass, Listed& listed) {
   Run& run = *listed.run;
   replace_overwritten_run(pass, job, run);
   if (run.ended) return;
-  note_start(pass, run, job);
+  follow_resize(pass, run, job);
+  note_start(pass, run, listed);
+  if (listed.memory != nullptr) {
+    if (const auto quote = quote_of(*listed.memory)) run.quoted = quote->most;
+  }
+  // An owner can lower the limit at any time, which must not make the past free.
+  if (run.started && !run.record.pool.empty())
+    run.record.limit = std::max(run.record.limit, job.limit);
   if (job.state == Job::State::kEnded) close_run(pass, run, job.end, job.slurm_state);
 }
 
 void forget_departed(Pass& pass) {
   // Budgets count a run from here until a tally has it.
   const Time counted = pass.in.spending ? pass.in.spending->until : pass.now;
+  std::set<RunKey> in_doubt;  // the cloud may yet say that it preempted their machine
+  for (const auto& [id, machine] : pass.state.machines) {
+    if (pass.earlier_runs.empty()) break;
+    if (machine.state == Machine::State::kReleasing)
+      in_doubt.insert(machine.last_runs.begin(), machine.last_runs.end());
+    if (machine.run) in_doubt.insert(*machine.run);
+  }
   std::erase_if(pass.earlier_runs, [&](const Run* run) {
     return run->ended && counted - *run->ended > kEndedRunKept &&
+           !in_doubt.contains(run->record.key) &&
            pass.state.runs.erase(RunKey(run->record.key)) > 0;
   });
   std::set<JobId> departed;  // families
@@ -177,6 +246,22 @@ void forget_departed(Pass& pass) {
 }
 
 }  // namespace
+
+void note_loss(Pass& pass, Run& run, const Machine& machine, Verdict verdict,
+               const std::string& what) {
+  if (!run.ended) run.lost_nodes.push_back(machine.node);
+  if (run.record.verdict != Verdict::kNone) return;
+  const auto before = charged_so_far(run, pass.now);
+  run.record.verdict = verdict;
+  run.record.evidence = what;
+  if (run.ended) pass.state.spent[run.family] += charged_so_far(run, pass.now) - before;
+  auto& memory = pass.state.jobs[run.record.key.job];
+  const auto* job = pass.job(run.record.key.job);
+  memory.hurry = !run.ended || job == nullptr || !job->allocated();
+  if (run.started) memory.last_loss = what;
+  if (verdict == Verdict::kPreempted) ++memory.preemptions[machine.stint.source];
+  pass.alert("machine-lost", machine.name, fmt::format("job {}: {}", run.label, what));
+}
 
 void track_runs(Pass& pass) {
   forget_departed(pass);

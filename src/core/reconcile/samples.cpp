@@ -76,6 +76,8 @@ void apply_usage(Run& run, const Metered& metered, const MeterRecord& record) {
   if (record.kind == MeterRecord::Kind::kTold && warning && warning->notice.time == record.time) {
     warning->told = true;
   }
+  if (record.kind == MeterRecord::Kind::kTold && run.notice && run.notice->time == record.time)
+    run.notice.reset();
 }
 
 }  // namespace capacity::reconciling

@@ -12,6 +12,7 @@ Use use_of(const Machine& machine, bool earmarked) {
     return machine.mode == Mode::kSemiStatic ? Use::kShared : Use::kLocked;
   }
   if (machine.faulty) return Use::kFault;
+  if (machine.lost) return Use::kLost;
   if (machine.state == Machine::State::kBooting) return Use::kBoot;
   if (earmarked) return machine.earmark->window.empty() ? Use::kKept : Use::kWindow;
   if (machine.served() || machine.earmark) return Use::kIdle;
@@ -59,7 +60,13 @@ void book(Pass& pass, Machine& machine, Time at) {
   const Use use = use_of(machine, earmarked);
   const std::string account = earmarked ? earmark->account : "";
   const auto run = use == Use::kKept ? earmark->after : machine.run;
-  if (use == open.use && machine.node == open.node && account == open.account && run == open.run) {
+  // A machine outlives changes to the config, and its next jobs are quoted at the new rate.
+  const auto* source = use == Use::kJob && open.use == use
+                           ? nullptr
+                           : find_source(pass.pool_of(machine), open.source);
+  const Money rate = source == nullptr ? open.rate : rate_of(pass.pool_of(machine), *source);
+  if (use == open.use && machine.node == open.node && account == open.account && run == open.run &&
+      rate == open.rate) {
     return;
   }
   // A boot that led to nothing belongs wholly to what wasted it.
@@ -68,6 +75,7 @@ void book(Pass& pass, Machine& machine, Time at) {
     open.from = at;
   }
   open.use = use;
+  open.rate = rate;
   open.node = machine.node;
   open.account = account;
   open.user = earmarked ? earmark->user : "";

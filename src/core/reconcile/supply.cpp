@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <tuple>
 
+#include "capacity/amend.h"
 #include "capacity/text.h"
+#include "core/reconcile/orphans.h"
+#include "core/reconcile/overtaking.h"
 #include "core/reconcile/pass.h"
 #include "core/reconcile/standby.h"
 
@@ -13,10 +16,12 @@ using Machines = std::vector<Machine*>;
 
 // How long a need counts on a machine whose job has ended and whose node is still completing.
 constexpr Seconds kTimeToComeFree = 30s;
-// Slurm offers a name again only after SuspendTimeout and its next scans.
-constexpr Seconds kTimeForName = 30s;
 
 bool may_use(const Pass& pass, const Machine& machine, const Need& need) {
+  // A trial proves the image, so it takes only a machine that was ordered for it.
+  if (!need.jobs.empty() && need.jobs.front()->trial) {
+    return pass.state.orders.at(machine.order).purpose == need.purpose;
+  }
   if (!machine.earmark) return true;
   const Earmark& earmark = *machine.earmark;
   const auto* window = pass.window(earmark.window);
@@ -24,11 +29,6 @@ bool may_use(const Pass& pass, const Machine& machine, const Need& need) {
     if (earmark.window.empty()) return job->uid == earmark.uid;
     return window != nullptr && contains(window->accounts, job->account);
   });
-}
-
-bool fits(const Pass& pass, const Machine& machine, const Need& need) {
-  return contains(need.sources, machine.stint.source) && may_use(pass, machine, need) &&
-         pass.now + need.limit + need.pool->margin <= machine.lease_end;
 }
 
 // Its job has just ended, or it sits idle in a warm set.
@@ -96,30 +96,15 @@ bool all_ready(const Machines& machines) {
   });
 }
 
-// A job that lacks only a node name will soon wait for just such a machine.
-bool wanted_by_pending_job(Pass& pass, const Machine& machine) {
-  const Pool& pool = pass.pool_of(machine);
-  if (!machine.served() ||
-      pass.now > machine.since + pass.config.slurm.suspend_timeout + kTimeForName) {
-    return false;
-  }
-  const auto partition = partition_name(pool, Mode::kExclusive);
-  return std::ranges::any_of(pass.state.jobs, [&](const auto& entry) {
-    const auto* job = pass.job(entry.first);
-    const auto& tag = entry.second.tag;
-    return job != nullptr && job->runnable && job->partition == partition && tag &&
-           fits(pass, machine, {.pool = &pool, .limit = job->limit, .sources = tag->sources});
-  });
-}
-
-void release_unwanted(Pass& pass, const Machines& free, const std::set<const Machine*>& standby) {
+void release_unwanted(Pass& pass, const Machines& free, const std::set<const Machine*>& standby,
+                      Orphans& orphans) {
   for (auto* machine : free) {
     if (still_serves(machine) || machine->claim || pass.awaited.contains(machine) ||
         standby.contains(machine)) {
       continue;
     }
     if (machine->earmark && pass.now < machine->lease_end) continue;
-    if (!wanted_by_pending_job(pass, *machine)) release(pass, *machine, "nothing needs it");
+    if (!orphans.awaits_job(*machine)) release(pass, *machine, "nothing needs it");
   }
 }
 
@@ -140,7 +125,11 @@ Machines unclaim_and_list_free(Pass& pass, std::map<Purpose, Machines>& sets) {
     }
   }
   for (const auto& [purpose, machines] : claimed) {
-    for (auto* machine : machines) machine->claim.reset();
+    for (auto* machine : machines) {
+      machine->claim.reset();
+      auto& orphaned = pass.order_of(*machine).orphaned;
+      if (!orphaned) orphaned = pass.now;
+    }
   }
   std::ranges::stable_sort(free, {}, preference);
   return free;
@@ -203,6 +192,11 @@ void start_searches(Pass& pass) {
 
 }  // namespace
 
+bool fits(const Pass& pass, const Machine& machine, const Need& need) {
+  return contains(need.sources, machine.stint.source) && may_use(pass, machine, need) &&
+         pass.now + need.limit + need.pool->margin <= machine.lease_end;
+}
+
 void supply_needs(Pass& pass) {
   plan_standby(pass);
   start_searches(pass);
@@ -225,9 +219,14 @@ void supply_needs(Pass& pass) {
     }
   }
   for (auto& [key, order] : pass.state.orders) {
-    if (!order.open() || order.stray() || seeking.contains(order.purpose)) continue;
-    withdraw(pass, order,
-             sets.contains(order.purpose) ? "other machines came first" : "no longer needed");
+    if (!order.open() || order.stray()) continue;
+    if (seeking.contains(order.purpose)) {
+      order.orphaned.reset();
+    } else if (sets.contains(order.purpose)) {
+      withdraw(pass, order, "other machines came first");
+    } else if (!order.orphaned) {
+      order.orphaned = pass.now;
+    }
   }
 
   constexpr std::string_view kForSiblings = "for the machines of its other components";
@@ -236,6 +235,7 @@ void supply_needs(Pass& pass) {
     if (set.empty()) continue;
     auto& search = pass.state.searches[need.purpose];
     search.expected.reset();
+    search.detail.clear();
     search.tried.clear();
     search.reason = fmt::format("for {} from {} to boot", counted(need.count, "machine"),
                                 set.front()->stint.source);
@@ -258,8 +258,16 @@ void supply_needs(Pass& pass) {
     search.reason = kForSiblings;
     return true;
   });
-  release_unwanted(pass, free, hold_standby(pass, free, unmet));
+  Orphans orphans(pass);
+  release_unwanted(pass, free, hold_standby(pass, free, unmet), orphans);
   place_orders(pass, unmet);
+  for (auto& [key, order] : pass.state.orders) {
+    if (!order.open() || !order.orphaned) continue;
+    const auto* pause = pause_of(pass.state, order.pool);
+    if ((pause != nullptr && pause->cancels_orders) || !orphans.awaits_job(order))
+      withdraw(pass, order, "no longer needed");
+  }
+  let_jobs_overtake(pass, unmet);
 }
 
 }  // namespace capacity::reconciling

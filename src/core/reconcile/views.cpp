@@ -45,6 +45,12 @@ bool Viewer::may_see(Uid owner, const std::string& account) const {
   return sees_all_jobs || owner == uid || contains(coordinates, account);
 }
 
+std::string budget_name(const Config& config, const Cluster& cluster, const std::string& account) {
+  const bool is_real = config.budget.accounts.contains(account) ||
+                       (cluster.accounts ? cluster.accounts->contains(account) : !account.empty());
+  return is_real ? account : std::string(kNoAccount);
+}
+
 std::string_view state_name(Order::State state) {
   constexpr std::array kNames{"intended", "placed",    "queued", "granted",
                               "serving",  "releasing", "gone"};

@@ -151,7 +151,8 @@ bool warm_set_is_full(Pass& pass, const Need& need) {
   const auto prefix = node_purpose(partition_name(*need.pool, need.mode) + "-").value;
   std::set<Purpose> coming;
   for (const auto& [key, order] : pass.state.orders) {
-    if (order.open() && order.purpose.value.starts_with(prefix)) coming.insert(order.purpose);
+    if (order.open() && !order.orphaned && order.purpose.value.starts_with(prefix))
+      coming.insert(order.purpose);
   }
   for (const auto& [id, machine] : pass.state.machines) {
     if (machine.claim && machine.claim->value.starts_with(prefix)) coming.insert(*machine.claim);

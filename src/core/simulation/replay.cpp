@@ -152,7 +152,8 @@ class PoolReplay {
     bool changed = plan.watch_closely;
     for (const auto& action : plan.actions) {
       slurm_.perform(action, now_);
-      if (action.kind == SlurmAction::Kind::kHold) refuse(action.job);
+      if (action.kind == SlurmAction::Kind::kHold || action.kind == SlurmAction::Kind::kRequeueHeld)
+        refuse(action.job);
       changed = changed || action.kind != SlurmAction::Kind::kSetComment;
     }
     for (const auto& [id, machine] : state_.machines) {
@@ -166,8 +167,7 @@ class PoolReplay {
     Time next = can_submit() ? jobs_[submitted_]->past->submit : Time::max();
     const auto& nodes = slurm_.cluster.nodes;
     for (const auto& [name, node] : nodes) {
-      const bool asap = node.drain == Node::Drain::kAsap;
-      if (node.power == Node::Power::kWaking || (asap && !node.busy) ||
+      if (node.power == Node::Power::kWaking || (node.closing && !node.busy) ||
           (node.power == Node::Power::kPoweringDown && !queued_.empty())) {
         return now_;
       }

@@ -8,10 +8,6 @@ namespace {
 
 using ::testing::HasSubstr;
 using ::testing::SizeIs;
-constexpr auto kPending = Job::State::kPending;
-constexpr auto kWaiting = Job::State::kWaiting;
-constexpr auto kRunning = Job::State::kRunning;
-constexpr auto kEnded = Job::State::kEnded;
 
 std::string why(const World& w, JobId id) {
   const auto run = w.state.runs.find(w.job(id).run());
@@ -29,8 +25,9 @@ TEST(Orders, AnOutageShorterThanResumeTimeoutKeepsTheJobsPlace) {
   w.run_for(170s);
   w.restart_broker();
   w.run_for(10min);
-  EXPECT_THAT(why(w, job),
-              HasSubstr("waited 32m in Google's queue (flex, a: out of stock: NONE_LEFT)"));
+  EXPECT_THAT(
+      why(w, job),
+      HasSubstr("waited 32m in Google's queue (flex, a: out of stock).\nflex says: NONE_LEFT"));
   w.cloud.stock.clear();
   ASSERT_TRUE(w.reaches(job, kEnded));
   EXPECT_EQ(w.job(job).restarts, 0);

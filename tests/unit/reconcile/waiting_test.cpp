@@ -1,0 +1,249 @@
+#include <gmock/gmock.h>
+
+#include "capacity/views.h"
+#include "tests/simulator/world.h"
+
+// What happens to a job between its allocation and its start, and to what it leaves behind.
+namespace capacity::model {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+using ::testing::SizeIs;
+
+Job& in_slurm(World& w, JobId id) { return w.slurm.cluster.jobs.at(id); }
+
+std::string told(const World& w, JobId id) {
+  const Run* last = nullptr;
+  for (const auto& [key, run] : w.state.runs) last = key.job == id ? &run : last;
+  return explain(w.config, w.state, &w.job(id), last, w.now).text;
+}
+
+Submission quoted(Submission job, int gpus) {
+  const Money rate{2'500'000};
+  job.tag.quote = Quote{cost_of(rate, gpus, job.limit), cost_of(rate, gpus, 1h), rate};
+  return job;
+}
+
+TEST(Waiting, AHeldJobIsTakenBackAndOrdersAgainOnceReleased) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto job = w.submit(exclusive_job());
+  w.run_for(10s);
+  in_slurm(w, job).held = true;
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }));
+  EXPECT_TRUE(w.is(job, kPending));
+  in_slurm(w, job).held = false;
+  EXPECT_TRUE(w.reaches(job, kRunning, 1min));
+}
+
+TEST(Waiting, AHeldJobThatCannotBeRequeuedGetsNoMachineAndIsNotEnded) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  auto srun = exclusive_job();
+  srun.requeueable = false;
+  const auto job = w.submit(srun);
+  w.run_for(10s);
+  in_slurm(w, job).held = true;
+  w.run_for(10min);
+  EXPECT_TRUE(w.is(job, kWaiting));
+  EXPECT_TRUE(w.cloud.is_empty());
+  EXPECT_THAT(told(w, job), HasSubstr("is held, and gets no machine until `scontrol release 1`"));
+  w.cloud.stock.clear();
+  in_slurm(w, job).held = false;
+  EXPECT_TRUE(w.reaches(job, kRunning));
+}
+
+TEST(Waiting, HoldingOneJobOfAWarmNodeLeavesTheOtherInPlace) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  auto srun = small_job();
+  srun.requeueable = false;
+  const auto stays = w.submit(srun);
+  const auto held = w.submit(small_job());
+  w.run_for(10s);
+  in_slurm(w, held).held = true;
+  w.run_for(10s);
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.reaches(stays, kRunning));
+  EXPECT_TRUE(w.is(held, kPending));
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+}
+
+TEST(Waiting, ADeadlineEndsAJobOrShortensOneWithATimeMin) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto rigid = w.submit(exclusive_job());
+  const auto supple = w.submit(exclusive_job());
+  const auto deadline = w.now + 70min;
+  in_slurm(w, rigid).deadline = in_slurm(w, supple).deadline = deadline;
+  in_slurm(w, supple).least_time = 10min;
+  w.run_for(9min);
+  EXPECT_TRUE(w.is(rigid, kWaiting));
+  w.run_for(2min);
+  EXPECT_THAT(told(w, rigid),
+              HasSubstr("no machine came in time to run for 1h before its --deadline"));
+  w.run_for(19min);
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.reaches(supple, kRunning));
+  EXPECT_LE(w.job(supple).start + w.job(supple).limit, deadline);
+  EXPECT_GE(w.job(supple).limit, 38min);
+}
+
+TEST(Waiting, AJobThatOutgrowsItsQuoteIsHeldUntilItsOwnerAccepts) {
+  World w;
+  const auto job = w.submit(quoted(exclusive_job({"plain"}, 2), 8));
+  w.run_for(1min);
+  EXPECT_THAT(w.cloud.placed, IsEmpty());
+  EXPECT_THAT(told(w, job), HasSubstr("it could cost $40.00 and not $20.00"));
+  in_slurm(w, job).held = false;
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(36s);
+  EXPECT_THAT(told(w, job),
+              HasSubstr("quoted at most $40.00 a run. This run has cost about $0.40"));
+}
+
+TEST(Waiting, ARunKeepsItsQuotedRateWhenTheSiteRaisesIt) {
+  auto config = example_config();
+  config.billing.rates.push_back({.pool = "a100", .rate = Money{9'000'000}});
+  World w(config);
+  const auto job = w.submit(quoted(exclusive_job(), 8));
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(2s);
+  const auto& run = w.state.runs.at(w.job(job).run());
+  EXPECT_EQ(run.record.most_rate, Money{2'500'000});
+  EXPECT_EQ(run.per_hour, Money{20'000'000});
+}
+
+TEST(Orphans, ARequeuedJobKeepsItsPlaceAndThenItsMachine) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto job = w.submit(exclusive_job());
+  w.run_for(10s);
+  w.slurm.requeue(job, w.now);
+  ASSERT_TRUE(w.reaches(job, kWaiting));
+  w.cloud.stock.clear();
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(5s);
+  w.slurm.requeue(job, w.now);
+  ASSERT_TRUE(w.reaches(job, kEnded));
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+  EXPECT_TRUE(w.run_until([&] { return w.is_clean(); }, 1min));
+}
+
+TEST(Orphans, APlaceInTheQueueGoesToTheNextJobOnlyIfItsLeaseWillDo) {
+  for (const auto& [limit, orders] : {std::pair(30min, 1), std::pair(300min, 2)}) {
+    auto config = example_config();
+    config.pools[0].max_machines = 1;
+    World w(config);
+    w.cloud.stock["flex"] = 0;
+    const auto first = w.submit(exclusive_job());
+    auto next = exclusive_job();
+    next.limit = limit;
+    const auto second = w.submit(next);
+    w.run_for(10s);
+    w.slurm.cancel(first, w.now);
+    w.run_for(1min);
+    w.cloud.stock.clear();
+    ASSERT_TRUE(w.reaches(second, kRunning));
+    EXPECT_THAT(w.cloud.placed, SizeIs(orders));
+  }
+}
+
+TEST(Orphans, ASecondJobStartsOnAJoiningMachineOnlyIfThatSuitsIt) {
+  for (const auto* source : {"spot", "plain"}) {
+    auto config = example_config();
+    config.pools[0].max_machines = 1;
+    World w(config);
+    const auto first = w.submit(exclusive_job({"spot"}));
+    const auto second = w.submit(exclusive_job({source}));
+    ASSERT_TRUE(w.run_until([&] {
+      return std::ranges::any_of(w.state.machines,
+                                 [](const auto& entry) { return entry.second.run.has_value(); });
+    }));
+    w.slurm.cancel(first, w.now);
+    ASSERT_TRUE(w.reaches(second, kRunning));
+    EXPECT_EQ(w.vm_of(second).source, source);
+  }
+}
+
+TEST(Overtaking, JobsThatOnlyWaitMakeWayForOneThatAnotherSourceServes) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  std::vector<JobId> crowd(9);
+  for (auto& job : crowd) job = w.submit(exclusive_job());
+  w.run_for(10s);
+  const auto job = w.submit(exclusive_job({"plain"}, 2));
+  ASSERT_TRUE(w.reaches(job, kRunning, 2min));
+  for (std::size_t i = 0; i < crowd.size(); ++i) {
+    EXPECT_EQ(w.job(crowd[i]).restarts, i == 4 || i == 5 ? 1 : 0)
+        << "the last two in line make way";
+  }
+  EXPECT_THAT(told(w, crowd[5]),
+              HasSubstr("gave its nodes to a job that plain could serve at once"));
+  w.cloud.stock.clear();
+  EXPECT_TRUE(w.reaches(crowd[5], kEnded));
+}
+
+TEST(Overtaking, WaitersKeepHalfOfThePool) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  std::vector<JobId> crowd(6);
+  for (auto& job : crowd) job = w.submit(exclusive_job());
+  w.run_for(10s);
+  auto other = exclusive_job({"plain"});
+  other.runs_for = 50min;
+  for (int i = 0; i < 6; ++i) w.submit(other);
+  w.run_for(20min);
+  EXPECT_EQ(w.cloud.machines_up(), 3);
+  EXPECT_EQ(std::ranges::count_if(crowd, [&](JobId job) { return w.is(job, kWaiting); }), 3);
+}
+
+TEST(Overtaking, NobodyMakesWayForAJobThatWouldOnlyWaitToo) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  std::vector<JobId> crowd(6);
+  for (auto& job : crowd) job = w.submit(exclusive_job());
+  w.run_for(10s);
+  const auto job = w.submit(exclusive_job({"flex", "plain"}));
+  w.run_for(4min);
+  EXPECT_THAT(w.cloud.placed, SizeIs(6));
+  EXPECT_TRUE(w.reaches(job, kRunning, 3min)) << "once it has waited as long as flex's `wait`";
+}
+
+TEST(Losses, APreemptionIsChargedWhoeverNoticesFirst) {
+  for (const bool broker_is_up : {true, false}) {
+    World w;
+    auto spot = exclusive_job({"spot"});
+    spot.runs_for = 50min;
+    spot.requeueable = false;
+    const auto job = w.submit(spot);
+    ASSERT_TRUE(w.reaches(job, kRunning));
+    w.run_for(1min);
+    w.broker_up = broker_is_up;
+    w.cloud.end(w.vm_of(job), CloudMachine::State::kPreempted, w.now);
+    ASSERT_TRUE(w.reaches(job, kEnded));
+    if (!broker_is_up) w.restart_broker();
+    ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }));
+    EXPECT_EQ(w.state.runs.at(w.job(job).run()).record.verdict, Verdict::kPreempted);
+    EXPECT_GT(w.state.spent.at(job), Money{});
+    EXPECT_THAT(told(w, job), HasSubstr("was preempted by the cloud"));
+    EXPECT_EQ(std::ranges::count(w.stints, Use::kFault, &Stint::use), 0);
+  }
+}
+
+TEST(Losses, AGpuErrorIsNotBlamedForALaterCancel) {
+  World w;
+  const auto job = w.submit(exclusive_job());
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(2s);
+  w.state.runs.at(w.job(job).run()).record.evidence = "GPU 0 reported Xid 13";
+  w.slurm.cancel(job, w.now);
+  w.run_for(2s);
+  EXPECT_THAT(told(w, job), Not(HasSubstr("Xid")));
+}
+
+}  // namespace
+}  // namespace capacity::model
