@@ -247,9 +247,11 @@ void SandboxTest::wait_until_chargeable(const std::string& job) const {
 }
 
 std::string SandboxTest::accounted(const std::string& job, const std::string& fields) const {
+  // A job that has changed size has a row for each size.
   const auto sacct = "sacct -X -n -P -j " + job + " -o ";
-  wait_until("sacct shows the end of job " + job, [&] { return is_final(sh(sacct + "State")); });
-  return sh(sacct + fields);
+  wait_until("sacct shows the end of job " + job,
+             [&] { return is_final(sh(sacct + "State | tail -n 1")); });
+  return sh(sacct + fields + " | tail -n 1");
 }
 
 std::string SandboxTest::billed(const std::string& job, const std::string& column) const {
