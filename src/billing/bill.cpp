@@ -1,6 +1,8 @@
 #include "billing/bill.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "billing/closed_months.h"
 #include "billing/input.h"
@@ -37,8 +39,13 @@ class Rows {
     const RunSink sink = [&](const Run& run) { add(run, period); };
     if (!site_.options.inputs.empty()) return read_files(site_, needs, sink);
     progress_.say("asking sacct");
-    if (!request_.job) return ask_sacct(site_, period, sink);
-    auto read = ask_sacct(site_, *request_.job, sink);
+    if (!request_.job) {
+      // How a run ended, and how long it was suspended, can be in a row outside the period.
+      return ask_sacct(site_, period, sink).and_then([&] {
+        return ask_sacct(site_, std::exchange(resized_at_edge_, {}), sink);
+      });
+    }
+    auto read = ask_sacct(site_, std::set{*request_.job}, sink);
     // Which of a user's jobs pays for locking a node depends on the others.
     return read && !locking_.empty() ? ask_sacct(site_, locking_, sink) : read;
   }
@@ -56,12 +63,12 @@ class Rows {
                         "gres/gpu to AccountingStorageTRES in slurm.conf");
   }
 
-  Result<> each_run(const RunSink& visit) {
+  Result<> each_job(const RunStore::Visit& visit) {
     std::int64_t done = 0;
     return store_.each_job([&](std::vector<Run>& rows) {
       for (std::size_t i = 0; i < rows.size(); ++i) progress_.count("priced", ++done);
       merge_copies(rows, site_.names, site_.problems);
-      for (const auto& run : rows) visit(run);
+      visit(rows);
     });
   }
 
@@ -74,6 +81,10 @@ class Rows {
     if (!wanted || run.step || !run.started) return;
     any_gpu_ = any_gpu_ || run.gres != Name{};
     span_ = span_.with(run.held);
+    if ((run.resized && run.held.to >= period.to) ||
+        (run.continues() && run.submit <= period.from)) {
+      resized_at_edge_.insert(run.job);
+    }
     if (run.nodes == Name{}) return;
     if (!run.held.within(period).empty()) in_clouds_ = in_clouds_.with(run.held);
     const auto partition = find_partition(site_.config, site_.names[run.partition]);
@@ -89,7 +100,48 @@ class Rows {
   Interval span_ = kNoTime;
   Interval in_clouds_ = kNoTime;
   Interval locking_ = kNoTime;
+  std::set<JobRef> resized_at_edge_;
 };
+
+// An export may be meant to hold only some jobs, so a run that it lacks is no error.
+void report(Site& site, const Mismatch& mismatch, Interval when) {
+  const auto job = format_job(mismatch.job);
+  const auto way_out =
+      fmt::format("`sbill credit --job {} --from {} --to {} --reason TEXT` writes it off", job,
+                  format_time(when.from), format_time(when.to));
+  if (mismatch.lack == Mismatch::Lack::kMachine) {
+    site.problems.error(
+        "jobs that do not match the broker's books",
+        fmt::format("job {} is not billed: sacct shows it running, and the broker's books show no "
+                    "machine for it, or none that you may see. Restore the ledger, or bill from "
+                    "sacct alone with --no-broker; or {}",
+                    job, way_out));
+  } else if (site.options.inputs.empty()) {
+    site.problems.error(
+        "jobs that do not match the broker's books",
+        fmt::format("job {} is not billed: the broker saw it run, and sacct has no row for that "
+                    "run. Wait for slurmdbd, or load its archive; or {}",
+                    job, way_out));
+  } else {
+    site.problems.warn("jobs that the input lacks",
+                       fmt::format("job {} is not billed: the broker saw it run, and the input has "
+                                   "no row for that run; export it with sacct -a -D",
+                                   job));
+  }
+}
+
+void note_mismatches(Site& site, const Request& request, const Pricer& pricer,
+                     const ClosedMonths& closed, bool whole_books, Basis& basis) {
+  for (const auto& mismatch : pricer.mismatches()) {
+    // A closed month stands, whatever has been purged since.
+    const auto when = closed.open_part(mismatch.when.within(request.period.value_or(kAllTime)));
+    if (when.empty() || (request.job && !request.job->covers(mismatch.job))) continue;
+    // sacct may hide from an ordinary user a job that the broker shows.
+    if (mismatch.lack == Mismatch::Lack::kRow && !whole_books) continue;
+    basis.mismatches.push_back({mismatch.job, when, mismatch.lack});
+    if (!request.writing_off) report(site, mismatch, when);
+  }
+}
 
 Result<> price_afresh(Site& site, const Request& request, const Listener& listener,
                       ClosedMonths& closed, Basis& basis) {
@@ -112,13 +164,17 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
     listener.charge(charge);
   });
   bool in_clouds = false;
-  auto priced = rows.each_run([&](const Run& run) {
-    if (listener.run) listener.run(run, pricer.record_of(run));
-    if (pricer.price(run)) closed.saw(run);
-    in_clouds = in_clouds || run.nodes != Name{};
+  auto priced = rows.each_job([&](const std::vector<Run>& runs) {
+    const bool complete = pricer.price(runs);
+    for (const auto& piece : pricer.pieces()) {
+      if (listener.run) listener.run(piece);
+      if (complete) closed.saw(piece.run);
+      in_clouds = in_clouds || piece.run.nodes != Name{};
+    }
   });
   if (!priced) return priced;
   pricer.finish();
+  note_mismatches(site, request, pricer, closed, ledger.books.whole, basis);
   if (in_clouds && site.options.no_broker) {
     site.problems.warn("warnings",
                        "with --no-broker, jobs in cloud partitions are billed for all "
@@ -150,10 +206,10 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
       found = true;
       listener.charge(charge);
     };
-    filtered.run = [&](const Run& run, const RunRecord* record) {
-      if (!request.job->covers(run.job)) return;
+    filtered.run = [&](const Piece& piece) {
+      if (!request.job->covers(piece.run.job)) return;
       found = true;
-      if (listener.run) listener.run(run, record);
+      if (listener.run) listener.run(piece);
     };
   }
   auto closings = closed->replay([&](const Line& line, const Amounts& amounts) {
@@ -166,7 +222,7 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
               .credits = std::move(*credits)};
   const auto priced = price_afresh(site, request, filtered, *closed, basis);
   if (!priced) return tl::unexpected(priced.error());
-  if (request.job && !found) {
+  if (request.job && !found && basis.mismatches.empty()) {
     return fail("there is no job {} {}", format_job(*request.job),
                 site.options.inputs.empty() ? "that sacct lets you see" : "in the input");
   }

@@ -6,6 +6,7 @@
 
 #include "billing/archive.h"
 #include "capacity/books.h"
+#include "core/billing/pricer.h"
 #include "core/billing/sacct.h"
 
 namespace capacity::billing {
@@ -16,12 +17,13 @@ struct Request {
   std::optional<JobRef> job;
   bool daily = false;  // each line must know its day
   Needs needs;
+  bool writing_off = false;  // the job's mismatches go into the basis, and are no errors
 };
 
 struct Listener {
   // Lines of closed months, corrections and rounding have no `when`.
   ChargeSink charge;
-  std::function<void(const Run&, const RunRecord*)> run;  // may be empty
+  std::function<void(const Piece&)> run;  // may be empty
 };
 
 // What a bill rests on.
@@ -30,6 +32,7 @@ struct Basis {
   bool with_clouds = false;  // it holds all that the site paid
   std::vector<Closing> closings;
   std::vector<Credit> credits;
+  std::vector<Mismatch> mismatches;
 };
 
 // Reads sacct, the broker's books and the archive, and hands over every line of the bill. What is

@@ -96,6 +96,24 @@ Result<> aim_at_outage(Site& site, const Archive& archive, const Selection& sele
   });
 }
 
+// Time on which sacct and the broker's books disagree has no charge to refund, and is written off.
+Result<> aim_at_mismatch(Site& site, JobRef job, Interval period, Credit& credit) {
+  if (!site.options.amount.empty()) return fail("--amount goes with --job alone, with no period");
+  const auto basis =
+      make_bill(site, {.period = period, .job = job, .writing_off = true}, {[](const Charge&) {}});
+  if (!basis) return tl::unexpected(basis.error());
+  if (site.problems.has_errors()) return fail("nothing was recorded, because of the errors above");
+  if (basis->mismatches.empty()) {
+    return fail(
+        "job {} has nothing to write off in that time; to refund it, leave out --from and --to",
+        format_job(job));
+  }
+  credit.job = job;
+  credit.when = kNoTime;
+  for (const auto& mismatch : basis->mismatches) credit.when = credit.when.with(mismatch.when);
+  return {};
+}
+
 Result<> aim_at_job(Site& site, JobRef job, Credit& credit) {
   const auto story = JobStory::find(site, job, std::nullopt);
   if (!story) return tl::unexpected(story.error());
@@ -185,13 +203,15 @@ Result<> record_credit(Site& site, const Selection& selection, std::ostream& out
   if (credit.reason.empty() || credit.reason.size() > kLongestReason) {
     return fail("a credit needs a --reason, of at most {} bytes", kLongestReason);
   }
-  if (selection.job.has_value() == (options.outage || selection.period)) {
+  if (selection.job ? options.outage : !options.outage && !selection.period) {
     return fail("a credit is either for --job N, or for --outage with --from and --to");
   }
   const auto lock = archive.lock();
   if (!lock) return tl::unexpected(lock.error());
-  auto aimed = selection.job ? aim_at_job(site, *selection.job, credit)
-                             : aim_at_outage(site, archive, selection, credit);
+  const auto& [period, job] = selection;
+  auto aimed = !job     ? aim_at_outage(site, archive, selection, credit)
+               : period ? aim_at_mismatch(site, *job, *period, credit)
+                        : aim_at_job(site, *job, credit);
   if (!aimed) return aimed;
   const auto note = where_it_shows(site, archive, credit);
   if (!note) return tl::unexpected(note.error());

@@ -41,9 +41,14 @@ Result<ClosedMonths> ClosedMonths::find(Site& site, const Archive& archive,
   return found;
 }
 
+Interval ClosedMonths::open_part(Interval when) const {
+  if (closed_.contains(when.from)) when.from = closed_.to;
+  if (closed_.contains(when.to - 1s)) when.to = closed_.from;
+  return when;
+}
+
 Interval ClosedMonths::to_price(Interval period) const {
-  if (closed_.contains(period.from)) period.from = closed_.to;
-  if (closed_.contains(period.to - 1s)) period.to = closed_.from;
+  period = open_part(period);
   return period.empty() ? kNoTime : period.with(checked_);
 }
 

@@ -18,6 +18,8 @@ class ClosedMonths {
 
   // What must be priced afresh for a bill of `period`.
   Interval to_price(Interval period) const;
+  // The part of that time that remains when closed months are taken off its ends.
+  Interval open_part(Interval when) const;
   // Hands over the frozen lines in the period, and gives the closings that they are from.
   Result<std::vector<Closing>> replay(const Archive::LineSink& sink);
   // Takes a fresh charge if it falls in a closed month.

@@ -71,6 +71,17 @@ bool has_clouds(const Config& config) {
   return std::ranges::any_of(config.pools, [](const Pool& pool) { return !pool.sources.empty(); });
 }
 
+// A machine that was kept into the period is charged under the quote of a run from before it.
+Time start_of_kept(const Books& books, Time from) {
+  auto earliest = from;
+  for (const auto& stint : books.stints) {
+    if (stint.use != Use::kKept || !stint.run || stint.run->submit >= earliest) continue;
+    if (std::ranges::count(books.runs, *stint.run, &RunRecord::key) == 0)
+      earliest = stint.run->submit;
+  }
+  return earliest;
+}
+
 }  // namespace
 
 Result<> read_files(Site& site, const Needs& needs, const RunSink& sink) {
@@ -98,8 +109,14 @@ Result<> ask_sacct(Site& site, Interval period, const RunSink& sink) {
   return run_sacct(site, {"-S", sacct_time(period.from), "-E", sacct_time(period.to)}, sink);
 }
 
-Result<> ask_sacct(Site& site, JobRef job, const RunSink& sink) {
-  return run_sacct(site, {"-j", format_job(job)}, sink);
+Result<> ask_sacct(Site& site, const std::set<JobRef>& jobs, const RunSink& sink) {
+  constexpr std::size_t kMostInOneCall = 1000;
+  for (auto next = jobs.begin(); next != jobs.end();) {
+    std::vector<std::string> ids;
+    while (next != jobs.end() && ids.size() < kMostInOneCall) ids.push_back(format_job(*next++));
+    if (auto read = run_sacct(site, {"-j", join(ids, ",")}, sink); !read) return read;
+  }
+  return {};
 }
 
 bool uses_broker(const Site& site) {
@@ -108,8 +125,14 @@ bool uses_broker(const Site& site) {
 
 Ledger ask_broker(Site& site, Interval period) {
   if (!uses_broker(site) || period.empty()) return {};
-  const auto books =
-      api::ask(site.config.broker, api::GetBooks{period.from, period.to}, {.timeout = 2min});
+  const auto ask_from = [&](Time from) {
+    return api::ask(site.config.broker, api::GetBooks{from, period.to}, {.timeout = 2min});
+  };
+  auto books = ask_from(period.from);
+  if (const auto from = books ? start_of_kept(*books, period.from) : period.from;
+      from < period.from) {
+    books = ask_from(from);
+  }
   // sacct has counted running jobs up to a moment after we started.
   if (books) return {Ledger::State::kRead, *books, std::max(site.now, wall_clock())};
   const auto cause = fmt::format("cannot get the broker's books: {}", books.error().message);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "billing/site.h"
 #include "core/billing/pricer.h"
 #include "core/billing/sacct.h"
@@ -11,8 +13,8 @@ namespace capacity::billing {
 Result<> read_files(Site& site, const Needs& needs, const RunSink& sink);
 // This cluster's runs that overlap the period.
 Result<> ask_sacct(Site& site, Interval period, const RunSink& sink);
-// All runs of one job.
-Result<> ask_sacct(Site& site, JobRef job, const RunSink& sink);
+// All runs of these jobs.
+Result<> ask_sacct(Site& site, const std::set<JobRef>& jobs, const RunSink& sink);
 
 bool uses_broker(const Site& site);
 // What is wrong with the broker is reported, and shows in the ledger's state.

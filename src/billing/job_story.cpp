@@ -11,9 +11,9 @@ namespace capacity::billing {
 namespace {
 
 // In the order of State.
-constexpr std::array<std::string_view, 7> kStateWords{
-    "is pending",         "is running",         "has ended",  "ended in an error of its own",
-    "ended in NODE_FAIL", "ended in BOOT_FAIL", "was revoked"};
+constexpr std::array<std::string_view, 8> kStateWords{
+    "is pending",         "is running",         "has ended",   "ended in an error of its own",
+    "ended in NODE_FAIL", "ended in BOOT_FAIL", "was revoked", "changed size"};
 
 // "8", or "0.25"
 std::string format_count(Wide quantity, Seconds seconds) {
@@ -34,24 +34,39 @@ std::string arithmetic(const Charge& charge, const Site& site, bool priced) {
   return text;
 }
 
+std::string_view fate_of(const JobStory::Attempt& attempt) {
+  if (attempt.run.resized) return "changed size";
+  if (attempt.record && attempt.record->verdict == Verdict::kPreempted) {
+    return "was preempted by the cloud, and pays until its first machine was lost";
+  }
+  return kStateWords.at(static_cast<std::size_t>(attempt.run.state));
+}
+
 void write_evidence(std::ostream& out, const JobStory::Attempt& attempt, const Site& site) {
-  const auto& [run, record] = attempt;
+  const auto& [run, record, listed] = attempt;
   const auto& zone = site.zone;
   const auto name = [&](Name of) { return of == Name{} ? "(none)" : one_line(site.names[of]); };
   out << fmt::format("Job {} of {} in account {}, partition {}, {}.\n", format_job(run.job),
-                     name(run.user), name(run.account), name(run.partition),
-                     kStateWords.at(static_cast<std::size_t>(run.state)));
-  if (run.submit != Time{}) out << "  Submitted " << zone.format(run.submit) << ".\n";
+                     name(run.user), name(run.account), name(run.partition), fate_of(attempt));
+  if (run.submit != Time{} && !run.continues())
+    out << "  Submitted " << zone.format(run.submit) << ".\n";
   if (!run.started) out << "  It has not started, and waiting is free.\n";
-  if (run.started) {
+  if (!listed)
+    out << "  sacct has no row of its own for " << format_interval(run.held, zone) << ".\n";
+  if (run.started && listed) {
     out << fmt::format("  sacct: {} for {}{}.\n", run.gres == Name{} ? "no GPU" : name(run.gres),
                        format_duration(run.held.length()),
                        run.dated ? ", " + format_interval(run.held, zone) : "");
   }
   if (run.suspended > 0s) out << "  Suspended for " << format_duration(run.suspended) << ".\n";
-  if (!record) return;
+  // The broker's record is the whole run's, so it comes after the last size.
+  if (!record || (run.resized && run.state != State::kResized)) return;
   if (!record->source.empty()) {
     out << fmt::format("  Broker: {}, from {}.\n", mode_name(record->mode), record->source);
+  }
+  if (record->most_rate) {
+    out << fmt::format("  Quoted: at most {}/h{}.\n", format_exact(*record->most_rate),
+                       record->limit > 0s ? ", for " + format_duration(record->limit) : "");
   }
   const auto seen = [&](std::optional<Time> time) {
     return time ? zone.format(*time) : "not seen";
@@ -86,14 +101,15 @@ std::string describe(const Credit& credit, const Site& site) {
 
 Result<JobStory> JobStory::find(Site& site, JobRef job, std::optional<Interval> period) {
   JobStory story{.job = job};
-  const auto basis =
-      make_bill(site, {.period = period, .job = job},
-                {.charge = [&](const Charge& charge) { story.charges.push_back(charge); },
-                 .run =
-                     [&](const Run& run, const RunRecord* record) {
-                       story.attempts.push_back(
-                           {run, record != nullptr ? std::optional(*record) : std::nullopt});
-                     }});
+  const auto basis = make_bill(
+      site, {.period = period, .job = job},
+      {.charge = [&](const Charge& charge) { story.charges.push_back(charge); },
+       .run =
+           [&](const Piece& piece) {
+             const auto& [run, record, listed] = piece;
+             story.attempts.push_back(
+                 {run, record != nullptr ? std::optional(*record) : std::nullopt, listed});
+           }});
   if (!basis) return tl::unexpected(basis.error());
   story.basis = *basis;
   std::ranges::stable_sort(story.charges, {}, [](const Charge& charge) {
@@ -111,7 +127,7 @@ void JobStory::write(std::ostream& out, const Site& site) const {
   Totals total;
   for (const auto& charge : charges) {
     const auto& line = charge.line;
-    if (charge.amounts == Amounts{}) continue;
+    if (charge.amounts == Amounts{.paid = charge.amounts.paid}) continue;
     total.add(line, charge.amounts);
     sheet.rows.push_back(
         {format_job(line.job),

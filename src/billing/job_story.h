@@ -13,6 +13,7 @@ struct JobStory {
   struct Attempt {
     Run run;
     std::optional<RunRecord> record;
+    bool listed = true;  // sacct has a row for it
   };
 
   // Fails if the job is not in the input.

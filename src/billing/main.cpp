@@ -70,8 +70,9 @@ void add_credit(CLI::App& app, Options& options) {
       ->needs(job);
   credit->add_flag("--outage", options.outage, "Refund all time between --from and --to")
       ->excludes(job);
-  credit->add_option("--from", options.from, "Start of the outage")->type_name("TIME");
-  credit->add_option("--to", options.to, "End of the outage")->type_name("TIME");
+  credit->add_option("--from", options.from, "Start of the outage, or of a job's unmatched time")
+      ->type_name("TIME");
+  credit->add_option("--to", options.to, "Its end")->type_name("TIME");
   credit->add_option("--pool", options.pool, "Only in this pool or partition")
       ->type_name("NAME")
       ->excludes(job);

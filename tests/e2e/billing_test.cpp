@@ -95,6 +95,17 @@ TEST_F(Bill, WaitingIsChargedToNobody) {
   EXPECT_THAT(cents(served), AllOf(Ge(2), Le(elapsed(served))));
 }
 
+TEST_F(Bill, OneGpuWithMostOfASharedMachinesMemoryPaysForThatShare) {
+  up_for_billing();
+  const auto job = running("--dws --gres=gpu:a100:1 --mem=496128M -t 10");  // three quarters
+  wait_until_chargeable(job);
+  finish(job);
+  EXPECT_GT(seconds(job), 0);
+  EXPECT_EQ(6 * seconds(job, "held"), 5 * seconds(job));
+  EXPECT_THAT(sh("sbill --job " + job), HasSubstr("held (memory)"));
+  EXPECT_EQ(report("--no-broker --job " + job, ".total.gpu_seconds"), 6 * elapsed(job));
+}
+
 TEST_F(Bill, WorkingAndIdleTimeCostTheSameAndTimeWithNoSampleIsUnknown) {
   up_for_billing();
   const auto job = running("-p lab --gres=gpu:2 -t 10");

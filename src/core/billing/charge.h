@@ -51,8 +51,12 @@ enum class Cause : std::uint8_t {
   kUnusedReservation,
   kLostRace,
   kSuspended,
+  kCpus,
+  kMemory,
+  kPastLimit,
+  kLostMachine,
 };
-constexpr std::array<std::string_view, 15> kCauseNames{"",
+constexpr std::array<std::string_view, 19> kCauseNames{"",
                                                        "exclusive",
                                                        "user-exclusive",
                                                        "kept",
@@ -66,7 +70,11 @@ constexpr std::array<std::string_view, 15> kCauseNames{"",
                                                        "warm and idle",
                                                        "unused reservation",
                                                        "lost race",
-                                                       "suspended"};
+                                                       "suspended",
+                                                       "CPUs",
+                                                       "memory",
+                                                       "past its limit",
+                                                       "lost machine"};
 
 constexpr bool is_charged(Kind kind) { return kind <= Kind::kHeld; }
 constexpr std::string_view name_of(Kind kind) { return kKindNames[static_cast<std::size_t>(kind)]; }

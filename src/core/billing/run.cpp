@@ -4,12 +4,16 @@
 #include <set>
 #include <tuple>
 
+#include "core/billing/resizes.h"
+#include "core/billing/sacct_values.h"
+
 namespace capacity::billing {
 namespace {
 
 bool same_run(const Run& a, const Run& b) {
   if (a.cluster != b.cluster && a.cluster != Name{} && b.cluster != Name{}) return false;
   if (a.submit != Time{} && a.submit == b.submit) return true;
+  if (are_two_sizes(a, b)) return false;
   // The start also matches up copies whose Submit is missing, or falls in autumn's repeated hour.
   if (a.dated && b.dated) return a.started && b.started && a.held.from == b.held.from;
   if (a.submit != Time{} && b.submit != Time{}) return false;
@@ -30,9 +34,12 @@ auto copy_order(const Run& run, const Names& names) {
                     run.requested_gpus, run.cpus, run.memory_mb, run.node_count, text(run.nodes));
 }
 
-bool contradict(const Run& a, const Run& b) {
+bool contradict(const Run& a, const Run& b, const Names& names) {
   const auto differ = [](Name x, Name y) { return x != y && x != Name{} && y != Name{}; };
-  return differ(a.account, b.account) || differ(a.user, b.user) || a.gres != b.gres;
+  // Text and JSON list the same GPUs in different orders.
+  return differ(a.account, b.account) || differ(a.user, b.user) ||
+         (a.gres != b.gres &&
+          !std::ranges::is_permutation(list_gres(names[a.gres]), list_gres(names[b.gres])));
 }
 
 // A job can be requeued many thousand times, so a row is compared only with those that share a
@@ -79,15 +86,17 @@ void drop_outdated(std::vector<Run>& copies) {
 }
 
 // The union of the copies' times: --truncate prints another part of a run in each period.
-void append_union(const std::vector<Run>& copies, std::vector<Run>& runs, Problems& problems) {
+void append_union(const std::vector<Run>& copies, std::vector<Run>& runs, const Names& names,
+                  Problems& problems) {
   const auto last = std::ranges::max_element(copies, {}, [](const Run& r) { return r.held.to; });
   const auto first = runs.size();
   for (auto copy : copies) {
     copy.state = last->state;
+    copy.resized = last->resized;
     if (runs.size() > first) {
       const auto& kept = runs.back();
       if (copy.held.to <= kept.held.to || !copy.started) {
-        if (copy.started && contradict(copy, kept)) {
+        if (copy.started && contradict(copy, kept, names)) {
           problems.warn("jobs whose copies differ",
                         fmt::format("job {} is in the input twice, with another account, user or "
                                     "GPUs; it is billed once",
@@ -137,8 +146,9 @@ void merge_copies(std::vector<Run>& rows, const Names& names, Problems& problems
   rows.clear();
   for (auto& copies : groups) {
     drop_outdated(copies);
-    append_union(copies, rows, problems);
+    append_union(copies, rows, names, problems);
   }
+  join_sizes(rows, problems);
 }
 
 }  // namespace capacity::billing

@@ -41,6 +41,14 @@ enum class State : std::uint8_t {
   kNodeFailed,
   kBootFailed,
   kRevoked,
+  kResized,  // and no row says what became of it
+};
+
+// What is wrong with the rows of a job that changed size.
+enum class Flaw : std::uint8_t {
+  kNone,
+  kEarlierSizeMissing,
+  kOverwritten,  // the row goes on through a requeue, and holds the wait and the next run too
 };
 
 // One row of sacct. Millions are sorted and written to disk as bytes, so it is small and flat.
@@ -67,15 +75,21 @@ struct Run {
   std::uint32_t node_count = 0;
   State state = State::kEnded;
   bool started = true;
-  bool open = false;  // Slurm had recorded no end
-  bool dated = true;  // else only the length of `held` is known
-  bool step = false;  // a mere note that some step of this job was seen
+  bool open = false;     // Slurm had recorded no end
+  bool dated = true;     // else only the length of `held` is known
+  bool step = false;     // a mere note that some step of this job was seen
+  bool resized = false;  // the row ended where its run changed size
+  bool follows = false;  // it is known to be a later size of a run
+  Flaw flaw = Flaw::kNone;
+
+  // Its Submit is then the moment of the change, and not the one by which the broker knows the run.
+  bool continues() const { return follows || (started && dated && submit > held.from); }
 };
 
 using RunSink = std::function<void(const Run&)>;
 
-// Reduces all the rows with one job id to its runs, each once, in order of time. The result does
-// not depend on the order of the rows.
+// Reduces all the rows with one job id to its runs and their sizes, each once, in order of time.
+// The result does not depend on the order of the rows.
 void merge_copies(std::vector<Run>& rows, const Names& names, Problems& problems);
 
 }  // namespace capacity::billing

@@ -50,6 +50,8 @@ std::string tres_text(const JsonValue& list) {
   if (!list.is_array()) return as_text(list);
   std::vector<std::string> entries;
   for (const auto& entry : list) {
+    // 22.05 lists energy with a null count where nothing measures it.
+    if (member(entry, {"type"}) == "energy") continue;
     const auto name = as_text(member(entry, {"name"}));
     entries.push_back(fmt::format("{}{}{}={}", as_text(member(entry, {"type"})),
                                   name.empty() ? "" : "/", name,

@@ -60,6 +60,7 @@ Result<> RecordReader::read(const Fields& fields, Record& record) {
     const auto state = read_state(text);
     if (!state) return bad_value(fields, Column::kState, "a state that Slurm prints");
     run.state = *state;
+    run.resized = run.state == State::kResized;
     record.billable = run.state != State::kRevoked;
     if (!record.billable) return {};
   }

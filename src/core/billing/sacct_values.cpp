@@ -21,7 +21,7 @@ constexpr std::array<std::pair<std::string_view, State>, 19> kStates{{
     {"RUNNING", State::kRunning},        {"PENDING", State::kPending},
     {"OUT_OF_MEMORY", State::kJobError}, {"NODE_FAIL", State::kNodeFailed},
     {"PREEMPTED", State::kEnded},        {"REQUEUED", State::kEnded},
-    {"RESIZING", State::kEnded},         {"DEADLINE", State::kEnded},
+    {"RESIZING", State::kResized},       {"DEADLINE", State::kEnded},
     {"BOOT_FAIL", State::kBootFailed},   {"SUSPENDED", State::kRunning},
     {"COMPLETING", State::kRunning},     {"CONFIGURING", State::kRunning},
     {"STOPPED", State::kRunning},        {"SPECIAL_EXIT", State::kEnded},

@@ -72,22 +72,28 @@ void Slicer::excuse(Line& line, Time time) const {
   }
 }
 
+bool Slicer::is_excused(Line line, Interval when) const {
+  for (when = when.within(terms_.period); !when.empty(); when.from = next_cut(when.from)) {
+    line.kind = Kind::kUnknown;
+    excuse(line, when.from);
+    if (is_charged(line.kind)) return false;
+  }
+  return true;
+}
+
 std::optional<std::int64_t> Slicer::price(const Holding& holding, Time time, Line& line) const {
-  const auto* stint = holding.stint;
-  const bool has_gpus = stint != nullptr ? stint->gpus > 0 : holding.gpu_parts > 0;
-  const auto* entry =
-      is_charged(line.kind)
-          ? tariff_.find(line.pool, has_gpus ? std::optional(line.product) : std::nullopt, time)
-          : nullptr;
-  if (stint != nullptr) {
-    // The ledger has the rate that the job was quoted. Only a rate for this very pool replaces it.
-    const bool replaced = entry != nullptr && entry->pool == line.pool && !entry->from_pool &&
-                          entry->unit != Unit::kServiceUnit;
-    if (is_charged(line.kind)) line.rate = replaced ? entry->rate : stint->rate;
-    line.unit = has_gpus ? Unit::kGpu : Unit::kMachine;
+  if (const auto* stint = holding.stint) {
+    if (is_charged(line.kind)) {
+      const auto rate = rate_on(terms_.config.billing, stint->pool, names_[line.product],
+                                stint->rate, terms_.zone.day_of(time));
+      line.rate = std::min(rate, holding.most_rate.value_or(rate));
+    }
+    line.unit = stint->gpus > 0 ? Unit::kGpu : Unit::kMachine;
     return holding.stint_parts;
   }
   if (!is_charged(line.kind) || !tariff_.has_rates()) return holding.gpu_parts;
+  const auto* entry = tariff_.find(
+      line.pool, holding.gpu_parts > 0 ? std::optional(line.product) : std::nullopt, time);
   if (entry == nullptr) return std::nullopt;
   line.rate = entry->rate;
   line.unit = entry->unit;
@@ -152,9 +158,15 @@ void Slicer::emit(const Holding& holding, Charge& charge, std::int64_t gpu_parts
   amounts.gpu_time = Wide{gpu_parts} * charge.seconds.count();
   amounts.quantity = Wide{parts} * charge.seconds.count();
   amounts.cost = amounts.quantity * charge.line.rate.micros;
-  if (const auto* stint = holding.stint) {
+  if (const auto* stint = holding.stint;
+      stint != nullptr && holding.side != Holding::Side::kCharge) {
     amounts.paid =
         Wide{parts} * stint->price.micros / std::max(stint->gpus, 1) * charge.seconds.count();
+  }
+  if (holding.side == Holding::Side::kPayment) {
+    if (amounts.paid == 0) return;
+    amounts = {.paid = amounts.paid};
+    charge.seconds = 0s;
   }
   sink_(charge);
 }

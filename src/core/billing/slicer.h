@@ -36,6 +36,10 @@ struct Holding {
   // On a cloud machine: the stint, and the parts of its GPUs or, if it has none, of the machine.
   const Stint* stint = nullptr;
   std::int64_t stint_parts = 0;
+  std::optional<Money> most_rate;  // of its quote
+  // Jobs' shares of a machine can add up to more than the machine. So a share beyond a job's own
+  // GPUs is charged in full, and what the site paid for it is booked apart, from what is left.
+  enum class Side : std::uint8_t { kBoth, kCharge, kPayment } side = Side::kBoth;
   Usage usage;
   const Run* run = nullptr;  // whose suspended time is not charged
 };
@@ -50,6 +54,8 @@ class Slicer {
   bool charge(const Holding& holding);
   // For charges that are money alone.
   void charge_amount(const Line& line, Time time, Money amount);
+  // Whether credits cover all of that time that is in the period.
+  bool is_excused(Line line, Interval when) const;
   const Tariff& tariff() const { return tariff_; }
 
  private:

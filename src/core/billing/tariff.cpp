@@ -54,7 +54,6 @@ Tariff::Tariff(const Config& config, const Zone& zone, Names& names) {
   for (const auto& pool : config.pools) {
     if (pool.sources.empty() && pool.rate == Money{}) continue;
     auto& entry = add({.pool = pool.name, .rate = pool.rate});
-    entry.from_pool = true;
     if (pool.gpus == 0) per_machine(entry, pool);
   }
   std::ranges::stable_sort(entries_, {}, [](const Entry& entry) {

@@ -22,7 +22,6 @@ class Tariff {
     std::int64_t gpus = 0;  // what a service unit or a machine has
     std::int64_t cpus = 0;
     std::int64_t memory_mb = 0;
-    bool from_pool = false;  // [pool.NAME]'s own rate
 
     // How many parts of its unit a job holds.
     std::int64_t parts(std::int64_t gpu_parts, std::int64_t job_cpus, std::int64_t job_mb) const;

@@ -34,7 +34,9 @@ Spending tally_spending(const billing::Terms& terms, const std::vector<Run>& run
   const Time now = terms.period.to;
   billing::Ledger ledger{
       billing::Ledger::State::kRead, {.stints = std::move(stints), .whole = true}, now};
-  for (const auto& run : runs) ledger.books.runs.push_back(run.record);
+  for (const auto& run : runs) {
+    ledger.books.runs.emplace_back(run.record).started = run.started.has_value();
+  }
 
   billing::Names names;
   billing::Problems for_sbill_to_report;

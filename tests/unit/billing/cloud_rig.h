@@ -18,6 +18,7 @@ struct CloudRig {
     config.pools = {
         {.name = "gpu",
          .cpus = 96,
+         .memory_mb = 100'000,  // of which jobs can have 95,000
          .gpu = "a100",
          .gpus = 8,
          .rate = {9'000'000},
@@ -69,8 +70,14 @@ struct CloudRig {
       charge.line.day = {};
       if (charge.amounts != Amounts{}) lines[charge.line] += charge.amounts;
     });
-    for (const auto& one : runs) pricer.price(one);
+    for (auto first = runs.begin(); first != runs.end();) {
+      const auto last =
+          std::find_if(first, runs.end(), [&](const Run& one) { return one.job != first->job; });
+      pricer.price({first, last});
+      first = last;
+    }
     pricer.finish();
+    mismatches = pricer.mismatches();
     return lines;
   }
 
@@ -97,6 +104,7 @@ struct CloudRig {
   Names names;
   Problems problems;
   std::vector<Run> runs;
+  std::vector<Mismatch> mismatches;  // of the last price()
 };
 
 }  // namespace capacity::billing

@@ -34,6 +34,7 @@ TEST_F(OnCloudMachines, OnlyADatedRateForThePoolReplacesTheLedgers) {
 
 TEST_F(OnCloudMachines, AJobCancelledWhileItWaitsPaysNothing) {
   run(1, "gpu-excl", 0, 181, 8);
+  record(1);
   stint(Use::kLostRace, 181, 191);
   EXPECT_EQ(seconds(), (Seen{{"a: waiting", 1448}, {": overhead (lost race)", 80}}));
 }
@@ -42,6 +43,7 @@ TEST_F(OnCloudMachines, AJobPaysNothingUntilAllItsNodesAreUp) {
   auto& job = run(1, "gpu-excl", 0, 100, 16);
   job.nodes = names.of("n[1-2]");
   job.node_count = 2;
+  record(1);
   stint(Use::kJob, 10, 100, 1, "n1");
   EXPECT_EQ(seconds(), (Seen{{"a: waiting", 1600}, {": overhead (boot)", 720}}));
   stint(Use::kJob, 60, 100, 1, "n2");
@@ -124,7 +126,147 @@ TEST_F(OnCloudMachines, APreemptedRunPaysUntilItsFirstMachineWasLost) {
   record(1).verdict = Verdict::kPreempted;
   stint(Use::kJob, 0, 100, 1, "n1");
   stint(Use::kJob, 0, 130, 1, "n2");
-  EXPECT_EQ(seconds().at("a: unknown"), 1600);
+  stint(Use::kLost, 100, 105, 0, "");
+  EXPECT_EQ(seconds(), (Seen{{"a: unknown", 1600},
+                             {"a: site fault (lost machine)", 240},
+                             {": site fault (lost machine)", 40}}));
+}
+
+TEST_F(OnCloudMachines, ASharedJobPaysForTheLargestOfItsShares) {
+  run(1, "gpu-semi", 0, 100, 1).memory_mb = 95'000 / 2;
+  run(2, "gpu-semi", 0, 100, 1, "b").cpus = 36;
+  stint(Use::kShared, 0, 100);
+  const Seen jobs{
+      {"a: unknown", 100}, {"a: held (memory)", 300}, {"b: unknown", 100}, {"b: held (CPUs)", 200}};
+  auto all = jobs;
+  all[": overhead (warm and idle)"] = 100;
+  EXPECT_EQ(seconds(), all);
+  EXPECT_EQ(to_cents(total().cost), Money{700'000});
+  ledger = {};
+  EXPECT_EQ(seconds(), jobs);
+  EXPECT_EQ(to_cents(total().cost), Money{1'750'000});
+}
+
+TEST_F(OnCloudMachines, SharesOfMoreThanAMachineAreChargedAndItIsPaidForOnce) {
+  run(1, "gpu-semi", 0, 100, 1).memory_mb = 95'000;
+  run(2, "gpu-semi", 0, 100, 1, "b").cpus = 96;
+  stint(Use::kShared, 0, 100);
+  EXPECT_EQ(to_cents(total().cost), Money{1'600'000});
+  EXPECT_EQ(to_cents(total().paid), Money{400'000});
+}
+
+TEST_F(OnCloudMachines, ARunThatWasQuotedForItsGpusAlonePaysForThoseAlone) {
+  run(1, "gpu-semi", 0, 100, 1).memory_mb = 95'000;
+  stint(Use::kShared, 0, 100);
+  auto& quoted = record(1);
+  EXPECT_EQ(to_cents(total().cost), Money{100'000});
+  quoted.limit = 1h;
+  EXPECT_EQ(to_cents(total().cost), Money{800'000});
+}
+
+TEST_F(OnCloudMachines, NothingOfARunIsChargedAboveItsQuotedRate) {
+  config.billing.rates = {{.pool = "gpu", .rate = {36'000'000}}};
+  run(1, "gpu-user", 0, 100, 2);
+  record(1).most_rate = Money{7'200'000};
+  stint(Use::kLocked, 0, 100);
+  stint(Use::kKept, 100, 150, 1, "").account = "a";
+  EXPECT_EQ(to_cents(total().cost), Money{2'400'000});
+  config.billing.rates.clear();
+  EXPECT_EQ(to_cents(total().cost), Money{1'200'000});
+}
+
+TEST_F(OnCloudMachines, TimePastTheLimitIsTheSites) {
+  auto& job = run(1, "gpu-excl", 10, 170, 8);
+  stint(Use::kJob, 10, 170, 1);
+  auto& quoted = record(1);
+  EXPECT_EQ(seconds().at("a: unknown"), 8 * 160);
+  quoted.limit = 1min;
+  EXPECT_EQ(seconds().at("a: unknown"), 8 * 60);
+  EXPECT_EQ(seconds().at("a: overhead (past its limit)"), 8 * 100);
+  job.suspended = 30s;
+  EXPECT_EQ(seconds().at("a: unknown"), 8 * 60);
+  EXPECT_EQ(seconds().at("a: overhead (past its limit)"), 8 * 70);
+  job.limit = 2min;  // an operator raised it
+  EXPECT_EQ(seconds().at("a: unknown"), 8 * 120);
+}
+
+TEST_F(OnCloudMachines, TheLimitRunsOnThroughAResize) {
+  run(1, "gpu-excl", 0, 200, 8).resized = true;
+  run(1, "gpu-excl", 200, 330, 8).submit = at(200);
+  stint(Use::kJob, 0, 330, 1);
+  auto& quoted = record(1);
+  quoted.limit = 5min;
+  quoted.nodes = {{"n", at(0), at(330)}};
+  EXPECT_EQ(seconds().at("a: overhead (past its limit)"), 8 * 30);
+  runs.erase(runs.begin());
+  EXPECT_EQ(seconds().at("a: overhead (past its limit)"), 8 * 30);
+}
+
+TEST_F(OnCloudMachines, ARunWithNoMachineInTheBooksIsAMismatchUnlessItOnlyWaited) {
+  const RunRecord waited{.key = {{1}, at(0)}, .nodes = {{"n"}}};
+  const RunRecord ran{.key = waited.key, .nodes = {{"n", at(5)}}, .started = true};
+  const RunRecord just_started{.key = waited.key, .nodes = {{"n", at(7200)}}, .started = true};
+  const struct {
+    const char* why;
+    State state;
+    std::vector<RunRecord> records;
+    int now;
+    int served_until;
+    std::size_t want;
+  } cases[] = {
+      {"the ledger was lost", State::kEnded, {}, 9000, 0, 1},
+      {"the same, while it runs", State::kRunning, {}, 7200, 0, 1},
+      {"its stints were lost", State::kEnded, {ran}, 9000, 0, 1},
+      {"the ledger is from an old backup", State::kEnded, {ran}, 9000, 1000, 1},
+      {"it only waited", State::kEnded, {waited}, 9000, 0, 0},
+      {"it still waits", State::kRunning, {waited}, 7200, 0, 0},
+      {"it started after sacct was asked", State::kRunning, {just_started}, 7201, 0, 0},
+      {"it ended before the broker could look", State::kEnded, {}, 7201, 0, 0},
+      {"it is the site's fault anyway", State::kNodeFailed, {}, 9000, 0, 0},
+      {"Slurm was late to see its machine go", State::kEnded, {ran}, 9000, 7000, 0},
+  };
+  for (const auto& c : cases) {
+    for (const bool shared : {false, true}) {
+      SCOPED_TRACE(c.why);
+      CloudRig rig;
+      rig.run(1, shared ? "gpu-semi" : "gpu-excl", 0, 7200, 8).state = c.state;
+      rig.ledger.books.runs = c.records;
+      rig.ledger.now = at(c.now);
+      if (c.served_until > 0) rig.stint(shared ? Use::kShared : Use::kJob, 0, c.served_until, 1);
+      rig.price();
+      EXPECT_EQ(rig.mismatches.size(), c.want);
+    }
+  }
+}
+
+TEST_F(OnCloudMachines, AJobThatWasJustAllocatedIsNoMismatch) {
+  run(1, "gpu-excl", 0, 2, 8).state = State::kRunning;
+  ledger.now = at(2);
+  EXPECT_EQ(seconds(), (Seen{{"a: waiting", 16}}));
+  EXPECT_THAT(mismatches, IsEmpty());
+}
+
+TEST_F(OnCloudMachines, ARunWithNoRowIsAMismatchInItsOwnPeriodOnly) {
+  ledger.books.runs = {
+      {.key = {{1}, at(0)}, .pool = "gpu", .nodes = {{"n", at(5)}}, .started = true}};
+  stint(Use::kJob, 0, 1002, 1);
+  price({at(1000), at(2000)});
+  EXPECT_THAT(mismatches, IsEmpty());
+  price();
+  ASSERT_EQ(mismatches.size(), 1U);
+  EXPECT_EQ(mismatches[0].lack, Mismatch::Lack::kRow);
+  credits = {{.job = mismatches[0].job, .when = mismatches[0].when}};
+  price();
+  EXPECT_THAT(mismatches, IsEmpty());
+}
+
+TEST_F(OnCloudMachines, ACreditWritesAMismatchOffIfItCoversAllOfIt) {
+  credits = {{.job = run(1, "gpu-excl", 0, 100, 8).job, .when = {at(0), at(99)}}};
+  EXPECT_THAT(seconds(), IsEmpty());
+  EXPECT_EQ(mismatches.size(), 1U);
+  credits[0].when.to = at(100);
+  EXPECT_EQ(seconds(), (Seen{{"a: site fault (refund)", 800}}));
+  EXPECT_THAT(mismatches, IsEmpty());
 }
 
 TEST_F(OnCloudMachines, SamplesExplainAndChangeNothing) {

@@ -39,10 +39,8 @@ inline bool bills_soundly(const std::string& text) {
     Seconds held{};
     for (const auto& row : rows) held += row.held.length();
     merge_copies(rows, names, problems);
-    for (const auto& run : rows) {
-      held -= run.held.length();
-      pricer.price(run);
-    }
+    for (const auto& run : rows) held -= run.held.length();
+    pricer.price(rows);
     sound = sound && held >= 0s;
   }
   return sound;

@@ -1,4 +1,5 @@
 #include <rapidcheck.h>
+#include <cstring>
 #include <random>
 
 #include "tests/unit/billing/cloud_rig.h"
@@ -34,6 +35,9 @@ Run& any_run(CloudRig& rig, const char* partition, int from, int to, int gpus) {
   run.limit = between(0, 2) * 1h;
   run.requested_gpus = between(0, gpus);
   auto& record = rig.record(id);
+  record.limit = between(0, 2) * 1h;
+  record.started = true;
+  if (between(0, 1) == 1) record.most_rate = Money{between(0, 5'000'000)};
   record.verdict = static_cast<Verdict>(between(0, 2));
   record.sampled_gpu_seconds = between(0, 300'000);
   record.idle_gpu_seconds = between(0, 100'000);
@@ -47,7 +51,7 @@ void any_history(CloudRig& rig) {
     int from = between(0, 50'000);
     for (int stints = between(1, 6); stints > 0; --stints) {
       const int to = from + between(0, 60'000);
-      const auto use = static_cast<Use>(between(0, static_cast<int>(Use::kUnusedReservation)));
+      const auto use = static_cast<Use>(between(0, static_cast<int>(Use::kLost)));
       std::uint32_t job = 0;
       if (use == Use::kJob) {
         any_run(rig, "gpu-excl", from / 2, to + 100, 8).nodes = rig.names.of(node);
@@ -103,6 +107,40 @@ TEST_F(Property, WhatIsChargedAndTheSitesShareAreTheLedgersMachineTime) {
     }
     const bool balanced = billed == ledger;
     RC_ASSERT(balanced);
+  });
+}
+
+TEST_F(Property, WhatTheSitePaidAddsUpAndNoRunPassesItsQuoteWhateverItsShare) {
+  check_property(200, [] {
+    CloudRig rig;
+    any_history(rig);
+    for (auto& run : rig.runs) {
+      run.cpus = between(0, 96);
+      run.memory_mb = between(0, 95'000);
+    }
+    Wide paid = 0;
+    for (const auto& stint : rig.ledger.books.stints) {
+      paid += Wide{kWhole} * (*stint.to - stint.from).count() * stint.price.micros;
+    }
+    std::map<std::uint32_t, Wide> costs;
+    for (const auto& [line, amounts] : rig.price()) {
+      paid -= amounts.paid;
+      if (line.cloud != Name{}) costs[line.job.id] += amounts.cost;
+    }
+    const bool balanced = paid == 0;
+    RC_ASSERT(balanced);
+    for (const auto& run : rig.runs) {
+      const auto& record = rig.ledger.books.runs.at(run.job.id - 1);
+      const auto place = find_partition(rig.config, rig.names[run.partition]);
+      if (!place || !record.most_rate || record.limit == 0s) continue;
+      // The rest of a user-exclusive machine is charged also while its job is suspended.
+      if (place->mode == Mode::kUserExclusive && run.suspended > 0s) continue;
+      const auto gpus = std::stoi(rig.names[run.gres].substr(std::strlen("gres/gpu=")));
+      const auto share = share_of(*place->pool, place->mode, {1, gpus, run.cpus, run.memory_mb});
+      const auto limit = std::max<Seconds>(record.limit, run.limit);
+      const bool within = costs[run.job.id] <= to_cost(charge_for(*record.most_rate, share, limit));
+      RC_ASSERT(within);
+    }
   });
 }
 
