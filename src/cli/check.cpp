@@ -1,4 +1,3 @@
-#include <unistd.h>
 #include <map>
 
 #include "capacity/pool.h"
@@ -21,12 +20,8 @@ struct CheckOptions {
 
 void check_config(const Config& config, Findings& findings) {
   findings.ok("config", fmt::format("{} is valid", config_path().string()));
-  for (const auto* program : {&config.slurm.previous_prolog, &config.slurm.previous_resume,
-                              &config.slurm.previous_suspend}) {
-    if (program->empty() || access(program->c_str(), F_OK) == 0) continue;
-    findings.warn("config", fmt::format("{} is not on this host", *program),
-                  "if slurmctld runs here, correct the path in [slurm]");
-  }
+  check_programs(config, findings);
+  check_prices(config, findings);
 }
 
 // What the machines that we hold now would go on costing.

@@ -23,8 +23,8 @@ volatile std::sig_atomic_t launch_interrupted = 0;
 
 class Trial {
  public:
-  Trial(const Config& config, std::string job, Findings& findings)
-      : config_(config), job_(std::move(job)), findings_(findings) {}
+  Trial(const Config& config, std::string job, std::set<std::string> older, Findings& findings)
+      : config_(config), job_(std::move(job)), older_(std::move(older)), findings_(findings) {}
 
   void follow(Seconds max_wait) {
     const auto failure = wait_for_job(max_wait);
@@ -44,7 +44,9 @@ class Trial {
     auto status = api::ask(config_.broker, api::GetStatus{});
     if (!status) return std::nullopt;
     for (const auto& machine : status->machines) {
-      if (machine.purpose != purpose() || !machines_.insert(machine.name).second) continue;
+      if (machine.purpose != purpose()) continue;
+      if (older_.contains(machine.name)) borrowed_ = machine.name;
+      if (older_.contains(machine.name) || !machines_.insert(machine.name).second) continue;
       findings_.ok("launch", fmt::format("{} delivered {} after {}", machine.source, machine.name,
                                          since_start()));
     }
@@ -63,6 +65,12 @@ class Trial {
       return {Finding::Level::kError, why.text,
               machines_.empty() ? "try another --source, or a longer --max-wait"
                                 : "read slurmd's log on the machine: it needs the cluster's users"};
+    }
+    if (!borrowed_.empty()) {
+      return {Finding::Level::kError,
+              fmt::format("job {} ran on {}, which had booted earlier, so the image is not proven",
+                          job_, borrowed_),
+              "restart capacityd, if it is older than this scapacity"};
     }
     findings_.ok("launch", fmt::format("a machine joined and ran job {}, {} after it was submitted",
                                        job_, since_start()));
@@ -119,9 +127,11 @@ class Trial {
 
   const Config& config_;
   const std::string job_;
+  const std::set<std::string> older_;  // the machines that there were before our job
   Findings& findings_;
   const Time began_ = wall_clock();
   std::set<std::string> machines_;
+  std::string borrowed_;
 };
 
 }  // namespace
@@ -130,6 +140,11 @@ void check_launch(const Config& config, const Launch& launch, Findings& findings
   const auto max_wait = parse_duration(launch.max_wait);
   if (!max_wait) return findings.error("launch", max_wait.error(), "correct --max-wait");
   const auto& pool = *find_pool(config, launch.pool);
+  const auto before = api::ask(config.broker, api::GetStatus{});
+  if (!before) return findings.error("launch", before.error().message, "start capacityd");
+  std::set<std::string> older;
+  for (const auto& machine : before->machines) older.insert(machine.name);
+  // The broker gives a job of this name only a machine that was ordered for it.
   Command options{"--parsable",
                   "--job-name=capacity-check",
                   "--partition=" + partition_name(pool, Mode::kExclusive),
@@ -153,7 +168,7 @@ void check_launch(const Config& config, const Launch& launch, Findings& findings
   }
   const std::string job(trim(std::string_view(*printed).substr(0, printed->find(';'))));
   findings.ok("launch", fmt::format("submitted job {0}; `scapacity why {0}` follows it", job));
-  Trial(config, job, findings).follow(*max_wait);
+  Trial(config, job, std::move(older), findings).follow(*max_wait);
 }
 
 }  // namespace capacity::cli

@@ -134,6 +134,7 @@ void check_slurm(const Config& config, Findings& findings) {
   check_plugins(config, *live, findings);
   check_rights(config, *live, findings);
   check_reach(config, *live, findings);
+  check_accounts(config, *live, findings);
 }
 
 }  // namespace capacity::cli

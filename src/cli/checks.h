@@ -5,6 +5,7 @@
 
 #include "capacity/provider.h"
 #include "common/json.h"
+#include "core/slurm_conf/live.h"
 
 // The parts of `scapacity check`.
 namespace capacity::cli {
@@ -32,6 +33,13 @@ class Findings {
   Json list_ = Json::array();
   int errors_ = 0;
 };
+
+// check_programs.cpp
+void check_programs(const Config& config, Findings& findings);
+
+// check_spending.cpp
+void check_prices(const Config& config, Findings& findings);
+void check_accounts(const Config& config, const LiveSlurm& live, Findings& findings);
 
 // check_slurm.cpp: its settings, our plugins' releases, and the broker's rights in it
 void check_slurm(const Config& config, Findings& findings);

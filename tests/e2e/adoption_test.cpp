@@ -163,6 +163,53 @@ TEST_F(Adoption, CheckNamesEachFaultWithItsFixAndALaunchLeavesNothing) {
   wait_for_output("scapacity check", "fix: sacctmgr modify user");
 }
 
+TEST_F(Adoption, ALaunchBootsANewMachineAndLeavesTheWarmOneAlone) {
+  up();
+  wait_for_state(submit("--dws --gres=gpu:a100:1 -t 20"), "COMPLETED");
+  const auto warm = sandbox("machines");
+  EXPECT_THAT(sh("scapacity check --launch a100"), HasSubstr("a machine joined and ran"));
+  EXPECT_EQ(machines_booted(), 2);
+
+  sandbox("boot fail 3");
+  const auto broken = attempt("scapacity check --launch a100");
+  EXPECT_EQ(broken.status, 1);
+  EXPECT_THAT(broken.output, HasSubstr("failed to boot"));
+  EXPECT_EQ(sandbox("machines"), warm);
+}
+
+TEST_F(Adoption, CheckWarnsOfSettingsThatWouldSilentlyDoNothing) {
+  const auto pools = replaced(replaced(default_config(), "price = 16.00", "price = 0"),
+                              "rate = 0.80", "rate = 0.80\nallow_accounts = ['nobody', 'Speech']");
+  up({.config =
+          fmt::format("notify_command = '{}/page'\n{}[budget.account.vison]\nmonthly = 9000\n",
+                      work(), pools)});
+  sh("sacctmgr -i add account vision,speech");
+  const auto found = sh("scapacity check");
+  for (const auto* part : {"/page is not on this host", "source flex: its price is 0",
+                           "AccountingStorageEnforce lacks associations",
+                           "[budget.account.vison] names the account vison",
+                           "allow_accounts of pool l4 names the account nobody"}) {
+    EXPECT_THAT(found, HasSubstr(part));
+  }
+  EXPECT_THAT(found, Not(HasSubstr("peech")));
+
+  for (const auto& [script, part] : {std::pair("echo", "cannot be run by"),
+                                     {"#!/no/shell -e\n", "needs /no/shell, which"},
+                                     {"#!/bin/sh\r\n", "has Windows line ends"},
+                                     {"#!/bin/sh\n", "can run notify_command"}}) {
+    put("page", script);
+    EXPECT_THAT(sh("scapacity check"), HasSubstr(part));
+  }
+}
+
+TEST_F(Adoption, CheckIsContentWithEnforcedAccountsThatExist) {
+  up({.config = default_config() + "[budget.account.root]\nmonthly = 9000\n",
+      .slurm_lines = "AccountingStorageEnforce=limits"});
+  EXPECT_THAT(sh("scapacity check | grep accounts:"),
+              AllOf(HasSubstr("only their own"), HasSubstr("has every account"),
+                    Not(HasSubstr("warning"))));
+}
+
 // Each command of the user's page runs, and prints what the page says.
 TEST_F(Adoption, TheUsersPageIsTrue) {
   up({.slurm_lines = "FirstJobId=42"});
