@@ -113,8 +113,7 @@ struct SlurmAction {
     kStartNow,
     kSetLimit,     // number is minutes
     kSetPriority,  // number
-    kRequeue,      // for these three, text is the job as scancel takes it
-    kRequeueHeld,
+    kRequeue,      // for these two, text is the job as scancel takes it
     kCancel,
     kCreateReservation,
     kUpdateReservation,

@@ -136,6 +136,7 @@ struct Hold {
   bool seen = false;         // pending and held, so being free again means that someone released it
   bool over_budget = false;  // the broker releases it
   std::optional<Quote> offer;  // a new quote, which a release accepts
+  int machines = 0;  // if not 0, the broker releases it once one of its sources has that many
 
   bool operator==(const Hold&) const = default;
 };
@@ -204,6 +205,7 @@ struct SourceState {
   std::string error;             // of the last round, if it failed
   std::optional<Time> disabled;  // from when on that error keeps new orders away
   std::optional<Stint> unused;   // the open stint of prepaid machines that nothing runs on
+  bool queueing = false;         // it has queued an order since it last delivered one
   std::optional<int> size;       // of its reservations
   Time booked_until;             // in a restored ledger: strays have been booked up to then
 

@@ -31,7 +31,7 @@ CAPACITY_JSON(Run, record, label, family, restarts, uid, user, account, gpus, al
               ended, outcome, ending, per_hour, ceiling, attempts, partition, tres, usage, admitted,
               may_start, stranded, had_client, quoted, node_count, on_dropped_nodes, lost_nodes,
               restarted_for, notice)
-CAPACITY_JSON(Hold, reason, seen, over_budget, offer)
+CAPACITY_JSON(Hold, reason, seen, over_budget, offer, machines)
 CAPACITY_JSON(Allocation, machines, gpus, cpus, memory_mb)
 CAPACITY_JSON(Overtaking, label, source, since, made_room, over)
 CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry, held_by_owner, quote,
@@ -39,7 +39,7 @@ CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry, held
 CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts, detail)
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
 CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused, booked_until,
-              size)
+              queueing, size)
 CAPACITY_JSON(NodeMemory, dead, admin_drain, unlisted)
 CAPACITY_JSON(Pause, by, since, cancels_orders)
 

@@ -52,9 +52,8 @@ int change_job(const SlurmAction& action) {
 
 int requeue_job(const SlurmAction& action) {
   job_array_resp_msg_t* tasks = nullptr;
-  const std::uint32_t flags = action.kind == Kind::kRequeueHeld ? JOB_REQUEUE_HOLD : 0;
   // JOB_RUNNING leaves a job alone that has ended or been requeued since we looked.
-  const int status = slurm_requeue2(borrowed(action.text), JOB_RUNNING | flags, &tasks);
+  const int status = slurm_requeue2(borrowed(action.text), JOB_RUNNING, &tasks);
   const int cause = errno;
   if (tasks != nullptr) slurm_free_job_array_resp(tasks);
   errno = cause;
@@ -109,8 +108,7 @@ int call_slurm(const SlurmAction& action) {
     case Kind::kSetLimit:
     case Kind::kSetPriority:
     case Kind::kStartNow: return change_job(action);
-    case Kind::kRequeue:
-    case Kind::kRequeueHeld: return requeue_job(action);
+    case Kind::kRequeue: return requeue_job(action);
     case Kind::kCancel: return slurm_kill_job2(action.text.c_str(), SIGKILL, 0, nullptr);
     case Kind::kCreateReservation:
     case Kind::kUpdateReservation: return write_reservation(action);

@@ -183,21 +183,18 @@ TEST_F(Outage, ResumingADrainedExclusiveNodeLetsNoSecondJobOntoItsMachine) {
   wait_for_state(first, "RUNNING");
   const auto node = job_field(first, "NodeList");
   sh("scontrol update state=drain reason=admin node=" + node);
-  wait_for_output("scontrol show reservations", "Nodes=" + node);
+  why(first);  // which makes the broker look
   sandbox("broker kill");
   sh("scontrol update state=resume node=" + node);
   const auto second = submit(l4 + " -p l4-excl -w " + node);
   finish(first);
   wait_for_state(first, "COMPLETED");
-  wait_for_output("squeue -h -o %r -j " + second, "ReqNodeNotAvail");
+  // It gets the name only after that has powered down, and so has to wait for a machine.
+  wait_for_output("sinfo -h -o %T -n " + node, "#");
+  EXPECT_EQ(job_field(second, "State"), "CONFIGURING");
 
   sandbox("broker start");
-  wait_until("the second job has run", [&] {
-    // If the node powered down meanwhile, the broker cannot tell what ended the drain.
-    if (sh("sinfo -h -o %E -n " + node) == "admin")
-      attempt("scontrol update state=resume node=" + node);
-    return job_field(second, "State") == "COMPLETED";
-  });
+  wait_for_state(second, "COMPLETED");
   EXPECT_EQ(machines_booted(), 2);
   wait_until_nothing_left();
 }

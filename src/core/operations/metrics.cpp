@@ -9,7 +9,8 @@
 namespace capacity {
 namespace {
 
-// In the order of Use, and then the part of a warm machine that no job has.
+// In the order of Use, in which a lost machine counts as a fault, and then the part of a warm
+// machine that no job has.
 constexpr std::array<std::string_view, 11> kUses{
     "boot",     "job",  "shared",    "locked", "kept",
     "window",   "idle", "lost-race", "fault",  "unused-reservation",
@@ -165,7 +166,8 @@ void Metrics::count_time(const State& state, Time now) {
         charged = std::min(1.0 * used->second / stint.gpus, 1.0);
       }
     }
-    spend(stint, kUses.at(static_cast<std::size_t>(stint.use)), elapsed * charged);
+    const Use use = stint.use == Use::kLost ? Use::kFault : stint.use;
+    spend(stint, kUses.at(static_cast<std::size_t>(use)), elapsed * charged);
     spend(stint, kUses.back(), elapsed * (1 - charged));
   }
   for (const auto& [name, source] : state.sources) {

@@ -88,35 +88,38 @@ bool obeys_hold(Pass& pass, const Job& job, bool has_machines) {
   return !has_machines && std::ranges::all_of(pass.jobs_of(job.nodes.front()), &Job::held);
 }
 
-void refuse(Pass& pass, const Listed& listed, std::string reason, std::optional<Quote> offer = {}) {
-  hold(pass, listed.id, std::move(reason));
-  listed.memory->hold->offer = offer;
+void refuse(Pass& pass, const Listed& listed, Hold terms) {
+  hold(pass, listed.id, std::move(terms));
   enforce_hold(pass, *listed.job, *listed.memory);
 }
 
 // The sources that the job may use. If there are none, it has been refused.
 std::vector<std::string> vet_terms(Pass& pass, const Listed& listed, const Tag& tag,
                                    Money& committed) {
-  auto sources = allowed_sources(pass, listed, tag);
+  auto sources = allowed_sources(listed, tag);
   if (!sources) {
-    refuse(pass, listed, sources.error());
+    refuse(pass, listed, {sources.error()});
+    return {};
+  }
+  if (const auto fits = check_reservations(pass, *listed.job, *sources); !fits) {
+    refuse(pass, listed,
+           {.reason = fits.error(), .machines = static_cast<int>(listed.job->nodes.size())});
     return {};
   }
   if (const auto offer = dearer_quote(pass, listed, *sources)) {
-    const auto& currency = pass.config.currency;
-    refuse(
-        pass, listed,
-        fmt::format("Slurm gave it more than it was quoted for, so it could cost {} and not {}; {}",
-                    format_money(offer->most, currency),
-                    format_money(quote_of(*listed.memory).value_or(Quote{}).most, currency),
-                    can_take_back(*listed.job)
-                        ? fmt::format("`scontrol release {}` accepts that", listed.job->label)
-                        : "submit it again as you now want it"),
-        offer);
+    const auto money = [&](Money amount) { return format_money(amount, pass.config.currency); };
+    const auto way_on = can_take_back(*listed.job)
+                            ? fmt::format("`scontrol release {}` accepts that", listed.job->label)
+                            : "submit it again as you now want it";
+    refuse(pass, listed,
+           {.reason = fmt::format(
+                "Slurm gave it more than it was quoted for, so it could cost {} and not {}; {}",
+                money(offer->most), money(quote_of(*listed.memory).value_or(Quote{}).most), way_on),
+            .offer = offer});
     return {};
   }
   if (const auto affordable = apply_max_cost(pass, listed, committed, *sources); !affordable) {
-    refuse(pass, listed, affordable.error());
+    refuse(pass, listed, {affordable.error()});
     return {};
   }
   order_sources(*listed.memory, *sources);
@@ -197,10 +200,11 @@ bool admit(Pass& pass, const Listed& listed, std::map<Purpose, std::size_t>& ind
   JobMemory& memory = *listed.memory;
   Run& run = *listed.run;
   if (listed.borrows) {
-    hold(pass, job.id,
-         fmt::format("its partition {} has cloud nodes but is not a pool's, so it has no quote and "
+    hold(
+        pass, job.id,
+        {fmt::format("its partition {} has cloud nodes but is not a pool's, so it has no quote and "
                      "gets no machine; submit it to one of the pools that `scapacity status` lists",
-                     job.partition));
+                     job.partition)});
   }
   if (memory.hold) enforce_hold(pass, job, memory);
   if (memory.hold) return false;
@@ -238,10 +242,10 @@ void rescue_stranded(Pass& pass, const Listed& listed) {
   const std::string cause = "it was suspended while it waited for machines";
   if (job.slurm_state != "SUSPENDED") return start_afresh(pass, job, cause);
   if (std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(pass, name); })) {
-    refuse(pass, listed,
-           cause + (can_take_back(job)
-                        ? fmt::format("; `scontrol release {}` lets it go on", job.label)
-                        : ", and cannot be requeued"));
+    const auto way_on = can_take_back(job)
+                            ? fmt::format("; `scontrol release {}` lets it go on", job.label)
+                            : ", and cannot be requeued";
+    refuse(pass, listed, {cause + way_on});
   }
 }
 
@@ -269,12 +273,18 @@ void vet_pending(Pass& pass, const Listed& listed) {
     return;
   }
   if (memory.hold) enforce_hold(pass, job, memory);
+  if (memory.hold && memory.hold->seen && memory.hold->machines > 0 && listed.partition) {
+    const auto sources = allowed_sources(listed, tag_of(listed));
+    if (sources && has_room_for(pass, *sources, memory.hold->machines)) {
+      pass.act({.kind = SlurmAction::Kind::kRelease, .job = job.id});
+    }
+  }
   // A job that may also run on the site's own nodes is checked only if Slurm gives it ours.
   if (!memory.hold && listed.partition && !listed.has_other_partitions && !job.held && memory.tag) {
-    const auto allowed = allowed_sources(pass, listed, *memory.tag).and_then([&](const auto&) {
+    const auto allowed = allowed_sources(listed, *memory.tag).and_then([&](const auto&) {
       return check_next_run(pass, listed);
     });
-    if (!allowed) refuse(pass, listed, allowed.error());
+    if (!allowed) refuse(pass, listed, {allowed.error()});
   }
   // Slurm's delay starts again when a requeued job leaves its last node.
   if (job.slurm_state != "COMPLETING" && std::exchange(memory.hurry, false)) {

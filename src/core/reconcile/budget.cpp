@@ -238,11 +238,10 @@ std::optional<Budgets::Shortfall> Budgets::shortfall(const Cost& cost) const {
 
 void Budgets::hold_for(const Job& job, const Shortfall& shortfall) {
   auto& memory = pass_.state.jobs.at(job.id);
-  hold(pass_, job.id,
-       shortfall.text + (shortfall.for_good ? "; it can never start as it is, and is released if "
-                                              "its time limit is lowered or the budget is raised"
-                                            : "; it is released when there is room"));
-  memory.hold->over_budget = true;
+  const char* until = shortfall.for_good ? "; it can never start as it is, and is released if its "
+                                           "time limit is lowered or the budget is raised"
+                                         : "; it is released when there is room";
+  hold(pass_, job.id, {.reason = shortfall.text + until, .over_budget = true});
   memory.size = job.nodes.empty() ? memory.size.value_or(least_size(job)) : allocation_of(job);
 }
 

@@ -77,6 +77,7 @@ void grant(Pass& pass, Order& order, std::set<Purpose>& won) {
   order.reason.clear();
   order.expected.reset();
   end_rest(pass, order);
+  pass.state.sources[order.source].queueing = false;
   const bool wins = won.insert(order.purpose).second;
   pass.record_attempt(order, wins ? "granted" : "granted after another source");
   for (auto* machine : pass.machines_of(order)) {
@@ -95,6 +96,7 @@ void note_queued(Pass& pass, Order& order, const OrderView& view) {
                fmt::format("an order at {} waits: {}", order.source, reason));
   }
   order.state = Order::State::kQueued;
+  pass.state.sources[order.source].queueing = true;
   order.reason = reason;
   order.expected = view.expected;
 }

@@ -157,7 +157,8 @@ bool gate_may_open(const State& state, const Cluster& cluster, JobId id, int res
   const Job& job = found->second;
   if (job.state != Job::State::kWaiting || job.restarts != restarts) return true;
   const auto run = state.runs.find(job.run());
-  return run != state.runs.end() && run->second.may_start &&
+  // A job in a partition that we do not know is not ours to stop.
+  return run != state.runs.end() && (run->second.may_start || run->second.record.pool.empty()) &&
          std::ranges::all_of(job.nodes, [&](const std::string& name) {
            const auto node = cluster.nodes.find(name);
            return node == cluster.nodes.end() || node->second.power == Node::Power::kUp;

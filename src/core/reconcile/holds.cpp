@@ -21,20 +21,14 @@ void take_back(Pass& pass, const Job& job) {
   memory.hurry = true;
   if (pass.now < pass.state.runs.at(job.run()).allocated + pass.in.cluster->requeue_safe_after)
     return;
-  // Slurm would make an admin's hold the owner's. That one outlasts a plain requeue.
-  const bool holds = (memory.hold || job.held) && !job.held_by_admin;
-  pass.act({.kind = holds ? SlurmAction::Kind::kRequeueHeld : SlurmAction::Kind::kRequeue,
-            .job = job.id,
-            .text = name_for_slurm(job)});
+  pass.act({.kind = SlurmAction::Kind::kRequeue, .job = job.id, .text = name_for_slurm(job)});
 }
 
-void hold(Pass& pass, JobId job, std::string reason) {
+void hold(Pass& pass, JobId job, Hold terms) {
   auto& memory = pass.state.jobs[job];
   if (memory.hold) return;
-  pass.log("", job_purpose(job), "held: " + reason);
-  memory.hold = Hold{.reason = std::move(reason)};
-  // A release counts only once the hold has been seen.
-  pass.plan.watch_closely = true;
+  pass.log("", job_purpose(job), "held: " + terms.reason);
+  memory.hold = std::move(terms);
 }
 
 void enforce_hold(Pass& pass, const Job& job, JobMemory& memory) {
@@ -48,12 +42,12 @@ void enforce_hold(Pass& pass, const Job& job, JobMemory& memory) {
   }
   if (!pending && !can_take_back(job)) return cancel(pass, job, ours.reason);
   pass.notes[job.id] = "held: " + ours.reason;
-  if (!pending) {
-    take_back(pass, job);
-  } else if (job.held) {
+  if (!job.held) {
+    pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
+  } else if (pending) {
     ours.seen = true;
   } else {
-    pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
+    take_back(pass, job);
   }
 }
 
@@ -63,10 +57,7 @@ void keep_hold_the_owners(Pass& pass, const Job& job, JobMemory& memory) {
   if (!job.held) return memory.held_by_owner.reset();
   if (!memory.held_by_owner) memory.held_by_owner = !job.held_by_admin || memory.hold;
   if (!*memory.held_by_owner || job.state != Job::State::kPending) return;
-  // Holding it again also gives a job that we have just taken back the usual reason in squeue.
-  const bool taken_back = memory.hurry && job.slurm_state != "COMPLETING";
-  if (taken_back ||
-      (job.held_by_admin && job.restarts > 0 && pass.now < job.submit + kTimeToRequeue)) {
+  if (job.held_by_admin && job.restarts > 0 && pass.now < job.submit + kTimeToRequeue) {
     pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
   }
 }

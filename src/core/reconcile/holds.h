@@ -8,12 +8,12 @@
 namespace capacity::reconciling {
 
 // Returns a waiting job to Slurm's queue, and leaves other jobs on its nodes alone. One that is
-// held, or that we hold, stays held. The job must be one that can be requeued.
+// held stays held. The job must be one that can be requeued.
 void take_back(Pass& pass, const Job& job);
 bool can_take_back(const Job& job);
 
 // Records a hold, unless there is one. enforce_hold() carries it out, in this pass or the next.
-void hold(Pass& pass, JobId job, std::string reason);
+void hold(Pass& pass, JobId job, Hold terms);
 // Brings Slurm into line with our hold, or forgets the hold once someone has released the job.
 // An allocated job that cannot be requeued is ended instead.
 void enforce_hold(Pass& pass, const Job& job, JobMemory& memory);

@@ -267,15 +267,16 @@ void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how)
     leave_node(pass, machine);
   }
   // Slurm may have found the node dead first. Who pays must not depend on that.
-  for (const auto& key : machine.last_runs) {
-    const auto run = pass.state.runs.find(key);
-    if (verdict != Verdict::kPreempted || run == pass.state.runs.end()) continue;
-    note_loss(pass, run->second, machine, verdict, what);
+  const auto last_seen = pass.state.observed[machine.stint.source];
+  if (verdict == Verdict::kPreempted && last_seen <= machine.since) {
+    for (const auto& key : machine.last_runs) {
+      const auto run = pass.state.runs.find(key);
+      if (run != pass.state.runs.end()) note_loss(pass, run->second, machine, verdict, what);
+    }
   }
   if (!machine.usable()) return;
   machine.lost = pass.now < machine.lease_end;
   release(pass, machine, what);
-  const auto last_seen = pass.state.observed[machine.stint.source];
   book(pass, machine,
        std::min(pass.now - last_seen <= kRecentLook ? last_seen : pass.now, machine.lease_end));
 }
@@ -297,7 +298,7 @@ void count_failure(Pass& pass, const Purpose& purpose, const std::string& source
       jobs.empty() && ++pass.state.searches[purpose].failed_boots % kMostFailedBoots == 0;
   for (const auto job : jobs) {
     if (++pass.state.jobs[job].failed_boots < kMostFailedBoots) continue;
-    hold(pass, job, fmt::format("{}. `scontrol release {}` tries again", reason, job.value));
+    hold(pass, job, {fmt::format("{}. `scontrol release {}` tries again", reason, job.value)});
     too_many = true;
   }
   if (!too_many || source.empty()) return;

@@ -3,16 +3,13 @@
 #include "capacity/amend.h"
 #include "capacity/text.h"
 #include "core/reconcile/budget.h"
-#include "core/reconcile/orphans.h"
-#include "core/reconcile/overtaking.h"
 #include "core/reconcile/pass.h"
+#include "core/reconcile/room.h"
 #include "core/reconcile/standby.h"
 
 // Orders machines for the needs that no spare meets, falling back from source to source.
 namespace capacity::reconciling {
 namespace {
-
-using Orders = std::vector<Order*>;
 
 constexpr std::string_view kForCapacity = "for capacity";
 
@@ -217,114 +214,6 @@ void explain_wait(Pass& pass, const Need& need, const Orders& live) {
   search.detail = join(details, "\n");
 }
 
-// Machines that each pool holds or has on order. Two orders for one need count once.
-std::map<std::string, int> count_machines(Pass& pass, const std::map<Purpose, Orders>& open) {
-  std::map<std::string, int> counts;
-  for (const auto& [purpose, orders] : open) counts[orders.front()->pool] += orders.front()->count;
-  for (const auto& [id, machine] : pass.state.machines) {
-    if (machine.state == Machine::State::kGone) continue;
-    const Order& order = pass.order_of(machine);
-    if (!order.open() || order.stray()) ++counts[order.pool];
-  }
-  return counts;
-}
-
-// The state of one pool's room while its needs are gone through, most urgent first.
-struct Room {
-  int held = 0;
-  bool awaited = false;            // by a more urgent need, which smaller ones must not starve
-  bool awaited_by_server = false;  // by one that a source could serve at once
-  std::vector<Order*> orphans;
-};
-
-// Withdraws orders that only wait until `need` fits, the least urgent first, or none if it never
-// would. A window was promised its machines, so any order gives way to it.
-void make_room(Pass& pass, const Queues& queues, const Need& need, std::map<Purpose, Orders>& open,
-               Room& room) {
-  int missing = room.held + need.count - need.pool->max_machines;
-  std::vector<Orders*> giving_way;
-  const auto take = [&](const Purpose& purpose) {
-    auto& orders = open[purpose];
-    if (missing <= 0 || orders.empty() || contains(giving_way, &orders)) return;
-    giving_way.push_back(&orders);
-    missing -= orders.front()->count;
-  };
-  for (const auto* order : room.orphans) {
-    if (order->orphaned) take(order->purpose);
-  }
-  const bool overtakes = need.window != nullptr || (!need.jobs.empty() && !queues.only_waits(need));
-  for (auto other = pass.needs.rbegin(); overtakes && missing > 0 && other != pass.needs.rend();
-       ++other) {
-    if (other->pool != need.pool || other->window != nullptr) continue;
-    if (need.window != nullptr || queues.only_waits(*other)) take(other->purpose);
-  }
-  if (missing > 0 && need.window == nullptr) return;
-  for (auto* orders : giving_way) {
-    room.held -= orders->front()->count;
-    for (auto* order : std::exchange(*orders, {})) {
-      withdraw(pass, *order,
-               need.window != nullptr ? "window " + need.window->name + " needs room"
-                                      : "its room went to a job that need not wait");
-    }
-  }
-}
-
-// Gives a need the place in the queue that another has left.
-void hand_on(Pass& pass, Order& order, const Need& need, std::map<Purpose, Orders>& open,
-             Room& room) {
-  for (auto* second : std::exchange(open[order.purpose], {})) {
-    if (second != &order) withdraw(pass, *second, "no longer needed");
-  }
-  room.held -= order.count;
-  const auto before = std::exchange(order.purpose, need.purpose);
-  order.orphaned.reset();
-  open[need.purpose].push_back(&order);
-  pass.state.searches[need.purpose].tried.insert(spot_of(order.source, order.zone));
-  pass.log(order.source, before,
-           fmt::format("order {}: handed on to {}", order.key.value, need.purpose.value));
-  pass.record_attempt(order, "took over a place in the queue");
-}
-
-// Whether a need with no order may have one. If not, its search says why.
-bool find_room(Pass& pass, const Queues& queues, Budgets& budgets, const Need& need,
-               std::map<Purpose, Orders>& open, Room& room) {
-  const Pool& pool = *need.pool;
-  if (auto* orphan = find_orphan(room.orphans, need);
-      orphan != nullptr && !warm_set_is_full(pass, need)) {
-    if (!budgets.admit(need)) return false;
-    hand_on(pass, *orphan, need, open, room);
-    return true;
-  }
-  // Room must not be made in vain.
-  const bool is_short = room.held + need.count > pool.max_machines;
-  const bool can_be_served = !need.jobs.empty() && !queues.only_waits(need);
-  const bool in_turn = !(can_be_served ? room.awaited_by_server : room.awaited);
-  if (need.window != nullptr && !budgets.admit(need)) return false;
-  if (is_short && (need.window != nullptr ||
-                   (in_turn && !warm_set_is_full(pass, need) && budgets.allows(need)))) {
-    make_room(pass, queues, need, open, room);
-  }
-  auto& search = pass.state.searches[need.purpose];
-  search.detail.clear();
-  if (!in_turn || room.held + need.count > pool.max_machines) {
-    if (need.count <= pool.max_machines && in_turn) {
-      if (!room.awaited)
-        give_up_idle_machines(pass, need, room.held + need.count - pool.max_machines);
-      room.awaited = true;
-      room.awaited_by_server = room.awaited_by_server || can_be_served || need.window != nullptr;
-    }
-    search.reason = fmt::format("for room in pool {}, which may hold {}", pool.name,
-                                counted(pool.max_machines, "machine"));
-    return false;
-  }
-  if (warm_set_is_full(pass, need)) {
-    search.reason = fmt::format("for room in {}, which is at its max_machines",
-                                partition_name(pool, need.mode));
-    return false;
-  }
-  return need.window != nullptr || budgets.admit(need);
-}
-
 }  // namespace
 
 bool suits(const Order& order, const Need& need) {
@@ -341,22 +230,12 @@ void withdraw(Pass& pass, Order& order, std::string reason) {
   for (auto* machine : pass.machines_of(order)) release(pass, *machine, order.reason);
 }
 
-void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
-  std::map<Purpose, Orders> open;
-  for (auto& [key, order] : pass.state.orders) {
-    if (order.open() && !order.stray()) open[order.purpose].push_back(&order);
-  }
-  std::map<std::string, Room> rooms;
-  for (const auto& [pool, count] : count_machines(pass, open)) rooms[pool].held = count;
-  for (auto& [key, order] : pass.state.orders) {
-    if (order.open() && order.orphaned) rooms[order.pool].orphans.push_back(&order);
-  }
-  const Queues queues(pass);
+void place_orders(Pass& pass, const Queues& queues, const std::vector<const Need*>& unmet) {
   Budgets budgets(pass);
+  Room room(pass, queues, budgets);
   for (const auto* need : unmet) {
-    auto& live = open[need->purpose];
-    Room& room = rooms[need->pool->name];
-    int& held = room.held;
+    auto& live = room.orders_for(need->purpose);
+    int& held = room.held_by(*need->pool);
     if (!live.empty()) held -= live.front()->count;
     const auto* pause = pause_of(pass.state, need->pool->name);
     std::erase_if(live, [&](Order* order) {
@@ -377,7 +256,7 @@ void place_orders(Pass& pass, const std::vector<const Need*>& unmet) {
       search.detail.clear();
       continue;
     }
-    if (live.empty() && !find_room(pass, queues, budgets, *need, open, room)) continue;
+    if (live.empty() && !room.admit(*need)) continue;
     if (pause == nullptr &&
         std::ranges::all_of(live, [&](const Order* o) { return has_had_its_time(pass, *o); })) {
       if (const auto spot = next_spot(pass, *need, live)) {

@@ -30,12 +30,14 @@ void consider(const Pass& pass, const Queues& queues, const Listed& listed, Crow
   const Job& job = *listed.job;
   const auto& last = listed.memory->overtaking;
   if (!job.runnable || job.cron || job.heterogeneous || listed.memory->hold) return;
+  // A higher priority would also take it past the jobs in its other partitions.
+  if (listed.has_other_partitions) return;
   if (last && last->label == job.label && (last->over || pass.now > last->since + kTimeToOvertake))
     return;
   if (crowd.next != nullptr && std::pair(has_its_go(listed), job.priority) <=
                                    std::pair(has_its_go(*crowd.next), crowd.next->job->priority))
     return;
-  const auto sources = allowed_sources(pass, listed, tag_of(listed));
+  const auto sources = allowed_sources(listed, tag_of(listed));
   if (!sources) return;
   if (const auto* source = queues.open_source(*listed.partition->pool, *sources,
                                               pass.now - std::max(job.submit, job.begin))) {
@@ -108,6 +110,10 @@ bool overtake(Pass& pass, const Pool& pool, const Crowd& crowd) {
 }  // namespace
 
 Queues::Queues(const Pass& pass) : pass_(pass) {
+  // Otherwise jobs that wait for two queues would take each other's place for ever.
+  for (const auto& [name, health] : pass.state.sources) {
+    if (health.queueing) queueing_.insert(name);
+  }
   for (const auto& [key, order] : pass.state.orders) {
     if (!order.open() || order.stray()) continue;
     const auto health = pass.state.sources.find(order.source);
@@ -143,9 +149,8 @@ bool Queues::only_waits(const Need& need) const {
   return open_source(*need.pool, need.sources, waited) == nullptr;
 }
 
-void let_jobs_overtake(Pass& pass, const std::vector<const Need*>& unmet) {
+void let_jobs_overtake(Pass& pass, const Queues& queues, const std::vector<const Need*>& unmet) {
   std::map<const Pool*, Crowd> crowds;
-  const Queues queues(pass);
   for (const auto* need : unmet) {
     if (need->mode == Mode::kExclusive && queues.only_waits(*need))
       crowds[need->pool].waiters.push_back(need);

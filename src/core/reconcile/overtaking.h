@@ -31,6 +31,6 @@ class Queues {
 
 // Gives one pending job of each pool the first claim on a node name, and frees names for it by
 // requeueing the least urgent jobs that only wait. `unmet` is most urgent first.
-void let_jobs_overtake(Pass& pass, const std::vector<const Need*>& unmet);
+void let_jobs_overtake(Pass& pass, const Queues& queues, const std::vector<const Need*>& unmet);
 
 }  // namespace capacity::reconciling

@@ -174,7 +174,8 @@ bool refuses(const SourceState& health, const std::optional<std::string>& zone =
 // False if enough orders are already finding out whether a refusal still holds.
 bool take_trial(Pass& pass, const Source& source, const std::string& zone, Ask ask);
 // ordering.cpp
-void place_orders(Pass& pass, const std::vector<const Need*>& unmet);
+class Queues;
+void place_orders(Pass& pass, const Queues& queues, const std::vector<const Need*>& unmet);
 void withdraw(Pass& pass, Order& order, std::string reason);
 // Whether what the order will deliver can serve that need.
 bool suits(const Order& order, const Need& need);

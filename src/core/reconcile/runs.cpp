@@ -214,18 +214,19 @@ void follow_run(Pass& pass, Listed& listed) {
 void forget_departed(Pass& pass) {
   // Budgets count a run from here until a tally has it.
   const Time counted = pass.in.spending ? pass.in.spending->until : pass.now;
-  std::set<RunKey> in_doubt;  // the cloud may yet say that it preempted their machine
-  for (const auto& [id, machine] : pass.state.machines) {
-    if (pass.earlier_runs.empty()) break;
-    if (machine.state == Machine::State::kReleasing)
-      in_doubt.insert(machine.last_runs.begin(), machine.last_runs.end());
-    if (machine.run) in_doubt.insert(*machine.run);
+  std::set<RunKey> old;
+  for (const auto* run : pass.earlier_runs) {
+    if (run->ended && counted - *run->ended > kEndedRunKept) old.insert(run->record.key);
   }
-  std::erase_if(pass.earlier_runs, [&](const Run* run) {
-    return run->ended && counted - *run->ended > kEndedRunKept &&
-           !in_doubt.contains(run->record.key) &&
-           pass.state.runs.erase(RunKey(run->record.key)) > 0;
-  });
+  // The cloud may yet say that it preempted their machine.
+  for (const auto& [id, machine] : pass.state.machines) {
+    if (old.empty()) break;
+    if (machine.run) old.erase(*machine.run);
+    if (machine.state == Machine::State::kGone) continue;
+    for (const auto& key : machine.last_runs) old.erase(key);
+  }
+  std::erase_if(pass.earlier_runs, [&](const Run* run) { return old.contains(run->record.key); });
+  for (const auto& key : old) pass.state.runs.erase(key);
   std::set<JobId> departed;  // families
   for (const auto& [family, spent] : pass.state.spent) {
     if (pass.job(family) == nullptr) departed.insert(family);

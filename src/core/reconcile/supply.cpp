@@ -260,14 +260,15 @@ void supply_needs(Pass& pass) {
   });
   Orphans orphans(pass);
   release_unwanted(pass, free, hold_standby(pass, free, unmet), orphans);
-  place_orders(pass, unmet);
+  const Queues queues(pass);
+  place_orders(pass, queues, unmet);
   for (auto& [key, order] : pass.state.orders) {
     if (!order.open() || !order.orphaned) continue;
     const auto* pause = pause_of(pass.state, order.pool);
     if ((pause != nullptr && pause->cancels_orders) || !orphans.awaits_job(order))
       withdraw(pass, order, "no longer needed");
   }
-  let_jobs_overtake(pass, unmet);
+  let_jobs_overtake(pass, queues, unmet);
 }
 
 }  // namespace capacity::reconciling

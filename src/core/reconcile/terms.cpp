@@ -4,6 +4,7 @@
 
 #include "capacity/text.h"
 #include "core/reconcile/charges.h"
+#include "core/reconcile/holds.h"
 
 namespace capacity::reconciling {
 namespace {
@@ -11,14 +12,6 @@ namespace {
 Seconds longest_served(const Pool& pool, const Source& source, const WarmSet* set) {
   const auto longest = longest_limit(pool, source).value_or(Seconds::max());
   return set == nullptr ? longest : std::min(longest, set->lease - lease_needed(pool, 0s));
-}
-
-// How many machines a source can ever have out, if that is known. A size of 0 says only that the
-// reservation has not begun, and an admin can book more of a bookable source.
-std::optional<int> size_of(const Pass& pass, const Source& source) {
-  const auto health = pass.state.sources.find(source.name);
-  if (health == pass.state.sources.end() || source.traits.bookable) return std::nullopt;
-  return health->second.size > 0 ? health->second.size : std::nullopt;
 }
 
 Quote price_of(const Pass& pass, const Listed& listed, const std::string& source) {
@@ -46,8 +39,7 @@ Tag tag_of(const Listed& listed) {
 }
 
 // The partition and the config say what is allowed; the tag only narrows it.
-Result<std::vector<std::string>> allowed_sources(const Pass& pass, const Listed& listed,
-                                                 const Tag& tag) {
+Result<std::vector<std::string>> allowed_sources(const Listed& listed, const Tag& tag) {
   const Job& job = *listed.job;
   const Pool& pool = *listed.partition->pool;
   const auto* set = warm_set(pool, listed.partition->mode);
@@ -66,17 +58,11 @@ Result<std::vector<std::string>> allowed_sources(const Pass& pass, const Listed&
         "{} runs one-node jobs only; run `scontrol update job={} partition={}`, and release it",
         job.partition, job.label, partition_name(pool, Mode::kExclusive));
   }
-  const int machines = job.allocated() ? static_cast<int>(job.nodes.size()) : job.node_count;
   std::vector<std::string> sources;
   std::optional<Seconds> longest;
-  const Source* too_small = nullptr;
   for (const auto& name : set != nullptr ? set->sources : tag.sources) {
     const auto* source = find_source(pool, name);
     if (source == nullptr) continue;
-    if (size_of(pass, *source).value_or(machines) < machines) {
-      too_small = source;
-      continue;
-    }
     longest = std::max(longest.value_or(0s), longest_served(pool, *source, set));
     if (job.limit <= longest_served(pool, *source, set)) sources.push_back(name);
   }
@@ -84,14 +70,34 @@ Result<std::vector<std::string>> allowed_sources(const Pass& pass, const Listed&
   if (longest) {
     return fail("no lease covers its time limit; lower it to {}", format_slurm_duration(*longest));
   }
-  if (too_small != nullptr) {
-    return fail(
-        "it needs {} and the whole reservation {} has only {}, so it can never start; "
-        "submit it again with fewer nodes or another source",
-        counted(machines, "machine"), too_small->name, *size_of(pass, *too_small));
-  }
   return fail("pool {} has none of the sources that it asked for; submit it again with -p {}",
               pool.name, pool.name);
+}
+
+bool has_room_for(const Pass& pass, const std::vector<std::string>& sources, int machines) {
+  return std::ranges::any_of(sources, [&](const std::string& name) {
+    const auto health = pass.state.sources.find(name);
+    if (health == pass.state.sources.end() || find_source(pass.config, name)->traits.bookable)
+      return true;
+    // A size of 0 says only that the reservation has not begun.
+    const int size = health->second.size.value_or(0);
+    return size == 0 || size >= machines;
+  });
+}
+
+Result<> check_reservations(const Pass& pass, const Job& job,
+                            const std::vector<std::string>& sources) {
+  const int machines = static_cast<int>(job.nodes.size());
+  if (has_room_for(pass, sources, machines)) return {};
+  // The cloud has the last word, so it is asked once.
+  const SourceState& health = pass.state.sources.at(sources.front());
+  if (health.rests.empty()) return {};
+  return fail(
+      "it needs {} and the whole reservation {} has only {}, so it can never start as it is; {} "
+      "({})",
+      counted(machines, "machine"), sources.front(), health.size.value_or(0),
+      can_take_back(job) ? "it is released if the reservation grows" : "ask for fewer",
+      health.rests.begin()->second.reason);
 }
 
 std::optional<Quote> dearer_quote(const Pass& pass, const Listed& listed,

@@ -13,8 +13,13 @@ namespace capacity::reconciling {
 Tag tag_of(const Listed& listed);
 
 // The sources that can serve the job, in the order to try them. Never empty.
-Result<std::vector<std::string>> allowed_sources(const Pass& pass, const Listed& listed,
-                                                 const Tag& tag);
+Result<std::vector<std::string>> allowed_sources(const Listed& listed, const Tag& tag);
+
+// False if every one of the sources is a reservation of fewer machines.
+bool has_room_for(const Pass& pass, const std::vector<std::string>& sources, int machines);
+// Refuses a waiting job that is too large for them, once one has refused an order.
+Result<> check_reservations(const Pass& pass, const Job& job,
+                            const std::vector<std::string>& sources);
 
 // A new quote, if Slurm has given the job more than its own quote counted.
 std::optional<Quote> dearer_quote(const Pass& pass, const Listed& listed,

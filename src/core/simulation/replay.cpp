@@ -152,8 +152,7 @@ class PoolReplay {
     bool changed = plan.watch_closely;
     for (const auto& action : plan.actions) {
       slurm_.perform(action, now_);
-      if (action.kind == SlurmAction::Kind::kHold || action.kind == SlurmAction::Kind::kRequeueHeld)
-        refuse(action.job);
+      if (action.kind == SlurmAction::Kind::kHold) refuse(action.job);
       changed = changed || action.kind != SlurmAction::Kind::kSetComment;
     }
     for (const auto& [id, machine] : state_.machines) {

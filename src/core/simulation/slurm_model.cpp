@@ -241,7 +241,6 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
     case Kind::kRelease: job->held = false; break;
     case Kind::kSetLimit: job->limit = std::chrono::minutes(action.number); break;
     case Kind::kSetPriority: job->priority = action.number; break;
-    case Kind::kRequeueHeld: job->held = job->held || job->allocated(); [[fallthrough]];
     case Kind::kRequeue: requeue(action.job, now); break;
     case Kind::kStartNow: job->begin = now; break;
     case Kind::kCancel: cancel(action.job, now); break;

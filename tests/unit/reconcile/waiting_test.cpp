@@ -213,6 +213,19 @@ TEST(Overtaking, NobodyMakesWayForAJobThatWouldOnlyWaitToo) {
   EXPECT_TRUE(w.reaches(job, kRunning, 3min)) << "once it has waited as long as flex's `wait`";
 }
 
+TEST(Overtaking, JobsForTwoQueuesDoNotTakeTurnsForEver) {
+  auto config = example_config();
+  Pool& pool = config.pools[0];
+  pool.max_machines = 1;
+  pool.sources[1].traits = pool.sources[0].traits;
+  World w(config);
+  w.cloud.stock = {{"flex", 0}, {"plain", 0}};
+  w.submit(exclusive_job({"flex"}));
+  w.submit(exclusive_job({"plain"}));
+  w.run_for(30min);
+  EXPECT_THAT(w.cloud.placed, SizeIs(2));
+}
+
 TEST(Losses, APreemptionIsChargedWhoeverNoticesFirst) {
   for (const bool broker_is_up : {true, false}) {
     World w;

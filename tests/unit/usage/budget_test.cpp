@@ -49,7 +49,7 @@ TEST_F(Budget, CountsWhatIsSpentWhatMayStillRunAndWhatIsOnOrder) {
   pass();
   pass();
   EXPECT_THAT(ordered_for(), ElementsAre("job 2", "job 3", "job 5"));
-  EXPECT_THAT(jobs_given(SlurmAction::Kind::kRequeueHeld), ElementsAre(4));
+  EXPECT_THAT(jobs_given(SlurmAction::Kind::kHold), ElementsAre(4));
   EXPECT_THAT(state.jobs.at({4}).hold->reason,
               HasSubstr("has spent $10.00 and committed $30.00 of its monthly budget of $40.00"));
 
