@@ -106,7 +106,9 @@ Result<> ask_sacct(Site& site, Interval period, const RunSink& sink) {
   // sacct takes the epoch for "not given", and a period that has not begun for a mistake.
   period = period.within({kAllTime.from + kDay, site.now + kDay});
   if (period.empty()) return {};
-  return run_sacct(site, {"-S", sacct_time(period.from), "-E", sacct_time(period.to)}, sink);
+  // With no states, sacct leaves out a job that was put on hold while it ran.
+  return run_sacct(
+      site, {"-s", "R,S,PD", "-S", sacct_time(period.from), "-E", sacct_time(period.to)}, sink);
 }
 
 Result<> ask_sacct(Site& site, const std::set<JobRef>& jobs, const RunSink& sink) {

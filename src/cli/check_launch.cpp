@@ -83,13 +83,13 @@ class Trial {
       if (launch_interrupted != 0) return {Finding::Level::kError, "interrupted", "run it again"};
       const auto status = look();
       const auto why = api::ask(config_.broker, api::Why{job_});
-      if (why && why->state == "ended" && slurm_state() != "COMPLETING") return outcome_of(*why);
       // A user's job would be given two more machines.
       for (const auto& attempt : why ? why->attempts : std::vector<Attempt>()) {
         if (attempt.outcome.starts_with("failed to boot")) {
           return {Finding::Level::kError, attempt.outcome, kBootAdvice};
         }
       }
+      if (why && why->state == "ended" && slurm_state() != "COMPLETING") return outcome_of(*why);
       if ((why && why->state == "held") || wall_clock() > began_ + max_wait + 1min) {
         return {Finding::Level::kError, why ? why->text : why.error().message,
                 "mend that, and run it again"};

@@ -106,6 +106,19 @@ TEST_F(Bill, OneGpuWithMostOfASharedMachinesMemoryPaysForThatShare) {
   EXPECT_EQ(report("--no-broker --job " + job, ".total.gpu_seconds"), 6 * elapsed(job));
 }
 
+TEST_F(Bill, AJobThatIsPutOnHoldWhileItRunsIsStillBilled) {
+  up_for_billing();
+  const auto held = running("-p lab --gres=gpu:1 -t 10");
+  const auto suspended = running("-p lab --gres=gpu:1 -t 10");
+  wait_until_chargeable(suspended);
+  sh("scontrol hold " + held + " " + suspended + "; scontrol suspend " + suspended);
+  wait_for_output("sacct -X -n -o State -j " + suspended, "SUSPENDED");
+  finish(held);
+  const int ran = elapsed(held);
+  EXPECT_EQ(cents(held), ran);
+  EXPECT_GT(report("--by job", "(.rows[] | select(.job == \"" + suspended + "\").gpu_seconds)"), 0);
+}
+
 TEST_F(Bill, WorkingAndIdleTimeCostTheSameAndTimeWithNoSampleIsUnknown) {
   up_for_billing();
   const auto job = running("-p lab --gres=gpu:2 -t 10");

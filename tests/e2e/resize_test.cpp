@@ -65,8 +65,7 @@ TEST_F(Resize, ARunThatFollowsAShrunkOneIsBilledAndTheWaitBetweenThemIsNot) {
     resize NodeList=$SLURMD_NODENAME; hold 1; hold 0)");
   wait_for_output("cat held-" + job, " 0");
   wait_for_state(job, "PENDING");
-  wait_until_nothing_billable();
-  sh("scontrol update job=" + job + " StartTime=now");
+  sh("scontrol update job=" + job + " StartTime=now+15");
   wait_for_last_row(job, "COMPLETED");
   expect_billed_as_held(job);
 }

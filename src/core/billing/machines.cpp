@@ -213,6 +213,8 @@ void Machines::take(const Served& served, std::int64_t parts, Holding& holding) 
 Holding Machines::owner_of_rest(const Stint& stint, const Taken* first_job) const {
   Holding rest;
   auto& line = rest.line;
+  const auto found = stint.run ? records_.find(*stint.run) : records_.end();
+  const auto* record = found == records_.end() ? nullptr : found->second;
   if (stint.use == Use::kLocked && first_job != nullptr) {
     line = first_job->line;
     rest.most_rate = first_job->most_rate;
@@ -226,11 +228,13 @@ Holding Machines::owner_of_rest(const Stint& stint, const Taken* first_job) cons
     if (stint.use == Use::kKept && stint.run) {
       std::tie(line.job, line.cluster) = kept_after_.at(*stint.run);
       line.submit = stint.run->submit;
-      const auto record = records_.find(*stint.run);
-      if (record != records_.end()) rest.most_rate = record->second->most_rate;
+      if (record != nullptr) rest.most_rate = record->most_rate;
     }
   } else {
-    std::tie(line.kind, line.cause) = site_use(stint.use);
+    // A machine can fail to boot after it was given its node.
+    const bool unbooted = stint.use == Use::kJob && record != nullptr && !record->started &&
+                          record->verdict == Verdict::kSiteFault;
+    std::tie(line.kind, line.cause) = site_use(unbooted ? Use::kFault : stint.use);
   }
   return rest;
 }
