@@ -42,14 +42,42 @@ void read_memory(const job_desc_msg_t& job, JobRequest& request) {
 }
 
 JobRequest::Sharing sharing_of(const job_desc_msg_t& job) {
-  if (job.shared == JOB_SHARED_NONE) return JobRequest::Sharing::kNone;
-  return job.shared == JOB_SHARED_USER ? JobRequest::Sharing::kOwnJobsOnly
-                                       : JobRequest::Sharing::kAllowed;
+  if (job.shared == JOB_SHARED_USER) return JobRequest::Sharing::kOwnJobsOnly;
+  // Each other kind of --exclusive keeps jobs off the machine, and so does --core-spec.
+  const bool shares =
+      (job.shared == NO_VAL16 || job.shared == JOB_SHARED_OK) && job.core_spec == NO_VAL16;
+  return shares ? JobRequest::Sharing::kAllowed : JobRequest::Sharing::kNone;
+}
+
+void amend(job_desc_msg_t& job, const Amendments& amendments) {
+  if (amendments.min_nodes > 0) job.min_nodes = amendments.min_nodes;
+  if (amendments.max_nodes > 0) job.max_nodes = amendments.max_nodes;
+  if (amendments.fewest_nodes) job.bitflags |= USE_MIN_NODES;
+  if (amendments.tasks_per_node > 0) job.ntasks_per_node = amendments.tasks_per_node;
+  if (amendments.cpus_per_task > 0) job.cpus_per_task = amendments.cpus_per_task;
+  if (amendments.tasks > 0) {
+    job.num_tasks = amendments.tasks;
+    job.bitflags |= JOB_NTASKS_SET;
+  }
+  // The client has worked this out from the old counts.
+  if ((amendments.tasks > 0 || amendments.cpus_per_task > 1) && count_of(job.num_tasks) > 0 &&
+      count_of(job.overcommit) == 0) {
+    job.min_cpus = job.num_tasks * std::max<std::int64_t>(count_of(job.cpus_per_task), 1);
+  }
+  if (amendments.cpus_per_node > 0) job.pn_min_cpus = amendments.cpus_per_node;
+  if (amendments.drops_tasks_per_gpu) job.ntasks_per_tres = NO_VAL16;
+  if (amendments.drops_cpus_per_gpu) free_text(job.cpus_per_tres);
+  if (amendments.memory != Amendments::Memory::kAsAsked) {
+    free_text(job.mem_per_tres);
+    job.pn_min_memory = amendments.memory_mb;
+    if (amendments.memory == Amendments::Memory::kPerCpu) job.pn_min_memory |= MEM_PER_CPU;
+  }
+  if (amendments.least_time > 0s) job.time_min = amendments.least_time / 1min;
 }
 
 }  // namespace
 
-Result<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
+Refusable<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
   std::vector<std::string_view> environment;
   for (const char* entry : spank_environment(job)) environment.push_back(text_of(entry));
   auto options = read_job_options(text_of(job.comment), environment);
@@ -69,38 +97,41 @@ Result<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
       .min_nodes = count_of(job.min_nodes),
       .max_nodes = count_of(job.max_nodes),
       .sockets_per_node = count_of(job.sockets_per_node),
+      .cores_per_socket = count_of(job.cores_per_socket),
+      .threads_per_core = count_of(job.threads_per_core),
       .tasks = count_of(job.num_tasks),
       .tasks_per_node = count_of(job.ntasks_per_node),
+      .tasks_per_socket = count_of(job.ntasks_per_socket),
       .tasks_per_gpu = count_of(job.ntasks_per_tres),
       .cpus_per_node = count_of(job.pn_min_cpus),
       .cpus_per_task = count_of(job.cpus_per_task),
       .cpus_per_gpu = read_gpus(text_of(job.cpus_per_tres)).count,
       .overcommit = count_of(job.overcommit) > 0,
+      .spread = (job.bitflags & SPREAD_JOB) != 0,
+      .fewest_nodes = (job.bitflags & USE_MIN_NODES) != 0,
       .sharing = sharing_of(job),
+      .required_nodes = text_of(job.req_nodes),
+      .excluded_nodes = text_of(job.exc_nodes),
+      .features = text_of(job.features),
+      .reservation = text_of(job.reservation),
+      .needs_disk = count_of(job.pn_min_tmp_disk) > 0,
       .array_tasks = count_array_tasks(text_of(job.array_inx)),
       .interactive = job.script == nullptr,
-      .names_nodes = !text_of(job.req_nodes).empty() || !text_of(job.features).empty() ||
-                     !text_of(job.reservation).empty(),
       .recurs = (job.bitflags & CRON_JOB) != 0,
       .later_component = count_of(job.het_job_offset) > 0};
   if (count_of(job.time_limit) > 0) request.time_limit = count_of(job.time_limit) * 1min;
+  if (job.deadline > 0 && job.deadline != NO_VAL) {
+    request.deadline = std::min(Time(Seconds(job.deadline)), now + 2 * kLongestDuration);
+  }
   read_memory(job, request);
   return request;
 }
 
 void apply_placement(const Placement& placement, job_desc_msg_t& job) {
   replace_text(job.partition, placement.partitions);
-  if (job.time_limit == NO_VAL) job.time_limit = placement.time_limit / 1min;
-  if (placement.tasks_per_node > 0) {
-    job.min_nodes = job.max_nodes = placement.machines;
-    job.ntasks_per_node = placement.tasks_per_node;
-    job.num_tasks = placement.tasks_per_node * placement.machines;
-    job.min_cpus = job.num_tasks * std::max<std::int64_t>(count_of(job.cpus_per_task), 1);
-    job.bitflags |= JOB_NTASKS_SET;
-  }
+  if (placement.time_limit > 0s) job.time_limit = placement.time_limit / 1min;
+  amend(job, placement.amendments);
   if (!placement.tag) return;
-  // A range of nodes must not grow past the quote.
-  if (count_of(job.max_nodes) > placement.machines) job.max_nodes = placement.machines;
   replace_text(job.admin_comment, with_tag(text_of(job.admin_comment), *placement.tag));
   add_variable(job, fmt::format("{}={}", kTagVariable, format_tag(*placement.tag)));
   if (job.script == nullptr && job.other_port != 0 && job.alloc_node != nullptr) {
@@ -120,6 +151,20 @@ void remove_our_variables(job_desc_msg_t& job) {
     }
   }
   job.spank_job_env_size = kept;
+}
+
+int error_code_of(const JobRefusal& refusal) {
+  switch (refusal.cause) {
+    case Obstacle::kShape: return ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE;
+    case Obstacle::kNodeCount: return ESLURM_INVALID_NODE_COUNT;
+    case Obstacle::kNodeList: return ESLURM_REQUESTED_NODES_NOT_IN_PARTITION;
+    case Obstacle::kTimeLimit: return ESLURM_INVALID_TIME_LIMIT;
+    case Obstacle::kLeastTime: return ESLURM_INVALID_TIME_MIN_LIMIT;
+    case Obstacle::kPartition: return ESLURM_INVALID_PARTITION_NAME;
+    case Obstacle::kAccount: return ESLURM_INVALID_ACCOUNT;
+    case Obstacle::kTerms: break;
+  }
+  return ESLURM_NOT_SUPPORTED;
 }
 
 void tell_user(char** message, const std::string& line) {

@@ -14,29 +14,37 @@ namespace {
 // Not a smart pointer: slurmctld may exit without calling fini, while other threads still read it.
 LiveConfig* live_config = nullptr;
 
-Result<std::optional<Placement>> place_without_config(const JobRequest& request,
-                                                      std::string_view cause) {
+bool slurm_has_partition(const std::string& name) {
+  // Slurm does not write to the name.
+  return find_part_record == nullptr ||
+         find_part_record(const_cast<char*>(name.c_str())) != nullptr;
+}
+
+Refusable<std::optional<Placement>> place_without_config(const JobRequest& request,
+                                                         std::string_view cause) {
   if (request.options == JobOptions{}) return std::nullopt;
   return fail("cloud jobs cannot be placed until an admin mends the config: {}", cause);
 }
 
-Result<std::optional<Placement>> place_by_live_config(const JobRequest& request) {
+Refusable<std::optional<Placement>> place_by_live_config(const JobRequest& request) {
   if (live_config == nullptr) return place_without_config(request, "see slurmctld's log");
   const LiveConfig::Reader reader(*live_config);
   const auto& config = reader.get();
-  return config ? place(*config, request) : place_without_config(request, config.error());
+  return config ? place(*config, request, slurm_has_partition)
+                : place_without_config(request, config.error());
 }
 
 int submit(job_desc_msg_t& job, char** message) {
   remove_our_variables(job);
   const auto placement = read_request(job, wall_clock()).and_then(place_by_live_config);
   if (!placement) {
-    tell_user(message, placement.error());
-    return ESLURM_NOT_SUPPORTED;
+    tell_user(message, placement.error().text);
+    return error_code_of(placement.error());
   }
   if (const auto& ours = *placement) {
     apply_placement(*ours, job);
     tell_user(message, ours->quote);
+    if (!ours->caution.empty()) tell_user(message, ours->caution);
   }
   return SLURM_SUCCESS;
 }

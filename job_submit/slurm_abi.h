@@ -13,4 +13,8 @@ char* slurm_xstrdup(const char* text);
 void slurm_xfree(void** memory);
 void* slurm_xrecalloc(void** memory, std::size_t count, std::size_t size, bool clear, bool try_only,
                       const char* file, int line, const char* function);
+
+// slurmctld's own, which needs the partition lock that job_submit runs under. We never look inside
+// the record. It is weak, so that the plugin still loads in a program that lacks it.
+[[gnu::weak]] void* find_part_record(char* name);
 }

@@ -1,6 +1,7 @@
 #include <exception>
 
 #include "spank/client.h"
+#include "spank/memory.h"
 #include "spank/meter.h"
 #include "spank/options.h"
 
@@ -14,6 +15,7 @@ extern "C" const unsigned int spank_plugin_version = 1;
 extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments*/) {
   try {
     capacity::register_options(spank);
+    capacity::settle_memory_variables();
   } catch (const std::exception& error) {
     slurm_error("capacity: cannot add options: %s", error.what());
   }

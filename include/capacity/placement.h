@@ -34,6 +34,7 @@ struct JobRequest {
   bool unlimited_time = false;
   Seconds least_time{};   // --time-min
   Time earliest_start{};  // now, or --begin
+  std::optional<Time> deadline;
 
   GpuCount gpus_per_job;
   GpuCount gpus_per_node;
@@ -42,8 +43,11 @@ struct JobRequest {
   std::int64_t min_nodes = 0;
   std::int64_t max_nodes = 0;
   std::int64_t sockets_per_node = 0;
+  std::int64_t cores_per_socket = 0;
+  std::int64_t threads_per_core = 0;
   std::int64_t tasks = 0;
   std::int64_t tasks_per_node = 0;
+  std::int64_t tasks_per_socket = 0;
   std::int64_t tasks_per_gpu = 0;
   std::int64_t cpus_per_node = 0;
   std::int64_t cpus_per_task = 0;
@@ -53,26 +57,87 @@ struct JobRequest {
   std::int64_t mb_per_gpu = 0;
   bool all_memory = false;  // --mem=0
   bool overcommit = false;
+  bool spread = false;        // --spread-job
+  bool fewest_nodes = false;  // --use-min-nodes
   Sharing sharing = Sharing::kAllowed;
+
+  std::string_view required_nodes;  // --nodelist
+  std::string_view excluded_nodes;
+  std::string_view features;  // --constraint
+  std::string_view reservation;
+  bool needs_disk = false;  // --tmp
 
   std::int64_t array_tasks = 1;
   bool interactive = false;      // srun or salloc
-  bool names_nodes = false;      // by --nodelist, --constraint or --reservation
   bool recurs = false;           // from scrontab
   bool later_component = false;  // of a heterogeneous job, so its options may be another's
 };
 
-// What job_submit changes in a job.
-struct Placement {
-  std::string partitions;
-  Seconds time_limit{};
-  int machines = 0;        // the most that the job can get
-  int tasks_per_node = 0;  // 0 leaves the job's tasks as they are
-  std::optional<Tag> tag;  // none on the site's own nodes
-  std::string quote;       // one line for the user
+// What job_submit changes in a job's request, so that Slurm allocates what was quoted.
+struct Amendments {
+  enum class Memory { kAsAsked, kPerNode, kPerCpu };
+
+  int min_nodes = 0;  // 0 leaves a count as it is
+  int max_nodes = 0;
+  bool fewest_nodes = false;
+  int tasks = 0;
+  int tasks_per_node = 0;
+  int cpus_per_task = 0;
+  int cpus_per_node = 0;
+  bool drops_cpus_per_gpu = false;
+  bool drops_tasks_per_gpu = false;
+  Memory memory = Memory::kAsAsked;
+  std::int64_t memory_mb = 0;  // 0 for a node is all that it has
+  Seconds least_time{};
+
+  bool operator==(const Amendments&) const = default;
 };
 
-// None for a job that is not ours. A refusal says what would work.
-Result<std::optional<Placement>> place(const Config& config, const JobRequest& job);
+struct Placement {
+  std::string partitions;
+  Seconds time_limit{};  // 0 leaves it to Slurm
+  int machines = 0;      // the most that the job can get
+  Amendments amendments;
+  std::optional<Tag> tag;  // none on the site's own nodes
+  std::string quote;       // one line for the user
+  std::string caution;     // a second line, if there is need
+};
+
+// What keeps a job from running. Slurm has an error of its own for each but the first.
+enum class Obstacle {
+  kTerms,
+  kShape,
+  kNodeCount,
+  kNodeList,
+  kTimeLimit,
+  kLeastTime,
+  kPartition,
+  kAccount
+};
+
+struct JobRefusal {
+  JobRefusal(std::string words, Obstacle obstacle = Obstacle::kTerms)
+      : text(std::move(words)), cause(obstacle) {}
+
+  std::string text;  // says what would work
+  Obstacle cause;
+};
+
+template <class T = void>
+using Refusable = tl::expected<T, JobRefusal>;
+
+template <class... Args>
+tl::unexpected<JobRefusal> refuse(Obstacle cause, fmt::format_string<Args...> format,
+                                  Args&&... args) {
+  return tl::unexpected(JobRefusal(fmt::format(format, std::forward<Args>(args)...), cause));
+}
+
+// Whether Slurm has a partition. A pool is in the config before it is in slurm.conf.
+using PartitionTest = bool (*)(const std::string& name);
+inline bool has_every_partition(const std::string& /*name*/) { return true; }
+
+// None for a job that is not ours.
+Refusable<std::optional<Placement>> place(const Config& config, const JobRequest& job,
+                                          PartitionTest slurm_has = has_every_partition);
 
 }  // namespace capacity

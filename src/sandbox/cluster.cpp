@@ -157,6 +157,7 @@ void Cluster::start_site_nodes() {
         there({CAPACITY_SLURM_SBIN_DIR "/slurmd", "-D", "-N", node.name}),
         port_answers(setup_.network.slurmd_port(), node.address)};
     launch("slurmd " + node.name);
+    if (setup_.twin) continue;
     node_services_.push_back(must(Kept::start(there(
         {setup_.home.bin("scapacity"), "node", "--site", node.name, "--address", node.address}))));
     names.push_back(node.name);

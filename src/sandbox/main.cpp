@@ -51,6 +51,7 @@ void add_up(Verbs& verbs, UpOptions& up) {
   verb->add_option("--boot-seconds", up.boot_seconds, "How long a machine takes to boot (1)")
       ->check(CLI::Range(0.0, 3600.0, ""));
   verb->add_flag("--no-broker", up.no_broker, "Leave the broker stopped");
+  verb->add_flag("--twin", up.twin, "Make the pools static nodes of plain Slurm, to compare with");
   verb->add_option("--owner", up.owner, "Go down when the process with this id exits")
       ->check(CLI::PositiveNumber);
   verbs.add("down", "End every process that the sandbox started");

@@ -17,6 +17,7 @@ struct UpOptions {
   fs::path clouds_of;    // the sandbox whose clouds this one shares; empty for its own
   double boot_seconds = 1;
   bool no_broker = false;
+  bool twin = false;
   int owner = 0;  // a process whose exit takes the sandbox down
 };
 
@@ -30,6 +31,7 @@ struct Setup {
   std::string broker_user;
   std::string config_text;  // with the sandbox's endpoints, credentials and paths
   Config config;
+  bool twin = false;  // its pools are static nodes, and nothing of the product runs
 };
 
 // The pools that a sandbox has unless it is given a config.

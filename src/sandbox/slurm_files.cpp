@@ -1,7 +1,9 @@
 #include "sandbox/slurm_files.h"
 
 #include <algorithm>
+#include <array>
 
+#include "capacity/shape.h"
 #include "capacity/slurm_conf.h"
 #include "capacity/text.h"
 #include "common/files.h"
@@ -69,11 +71,33 @@ std::string filled_in(std::string_view text, const Setup& setup) {
                      fmt::arg("own_user", setup.own_user));
 }
 
+std::vector<std::string> twin_nodes(const Pool& pool) {
+  auto names = pool.nodes;
+  for (int number = 1; !pool.sources.empty() && number <= pool.max_machines; ++number) {
+    names.push_back(node_name(pool, Mode::kExclusive, number));
+  }
+  return names;
+}
+
 SlurmConf product_lines(const Setup& setup, const Config& config) {
-  return must(make_slurm_conf(config, {.program_dir = setup.home.etc().parent_path(),
-                                       .plugin_dir = setup.home.lib().parent_path(),
-                                       .slurm_plugin_dir = CAPACITY_SLURM_PLUGIN_DIR,
-                                       .release = slurm_release()}));
+  auto conf = must(make_slurm_conf(config, {.program_dir = setup.home.etc().parent_path(),
+                                            .plugin_dir = setup.home.lib().parent_path(),
+                                            .slurm_plugin_dir = CAPACITY_SLURM_PLUGIN_DIR,
+                                            .release = slurm_release()}));
+  if (!setup.twin) return conf;
+  // A twin schedules the same resources, and has an ordinary partition for each pool.
+  constexpr std::array<std::string_view, 4> kResources{"SelectType", "SelectTypeParameters",
+                                                       "GresTypes", "AccountingStorageTRES"};
+  SlurmConf twin{.plugstack = "#"};
+  for (auto& setting : conf.settings) {
+    if (contains(kResources, setting.key)) twin.settings.push_back(std::move(setting));
+  }
+  for (const auto& pool : config.pools) {
+    twin.partitions.emplace_back()
+        .set("PartitionName", pool.name)
+        .set("Nodes", join(twin_nodes(pool), ","));
+  }
+  return twin;
 }
 
 // Slurm wants a device for each GPU, and a link to /dev/null will do.
@@ -92,6 +116,10 @@ std::string site_lines(const std::vector<OwnNode>& nodes) {
   for (const auto& node : nodes) {
     text += fmt::format("NodeName={} NodeAddr={} CPUs={} RealMemory={}", node.name, node.address,
                         node.cpus, node.memory_mb);
+    if (node.sockets > 0) {
+      text += fmt::format(" Sockets={} CoresPerSocket={} ThreadsPerCore=1", node.sockets,
+                          node.cpus / node.sockets);
+    }
     text += node.gpus > 0 ? fmt::format(" Gres=gpu:{}:{}\n", node.gpu, node.gpus) : "\n";
     if (node.ordinary) ordinary.push_back(node.name);
   }
@@ -124,6 +152,16 @@ std::vector<OwnNode> site_nodes(const Setup& setup) {
     const int cpus = pool.cpus > 0 ? pool.cpus : OwnNode().cpus;
     const auto memory = pool.memory_mb > 0 ? pool.memory_mb : std::int64_t{2048} * cpus;
     for (const auto& name : pool.nodes) add({name, cpus, memory, pool.gpu, pool.gpus, pool.share});
+    if (!setup.twin || pool.sources.empty()) continue;
+    for (const auto& name : twin_nodes(pool)) {
+      add({.name = name,
+           .cpus = cpus,
+           .memory_mb = usable_memory_mb(pool),
+           .gpu = pool.gpu,
+           .gpus = pool.gpus,
+           .ordinary = false,
+           .sockets = sockets_of(pool)});
+    }
   }
   if (nodes.size() > 250) throw std::runtime_error("a sandbox has room for 250 site nodes");
   return nodes;

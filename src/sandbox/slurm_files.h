@@ -18,9 +18,11 @@ struct OwnNode {
   int gpus = 0;
   bool ordinary = true;  // in the default partition
   std::string address;
+  int sockets = 0;  // 0 leaves them to Slurm
 };
 
 // site-1, site-2, and the nodes that the config's pools list, each with its pool's shape.
+// In a twin, also the machines of each cloud pool, under the names of its exclusive nodes.
 std::vector<OwnNode> site_nodes(const Setup& setup);
 
 // What a site would have, then what `scapacity slurm-conf` adds, then `more_lines`.

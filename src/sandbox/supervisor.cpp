@@ -134,6 +134,7 @@ void run_sandbox(Setup& setup, const UpOptions& options, const Inputs& inputs, D
   const auto signals = catch_endings();
   const auto owner = watch_owner(options.owner);
   setup.network = must(claim_network());
+  setup.twin = options.twin;
   choose_users(setup);
   furnish(home);
   detach_streams(home);
@@ -156,7 +157,7 @@ void run_sandbox(Setup& setup, const UpOptions& options, const Inputs& inputs, D
 
   Cluster cluster(setup);
   cluster.start_slurm();
-  if (!options.no_broker) cluster.start("broker");
+  if (!options.no_broker && !options.twin) cluster.start("broker");
   if (has_hung_up(caller)) return;
   send_reply(std::exchange(caller, Descriptor()),
              fmt::format("The sandbox is up. To use it: . {}/env\n", home.root.string()));

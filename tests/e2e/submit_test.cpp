@@ -136,6 +136,66 @@ TEST_F(Submit, AJobThatCanNeverRunIsRefusedWithWhatWouldWork) {
   }
 }
 
+TEST_F(Submit, AnImpossibleRequestGetsSlurmsOwnError) {
+  up_without_broker();
+  const std::pair<const char*, const char*> cases[] = {
+      {"-p l4 --mincpus=9999", "Requested node configuration is not available"},
+      {"-p l4 -N 9", "Node count specification invalid"},
+      {"-p l4 -t 8-0", "Requested time limit is invalid"},
+      {"-p l4 -t 30 --deadline=now+10minutes", "Requested time limit is invalid"},
+      {"-p l4 -w site-1", "Requested nodes not in this partition"},
+      {"-p l4,nowhere", "Invalid partition name specified"},
+  };
+  for (const auto& [options, error] : cases) {
+    EXPECT_THAT(said_by(fmt::format("sbatch {} --wrap true", options)), AllOf(HasSubstr(error), Not(HasSubstr("at most $")))) << options;
+  }
+}
+
+TEST_F(Submit, ALimitThatTheJobLeavesOpenFitsItsDeadlineAndItsLease) {
+  up_without_broker();
+  wait_for_state(submit("-p l4 --deadline=now+10minutes"), "CONFIGURING");
+  const auto job = submit("-H -p l4 -t 10-0 --time-min=1-0");
+  EXPECT_EQ(job_field(job, "TimeLimit"), "6-23:45:00");
+}
+
+TEST_F(Submit, AJobThatOnlyTheSiteCanRunRunsThere) {
+  up_without_broker();
+  const auto done = attempt("srun -p l4,site -t 0 printenv SLURM_JOB_PARTITION");
+  EXPECT_EQ(done.output, "site\n");
+  EXPECT_THAT(done.errors, HasSubstr("drops l4, and leaves the job to site: pool l4 "));
+}
+
+TEST_F(Submit, APoolThatSlurmDoesNotHaveYetIsSkipped) {
+  up_without_broker();
+  sh("scontrol delete partition=l4-excl");
+  EXPECT_EQ(job_field(submit("-H --gres=gpu:1"), "Partition"), "a100-semi");
+  EXPECT_THAT(said_by("sbatch -p l4 --wrap true"), HasSubstr("pool l4 is not in Slurm yet"));
+}
+
+class SiteMemoryDefault : public SandboxTest, public ::testing::WithParamInterface<const char*> {};
+
+TEST_P(SiteMemoryDefault, BreaksNoStepAndTakesNoMemoryFromACloudJob) {
+  up({.slurm_lines = GetParam()});
+  put("step", "#!/bin/sh\nsrun \"$@\" true && echo ran >>ran-$SLURM_JOB_ID\n");
+  const std::string whole = "--gres=gpu:l4:1 -t 5";
+  const std::string shared = "--gres=gpu:a100:2 -t 5";
+  const auto chain = [](const std::string& next) { return "sbatch " + next + " step; ./step"; };
+  const auto whole_job = submit(whole, chain("-p site -n 1"));
+  const auto shared_job = submit(shared, chain("-p site -n 1"));
+  submit(whole + " --mem-per-gpu=10G", chain(shared));
+  submit(shared + " --mem-per-gpu=10G", chain(whole));
+  submit("-p site -n 1", chain("-p a100 " + shared));
+  submit(shared + " : -p site -n 1", "./step --het-group=0,1");
+  submit(whole + " : " + shared + " --mem=1G", "./step --het-group=0,1");
+  // Each of these steps waits for the other, so they must run side by side.
+  submit(whole + " -n 2", "s='srun --exact -n 1 --gres=none sh -c'; $s 'touch a; until [ -e b ]; do sleep 0.2; done' & $s 'touch b; until [ -e a ]; do sleep 0.2; done'; wait; ./step");
+  wait_for_output("cat ran-* | wc -l", "13");
+  EXPECT_THAT(job_field(whole_job, "tres-alloc"), ::testing::ContainsRegex("mem=(29184M|28.50G)"));
+  EXPECT_THAT(job_field(shared_job, "tres-alloc"), HasSubstr("cpu=24,mem=165360M"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, SiteMemoryDefault, ::testing::Values("DefMemPerCPU=256", "DefMemPerNode=1024", "DefMemPerGPU=1024"));
+
 TEST_F(Submit, EachComponentOfAHeterogeneousJobIsPlacedOnItsOwn) {
   up_without_broker();
   submit("-H --dws -t 90 --gres=gpu:l4:1 : -p site : --gres=gpu:a100:8 : -n 1");

@@ -1,1 +1,1 @@
-capacity_library(core_placement core_base)
+capacity_library(core_placement core_base core_config)

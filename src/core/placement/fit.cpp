@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "capacity/pool.h"
+#include "capacity/shape.h"
 #include "capacity/text.h"
 
 namespace capacity {
@@ -14,66 +14,127 @@ constexpr Count kAny = Count{1} << 31;
 Count divide_up(Count total, Count each) { return (total + each - 1) / each; }
 Count how_many_fit(Count room, Count each) { return each > 0 ? room / each : kAny; }
 Count times(Count a, Count b) { return std::min(std::min(a, kAny) * std::min(b, kAny), kAny); }
+Count or_any(Count limit) { return limit > 0 ? limit : kAny; }
+Count or_one(Count count) { return std::max<Count>(count, 1); }
 
-struct Needs {
-  Count gpus = 0;
-  Count cpus = 0;
-  Count mb = 0;
-};
+// Slurm works out the task count from the GPUs where it can.
+Count task_count(const JobRequest& job) {
+  if (job.tasks > 0 || job.gpus_per_job.count == 0) return job.tasks;
+  if (job.gpus_per_task.count > 0) return job.gpus_per_job.count / job.gpus_per_task.count;
+  return times(job.gpus_per_job.count, job.tasks_per_gpu);
+}
 
 // What one machine needs in order to hold this many of the job's tasks and of its --gpus.
 Needs needs_of(const JobRequest& job, Count tasks, Count gpus) {
   Needs needs;
   needs.gpus = std::max({gpus, job.gpus_per_node.count, times(job.gpus_per_task.count, tasks),
-                         times(job.gpus_per_socket.count, std::max<Count>(job.sockets_per_node, 1)),
+                         times(job.gpus_per_socket.count, or_one(job.sockets_per_node)),
                          job.tasks_per_gpu > 0 ? divide_up(tasks, job.tasks_per_gpu) : 0});
-  tasks = job.overcommit ? 1 : std::max(tasks, times(needs.gpus, job.tasks_per_gpu));
-  needs.cpus = std::max({job.cpus_per_node, times(tasks, std::max<Count>(job.cpus_per_task, 1)),
+  needs.tasks = std::max(tasks, times(needs.gpus, job.tasks_per_gpu));
+  // A job of several tasks gets CPUs for as many as it allows on a node.
+  const auto served = std::max(needs.tasks, task_count(job) > 1 ? job.tasks_per_node : 0);
+  needs.cpus = std::max({job.cpus_per_node,
+                         times(job.overcommit ? 1 : served, or_one(job.cpus_per_task)),
                          times(needs.gpus, job.cpus_per_gpu)});
   needs.mb = std::max(
       {job.mb_per_node, times(needs.cpus, job.mb_per_cpu), times(needs.gpus, job.mb_per_gpu)});
   return needs;
 }
 
-Result<> check_machine(const Pool& pool, const Needs& needs) {
+// With --ntasks, --ntasks-per-node is only a ceiling.
+Needs needs_when_spread(const JobRequest& job, Count machines) {
+  const auto tasks = task_count(job);
+  return needs_of(job, tasks > 0 ? divide_up(tasks, machines) : or_one(job.tasks_per_node),
+                  divide_up(job.gpus_per_job.count, machines));
+}
+
+// Slurm passes over a machine that has no room for all the tasks that the job allows on a node, or
+// else on a socket, even if the job has fewer.
+Needs room_wanted(const JobRequest& job, const Needs& needs) {
+  const auto allowed = job.tasks_per_node > 0 ? job.tasks_per_node : job.tasks_per_socket;
+  auto room = needs;
+  room.gpus = std::max(room.gpus, times(allowed, job.gpus_per_task.count));
+  if (job.tasks_per_node > 0 || !job.overcommit) {
+    room.cpus = std::max(room.cpus, times(allowed, or_one(job.cpus_per_task)));
+  }
+  room.mb = std::max(room.mb, times(room.cpus, job.mb_per_cpu));
+  // On one node with GPUs, it looks for every task's CPUs in spite of --overcommit.
+  if (job.max_nodes == 1 && needs.gpus > 0) room.cpus = std::max(room.cpus, times(needs.tasks, or_one(job.cpus_per_task)));
+  return room;
+}
+
+// --ntasks-per-socket also bounds the CPUs that Slurm offers a job.
+Count cpus_on_offer(const Pool& pool, const JobRequest& job) {
+  return times(times(or_any(job.tasks_per_socket), sockets_of(pool)), or_one(job.cpus_per_task));
+}
+
+// Slurm multiplies the amounts for each CPU and GPU by all that --exclusive gives a job.
+Needs needs_of_whole(const Pool& pool, const JobRequest& job, Needs needs) {
+  if (job.sharing != JobRequest::Sharing::kNone) return needs;
+  needs.cpus = std::max(needs.cpus, times(pool.gpus, job.cpus_per_gpu));
+  needs.mb =
+      std::max({needs.mb, times(pool.cpus, job.mb_per_cpu), times(pool.gpus, job.mb_per_gpu)});
+  return needs;
+}
+
+Refusable<> check_machine(const Pool& pool, const Needs& needs) {
+  constexpr auto kShape = Obstacle::kShape;
   if (needs.gpus > pool.gpus) {
-    return fail("has {} a machine, and the job needs {} on one; ask for fewer, or more nodes",
-                counted(pool.gpus, "GPU"), needs.gpus);
+    return refuse(kShape,
+                  "has {} a machine, and the job needs {} on one; ask for fewer, or more nodes",
+                  counted(pool.gpus, "GPU"), needs.gpus);
   }
   if (needs.cpus > pool.cpus) {
-    return fail("has {} a machine, and the job needs {} on one; ask for fewer, or more nodes",
-                counted(pool.cpus, "CPU"), needs.cpus);
+    return refuse(kShape,
+                  "has {} a machine, and the job needs {} on one; ask for fewer, or more nodes",
+                  counted(pool.cpus, "CPU"), needs.cpus);
   }
   if (needs.mb > usable_memory_mb(pool)) {
-    return fail(
-        "has {0}M of memory for jobs on a machine, and the job needs {1}M; ask for at "
-        "most --mem={0}M",
-        usable_memory_mb(pool), needs.mb);
+    return refuse(kShape,
+                  "has {0}M of memory for jobs on a machine, and the job needs {1}M; ask for at "
+                  "most --mem={0}M",
+                  usable_memory_mb(pool), needs.mb);
   }
   return {};
 }
 
-// With --ntasks, --ntasks-per-node is only a ceiling.
-Needs needs_when_spread(const JobRequest& job, Count machines) {
-  const auto tasks =
-      job.tasks > 0 ? divide_up(job.tasks, machines) : std::max<Count>(job.tasks_per_node, 1);
-  return needs_of(job, tasks, divide_up(job.gpus_per_job.count, machines));
+Refusable<> check_sockets(const Pool& pool, const JobRequest& job, const Needs& needs) {
+  const Count sockets = sockets_of(pool);
+  const auto cores = pool.cpus / sockets;
+  const auto tasks = times(or_any(job.tasks_per_socket), sockets);
+  if (job.sockets_per_node <= sockets && job.cores_per_socket <= cores &&
+      job.threads_per_core <= 1 && job.tasks_per_socket <= cores &&
+      (job.overcommit || needs.tasks <= tasks) &&
+      times(needs.gpus, job.cpus_per_gpu) <= cpus_on_offer(pool, job)) {
+    return {};
+  }
+  return refuse(Obstacle::kShape,
+                "has {} of {} a machine, with one thread each; ask for no more, or more nodes",
+                counted(sockets, "socket"), counted(cores, "core"));
 }
 
 Count fewest_machines(const Pool& pool, const JobRequest& job) {
   const auto memory = usable_memory_mb(pool);
-  const auto cpus = std::min<Count>(pool.cpus, how_many_fit(memory, job.mb_per_cpu));
-  const auto tasks_by_cpu = cpus / std::max<Count>(job.cpus_per_task, 1);
+  const auto cpus =
+      std::min({Count{pool.cpus}, how_many_fit(memory, job.mb_per_cpu), cpus_on_offer(pool, job)});
+  const auto tasks_by_cpu = job.overcommit ? kAny : cpus / or_one(job.cpus_per_task);
   const auto gpus =
-      std::min({job.gpus_per_node.count > 0 ? job.gpus_per_node.count : kAny, Count{pool.gpus},
+      std::min({or_any(job.gpus_per_node.count), Count{pool.gpus},
+                times(or_any(job.gpus_per_socket.count), sockets_of(pool)),
                 how_many_fit(cpus, job.cpus_per_gpu), how_many_fit(memory, job.mb_per_gpu),
                 how_many_fit(tasks_by_cpu, job.tasks_per_gpu)});
-  const auto tasks = std::min({job.tasks_per_node > 0 ? job.tasks_per_node : kAny,
-                               job.overcommit ? kAny : tasks_by_cpu,
+  const auto tasks = std::min({or_any(job.tasks_per_node), tasks_by_cpu,
                                job.tasks_per_gpu > 0 ? gpus * job.tasks_per_gpu : kAny,
                                how_many_fit(gpus, job.gpus_per_task.count)});
-  return std::max({Count{1}, divide_up(job.tasks, std::max<Count>(tasks, 1)),
-                   divide_up(job.gpus_per_job.count, std::max<Count>(gpus, 1))});
+  return std::max({Count{1}, divide_up(task_count(job), or_one(tasks)),
+                   divide_up(job.gpus_per_job.count, or_one(gpus))});
+}
+
+// Each node has at least one of the job's tasks and of its GPUs.
+Count node_ceiling(const JobRequest& job) {
+  const auto per_node = or_one(job.gpus_per_node.count);
+  const auto by_gpus = job.gpus_per_job.count > 0 ? job.gpus_per_job.count / per_node : kAny;
+  return or_one(std::min({or_any(job.max_nodes), or_any(task_count(job)), by_gpus}));
 }
 
 }  // namespace
@@ -91,34 +152,36 @@ GpuCount gpus_wanted(const JobRequest& job) {
   return wanted;
 }
 
-Result<Fit> fit_job(const Pool& pool, const JobRequest& job) {
-  const auto fewest = std::max(job.min_nodes, fewest_machines(pool, job));
-  const auto machines = job.max_nodes > 0 ? std::min(fewest, job.max_nodes) : fewest;
+std::int64_t range_end(const JobRequest& job) {
+  return job.max_nodes == 0 && job.spread ? task_count(job) : job.max_nodes;
+}
+
+Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed) {
+  const auto least = std::max(job.min_nodes, std::min(listed, or_any(job.max_nodes)));
+  const auto ceiling = std::max(least, node_ceiling(job));
+  const auto fewest = std::max(least, fewest_machines(pool, job));
+  const auto machines = std::min(fewest, ceiling);
   const auto needs = needs_when_spread(job, machines);
-  if (const auto fits = check_machine(pool, needs); !fits) return tl::unexpected(fits.error());
+  const auto fits =
+      check_machine(pool, needs_of_whole(pool, job, room_wanted(job, needs))).and_then([&] {
+        return check_sockets(pool, job, needs);
+      });
+  if (!fits) return tl::unexpected(fits.error());
   if (fewest > machines) {
-    return fail("needs {} for this job; raise --nodes", counted(fewest, "machine"));
+    return refuse(Obstacle::kShape, "needs {} for this job; raise --nodes",
+                  counted(fewest, "machine"));
   }
   if (machines > pool.max_machines) {
-    return fail("has at most {}, and the job needs {}", counted(pool.max_machines, "machine"),
-                machines);
+    return refuse(Obstacle::kNodeCount, "has at most {}, and the job needs {}",
+                  counted(pool.max_machines, "machine"), machines);
   }
-  const bool whole = job.sharing == JobRequest::Sharing::kNone;
-  const Count per_gpu =
-      job.cpus_per_task > 0 || job.cpus_per_gpu > 0 || pool.gpus == 0 ? 0 : pool.cpus / pool.gpus;
-  const auto cpus = whole ? pool.cpus : std::max(needs.cpus, needs.gpus * per_gpu);
-  const auto memory = usable_memory_mb(pool);
-  const auto mb =
-      job.all_memory
-          ? memory
-          : std::max(needs.mb, cpus * (needs.mb > 0 ? job.mb_per_cpu : memory / pool.cpus));
+  // A job that counts its GPUs in all, or for each task, spreads only as far as they need.
+  const bool counts_gpus = job.gpus_per_job.count > 0 || job.gpus_per_task.count > 0;
+  const bool grows = range_end(job) > 0 && !job.fewest_nodes && (job.max_nodes > 0 || !counts_gpus);
+  const auto most = grows ? std::min<Count>(ceiling, pool.max_machines) : machines;
   return Fit{.machines = static_cast<int>(machines),
-             .most_machines =
-                 static_cast<int>(std::clamp<Count>(job.max_nodes, machines, pool.max_machines)),
-             .shared = {.gpus = whole ? pool.gpus : needs.gpus, .cpus = cpus, .memory_mb = mb},
-             .needs_part = !whole && (pool.gpus == 0 || needs.gpus < pool.gpus) &&
-                           needs.cpus < pool.cpus && !job.all_memory &&
-                           needs.mb < usable_memory_mb(pool)};
+             .most_machines = static_cast<int>(most),
+             .needs = needs};
 }
 
 }  // namespace capacity

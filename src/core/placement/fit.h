@@ -1,22 +1,32 @@
 #pragma once
 
 #include "capacity/placement.h"
-#include "capacity/price.h"
 
 namespace capacity {
 
-// How a job lies on a pool's machines.
+// What a job asks for on the fullest of its machines.
+struct Needs {
+  std::int64_t tasks = 0;
+  std::int64_t gpus = 0;
+  std::int64_t cpus = 0;
+  std::int64_t mb = 0;
+};
+
+// How Slurm would lay a job on static nodes of a pool's shape.
 struct Fit {
   int machines = 0;       // the fewest that hold it
-  int most_machines = 0;  // Slurm gives a range of nodes as many as it can
-  Allocation shared;      // the most that it holds of a machine that it shares
-  bool needs_part = false;
+  int most_machines = 0;  // Slurm gives a range of nodes, or a job that spreads, as many as it can
+  Needs needs;            // when it has the fewest
 };
 
 // The job's GPU type, and 1 or 0 as its count: whether it asks for GPUs in any way.
 GpuCount gpus_wanted(const JobRequest& job);
 
-// A refusal continues the sentence "pool NAME ...".
-Result<Fit> fit_job(const Pool& pool, const JobRequest& job);
+// The upper end of the job's range of nodes, or 0. Slurm takes --spread-job for a range that ends at
+// a node for each task.
+std::int64_t range_end(const JobRequest& job);
+
+// `listed` nodes are named by --nodelist. A refusal continues the sentence "pool NAME ...".
+Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed);
 
 }  // namespace capacity

@@ -64,7 +64,13 @@ Result<> check_source_names(const Config& config, const JobOptions& options) {
     return fail("--capacity: no source has the name or kind '{}'; this site has: {}",
                 one_line(word, 40), list_sources(config, false));
   }
-  return {};
+  const auto serves = [&](const Pool& pool) { return !accepted_sources(pool, options).empty(); };
+  if (options.capacity.empty() || std::ranges::any_of(config.pools, serves)) return {};
+  return fail(
+      "{} and --capacity={} allow no source in common; drop one, which may be in an #SBATCH line "
+      "or the comment",
+      options.dws ? "--dws" : "--reservation-pool=" + options.reservation_pool,
+      one_line(join(options.capacity, ","), 80));
 }
 
 Sources accepted_sources(const Pool& pool, const JobOptions& options) {

@@ -31,7 +31,7 @@ Result<PlacedJob> place_past_job(const Config& config, const PastJob& job) {
                            .cpus_per_node = each_of(job.cpus, nodes),
                            .mb_per_node = each_of(job.memory_mb, nodes)};
   const auto placed = place(config, request);
-  if (!placed) return tl::unexpected(placed.error());
+  if (!placed) return tl::unexpected(placed.error().text);
   const Placement& placement = placed->value();
   const auto* pool = find_pool(config, placement.tag->pool);
   return PlacedJob{.past = &job,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capacity/pool.h"
+#include "capacity/shape.h"
 #include "capacity/text.h"
 
 namespace capacity {
@@ -75,8 +76,7 @@ CloudNodes cloud_nodes(const Pool& pool, Mode mode) {
     nodes.names.push_back(node_name(pool, mode, number));
   }
   const auto names = numbered(partition_name(pool, mode) + '-', 1, count);
-  // Left alone, Slurm takes each CPU for a socket, and --gpus-per-socket then fits almost nothing.
-  const int sockets = pool.cpus % 2 == 0 && pool.gpus > 1 ? 2 : 1;
+  const int sockets = sockets_of(pool);
   nodes.node.set("NodeName", names)
       .set("State", "CLOUD")
       .set("CPUs", std::to_string(pool.cpus))
@@ -127,10 +127,9 @@ ConfLine cloud_partition(const Config& config, const Pool& pool, Mode mode, std:
     // Without these a job that names no memory would take all of it, and one CPU.
     line.set("OverSubscribe", "NO")
         .set("MaxNodes", "1")
-        .set("DefMemPerCPU",
-             std::to_string(std::max<std::int64_t>(usable_memory_mb(pool) / pool.cpus, 1)));
-    if (pool.gpus > 0 && pool.cpus >= pool.gpus) {
-      line.set("DefCpuPerGPU", std::to_string(pool.cpus / pool.gpus));
+        .set("DefMemPerCPU", std::to_string(usual_mb_per_cpu(pool)));
+    if (usual_cpus_per_gpu(pool) > 0) {
+      line.set("DefCpuPerGPU", std::to_string(usual_cpus_per_gpu(pool)));
     }
   }
   if (mode == Mode::kUserExclusive) line.set("ExclusiveUser", "YES");

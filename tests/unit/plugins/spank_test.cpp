@@ -89,5 +89,38 @@ TEST_F(SpankPlugin, AClientForgetsTheOptionsOfTheJobThatRunsIt) {
   EXPECT_STREQ(std::getenv(theirs), "5");
 }
 
+TEST_F(SpankPlugin, AClientKeepsOnlyTheMemoryVariablesThatDescribeItsJob) {
+  using Names = std::vector<std::string>;
+  const struct {
+    const char* why;
+    spank_context_t client;
+    const char* components;
+    Names given;
+    Names left;
+  } cases[] = {
+      {"an ordinary step", S_CTX_LOCAL, "", {"CPU"}, {"CPU"}},
+      {"a default beside --mem-per-gpu", S_CTX_LOCAL, "", {"GPU", "NODE"}, {"GPU"}},
+      {"one is inherited", S_CTX_LOCAL, "", {"CPU", "NODE"}, {}},
+      {"components of one kind", S_CTX_LOCAL, "2", {"CPU", "CPU_HET_GROUP_0", "CPU_HET_GROUP_1"}, {"CPU", "CPU_HET_GROUP_0", "CPU_HET_GROUP_1"}},
+      {"of two", S_CTX_LOCAL, "2", {"CPU", "CPU_HET_GROUP_0", "NODE_HET_GROUP_1"}, {"CPU_HET_GROUP_0", "NODE_HET_GROUP_1"}},
+      {"a new job", S_CTX_ALLOCATOR, "1", {"GPU", "CPU_HET_GROUP_0"}, {}},
+  };
+  setenv("SLURM_JOB_ID", "7", 1);
+  for (const auto& c : cases) {
+    setenv("SLURM_HET_SIZE", c.components, 1);
+    for (const auto& name : c.given) setenv(("SLURM_MEM_PER_" + name).c_str(), "64", 1);
+    registered.clear();
+    start(c.client);
+    Names left;
+    for (const auto& name : c.given) {
+      if (std::getenv(("SLURM_MEM_PER_" + name).c_str()) != nullptr) left.push_back(name);
+      unsetenv(("SLURM_MEM_PER_" + name).c_str());
+    }
+    EXPECT_EQ(left, c.left) << c.why;
+  }
+  unsetenv("SLURM_JOB_ID");
+  unsetenv("SLURM_HET_SIZE");
+}
+
 }  // namespace
 }  // namespace capacity::test

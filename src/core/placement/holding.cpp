@@ -1,0 +1,131 @@
+#include "core/placement/holding.h"
+
+#include <algorithm>
+
+#include "capacity/shape.h"
+
+namespace capacity {
+namespace {
+
+using Memory = Amendments::Memory;
+
+bool names_memory(const JobRequest& job) {
+  return job.all_memory || job.mb_per_node > 0 || job.mb_per_cpu > 0 || job.mb_per_gpu > 0;
+}
+
+// The partition's CPUs for each GPU must not make a job dearer, or keep it from running.
+bool suits_usual_cpus(const Pool& pool, const JobRequest& job, const Needs& needs) {
+  return needs.cpus <= needs.gpus * usual_cpus_per_gpu(pool) &&
+         job.mb_per_cpu <= usual_mb_per_cpu(pool) && job.tasks_per_socket == 0 &&
+         (job.gpus_per_socket.count == 0 || job.sockets_per_node == sockets_of(pool));
+}
+
+// Slurm may find a job's GPUs on every socket, though it asks for fewer.
+std::int64_t most_gpus(const Pool& pool, const JobRequest& job, const Needs& needs) {
+  if (job.sharing == JobRequest::Sharing::kNone) return pool.gpus;
+  return std::clamp<std::int64_t>(job.gpus_per_socket.count * sockets_of(pool), needs.gpus,
+                                  pool.gpus);
+}
+
+// Whether each node gets the same part of the job, whatever their size.
+bool has_one_layout(const JobRequest& job) {
+  if (job.max_nodes == 1 || job.tasks == 1) return true;
+  return job.tasks == 0 && job.gpus_per_job.count == 0;
+}
+
+// Slurm goes on choosing, but never takes more nodes than were quoted.
+void bind_nodes(Amendments& amendments, const JobRequest& job, const Fit& fit) {
+  const bool needs_no_bound = has_one_layout(job) || (job.overcommit && fit.most_machines == 1);
+  if (range_end(job) == 0 && needs_no_bound) return;
+  amendments.max_nodes = fit.most_machines;
+  amendments.fewest_nodes = range_end(job) == 0;
+}
+
+// With both --gpus-per-task and an amount of CPUs for each GPU, Slurm 22.05 allocates too many GPUs
+// or too few. CPUs for each task say the same.
+bool count_cpus_by_task(Amendments& amendments, const JobRequest& job, std::int64_t cpus_per_gpu) {
+  if (job.gpus_per_task.count == 0 || cpus_per_gpu == 0) return false;
+  amendments.cpus_per_task = static_cast<int>(cpus_per_gpu * job.gpus_per_task.count);
+  amendments.drops_cpus_per_gpu = true;
+  return true;
+}
+
+}  // namespace
+
+Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, bool alone) {
+  Holding holding{.most = {.gpus = most_gpus(pool, job, fit.needs)}};
+  auto& [most, amendments] = holding;
+  most.cpus = std::max(fit.needs.cpus, most.gpus * job.cpus_per_gpu);
+  count_cpus_by_task(amendments, job, job.cpus_per_gpu);
+  if (job.cpus_per_task == 0 && job.cpus_per_gpu == 0 && most.gpus > 0) {
+    if (suits_usual_cpus(pool, job, fit.needs) && (alone || job.gpus_per_task.count == 0)) {
+      most.cpus = most.gpus * usual_cpus_per_gpu(pool);
+      count_cpus_by_task(amendments, job, usual_cpus_per_gpu(pool));
+    } else {
+      amendments.cpus_per_task = 1;
+    }
+  }
+  if (job.sharing == JobRequest::Sharing::kNone) most.cpus = pool.cpus;
+  most.cpus = std::min<std::int64_t>(most.cpus, pool.cpus);
+
+  const auto mb_per_cpu = names_memory(job) ? job.mb_per_cpu : usual_mb_per_cpu(pool);
+  most.memory_mb =
+      job.all_memory
+          ? usable_memory_mb(pool)
+          : std::max({job.mb_per_node, most.cpus * mb_per_cpu, most.gpus * job.mb_per_gpu});
+  if (!alone) return holding;
+  if (range_end(job) > 1) amendments.max_nodes = 1;
+  // A DefMemPerGPU of the site's would win over the partition's own default.
+  if (!names_memory(job)) {
+    amendments.memory = Memory::kPerCpu;
+    amendments.memory_mb = mb_per_cpu;
+  }
+  return holding;
+}
+
+Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit& fit, bool alone) {
+  const auto memory = usable_memory_mb(pool);
+  const std::int64_t machines = fit.most_machines;
+  Holding holding{
+      .most = {fit.most_machines, machines * pool.gpus, machines * pool.cpus, machines * memory}};
+  auto& amendments = holding.amendments;
+
+  // Slurm multiplies an amount for each CPU or GPU by all that a whole machine has, and refuses
+  // the job if that is too much. The machine is the job's own, so it can have all of it instead.
+  const bool too_much_memory =
+      job.mb_per_cpu > memory / pool.cpus || job.mb_per_gpu > memory / std::max(pool.gpus, 1);
+  const bool too_many_cpus =
+      !count_cpus_by_task(amendments, job, job.cpus_per_gpu) &&
+      job.cpus_per_gpu > (job.tasks_per_socket > 0 ? 0 : usual_cpus_per_gpu(pool));
+  if (too_many_cpus) amendments.drops_cpus_per_gpu = true;
+  if (!alone) {
+    if (!too_much_memory && !too_many_cpus) return holding;
+    if (!has_one_layout(job)) {
+      return refuse(Obstacle::kShape,
+                    "gives whole machines, so it counts the amounts for each CPU and GPU for all "
+                    "that they have; name it alone, or use --mem and --cpus-per-task");
+    }
+    if (too_many_cpus) amendments.cpus_per_node = static_cast<int>(fit.needs.cpus);
+    if (too_much_memory) {
+      amendments.memory = Memory::kPerNode;
+      amendments.memory_mb = fit.needs.mb;
+    }
+    return holding;
+  }
+
+  bind_nodes(amendments, job, fit);
+  // Unlike the partition's default, this leaves no SLURM_MEM_PER_NODE, with which each step would
+  // take all the memory and keep the next one waiting.
+  if (too_much_memory || !names_memory(job)) amendments.memory = Memory::kPerNode;
+  if ((too_much_memory || too_many_cpus) && fit.machines > 1) {
+    // Slurm no longer knows why the job needs this many machines.
+    amendments.min_nodes = fit.machines;
+    amendments.drops_tasks_per_gpu = job.tasks > 0 && job.tasks_per_gpu > 0;
+    if (job.tasks > 0 && job.tasks_per_node == 0 && job.mb_per_cpu > 0 && too_much_memory) {
+      amendments.tasks_per_node = static_cast<int>(fit.needs.tasks);
+    }
+  }
+  return holding;
+}
+
+}  // namespace capacity

@@ -1,0 +1,320 @@
+// The same generated job goes to our pools and to a twin: static nodes of the same shapes, in a
+// Slurm that has none of our plugins. They must agree, but for the manual's table of differences.
+#include <iostream>
+#include <map>
+
+#include "capacity/pool.h"
+#include "capacity/price.h"
+#include "capacity/shape.h"
+#include "capacity/tag.h"
+#include "capacity/text.h"
+#include "providers/kinds.h"
+#include "tests/e2e/harness/sandbox.h"
+#include "tests/e2e/twin_jobs.h"
+
+namespace capacity::e2e {
+namespace {
+
+// Prints what the client said, then "GOT|partition|limit|TRES|tag" if the job was allocated, and
+// leaves the cluster empty. salloc is answered at once, while sbatch waits for the scheduler.
+constexpr const char* kAllocate = R"sh(#!/bin/bash
+client=$1; shift
+if [ "$client" = salloc ]; then
+  exec 3< <(exec salloc --no-shell --immediate "$@" 2>&1)
+  while [ -z "$job" ] && read -r line <&3; do
+    echo "$line"
+    [[ $line != *Granted* ]] || job=${line##* }
+  done
+else
+  exec 3>&1
+  sbatch --test-only "$@" --wrap true 2>/dev/null && will_start=true || will_start=false
+  job=$(sbatch --parsable -o /dev/null "$@" --wrap 'exec sleep 600' 2>&3)
+  if [ -n "$job" ]; then
+    while [ "$(squeue -h -j "$job" -o %T)" = PENDING ] && $will_start && ((SECONDS < 60)); do sleep 0.1; done
+  fi
+fi
+[ -n "$job" ] || exit 0
+squeue -h -j "$job" -t R,CF -O 'Partition:|,TimeLimit:|,tres-alloc:|,admin_comment:' | sed 's/^/GOT|/'
+scancel "$job"
+until [ -z "$(squeue -h -o %i)" ]; do sleep 0.02; done
+)sh";
+
+// Runs a step, and submits the job that its arguments describe, if any, to run a step as well.
+constexpr const char* kRunStep = R"sh(#!/bin/bash
+name=$1; shift
+[ $# = 0 ] || sbatch -Q -o "$name-inner.log" "$@" step.sh "$name-inner"
+tasks=$(srun printenv SLURM_PROCID | wc -l; exit "${PIPESTATUS[0]}") && echo "nodes=$SLURM_JOB_NUM_NODES tasks=$tasks" >"$name.ran"
+)sh";
+
+std::int64_t setting(const char* name, std::int64_t usual) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? usual : parse_count(text).value();
+}
+
+struct Outcome {
+  std::string said;
+  std::string partition;  // empty if the job was refused, or would never start
+  std::string limit;
+  Allocation got{.machines = 0};
+  std::optional<Tag> tag;
+};
+
+Outcome read_outcome(const std::string& said) {
+  Outcome outcome{.said = said};
+  const auto at = said.find("GOT|");
+  if (at == std::string::npos) return outcome;
+  const auto fields = split(std::string_view(said).substr(at), '|');
+  const std::string tres(fields.at(3));
+  outcome.partition = fields.at(1);
+  outcome.limit = fields.at(2);
+  outcome.got = {static_cast<int>(number_after(tres, "node=")), number_after(tres, "gres/gpu="),
+                 number_after(tres, "cpu="), number_after(tres, "mem=")};
+  outcome.tag = find_tag(fields.at(4));
+  return outcome;
+}
+
+bool names_cpus(const TwinJob& job) { return job.has("--cpus-per-"); }
+bool names_memory(const TwinJob& job) { return job.has("--mem"); }
+
+// For these Slurm's choice depends on what is free, so the quote may count more than the job gets.
+bool is_open_ended(const TwinJob& job) {
+  const auto nodes = job.options.find("--nodes=");
+  return (nodes != std::string::npos && job.options[nodes + 9] == '-') || job.has("--spread-job") ||
+         job.has("socket");
+}
+
+// The GPUs that the options ask for on this many machines.
+std::int64_t gpus_asked(const TwinJob& job, std::int64_t machines) {
+  const auto per_node =
+      std::max({job.count("--gres"), job.count("--gpus-per-node"),
+                job.count("--gpus-per-socket") * job.count("--sockets-per-node")});
+  return std::max({job.count("--gpus"), job.count("--gpus-per-task") * job.count("--ntasks"),
+                   per_node * machines});
+}
+
+// A difference in the manual: for some mixes of options Slurm allocates what was not asked for.
+bool is_as_asked(const TwinJob& job, const Pool& pool, const Allocation& got) {
+  const auto asked = gpus_asked(job, got.machines);
+  if (asked == 0 || got.machines == 0 || job.has("--exclusive ") ||
+      job.options.ends_with("--exclusive"))
+    return true;
+  const auto tasks = job.has("--overcommit") ? 1 : job.count("--ntasks");
+  const auto fullest =
+      (job.count("--ntasks") + got.machines - 1) / got.machines * job.count("--gpus-per-task");
+  return (job.has("--gpus-per-socket") ? got.gpus >= asked : got.gpus == asked) &&
+         got.gpus >= got.machines &&
+         got.cpus >=
+             std::max(asked * job.count("--cpus-per-gpu"), tasks * job.count("--cpus-per-task")) &&
+         fullest <= pool.gpus && fullest * job.count("--mem-per-gpu") <= usable_memory_mb(pool);
+}
+
+// Each of these gives the first thing that is wrong, or nothing.
+std::string check_quote(const TwinJob& job, const Pool& pool, const Outcome& ours) {
+  const auto line = ours.said.substr(ours.said.find("capacity: "));
+  const auto& quote = ours.tag->quote.value();
+  const auto per_hour = charge_for(quote.rate, share_of(pool, ours.tag->mode, ours.got), 1h);
+  if (ours.got.machines > number_after(line, "capacity: ")) return "more machines than quoted";
+  if (pool.gpus > 0 && ours.got.gpus > number_after(line, "(")) return "more GPUs than quoted";
+  if (per_hour > quote.per_hour) return "dearer than quoted";
+  if (per_hour < quote.per_hour && !is_open_ended(job)) return "the quote is loose";
+  return "";
+}
+
+// A difference in the manual: an exclusive job gets all of each machine.
+std::string compare_exclusive(const TwinJob& job, const Pool& pool, const Allocation& ours,
+                              const Allocation& twin) {
+  const std::int64_t machines = ours.machines;
+  if (ours.gpus != machines * pool.gpus || ours.cpus != machines * pool.cpus) return "not whole";
+  const auto all = machines * usable_memory_mb(pool);
+  const bool enough = job.has("--mem=")   ? ours.memory_mb == twin.memory_mb
+                      : names_memory(job) ? ours.memory_mb >= twin.memory_mb
+                                          : ours.memory_mb == all;
+  return enough ? "" : "other memory";
+}
+
+// A difference in the manual: CPUs and memory that a shared job does not name are in proportion.
+std::string compare_shared(const TwinJob& job, const Pool& pool, const Allocation& ours,
+                           const Allocation& twin) {
+  if (ours.gpus != twin.gpus) return "other GPUs";
+  const bool usual = !names_cpus(job) && ours.cpus == ours.gpus * usual_cpus_per_gpu(pool);
+  if (usual ? ours.cpus < twin.cpus : ours.cpus != twin.cpus) return "other CPUs";
+  const auto memory = !names_memory(job)         ? ours.cpus * usual_mb_per_cpu(pool)
+                      : job.has("--mem-per-cpu") ? twin.memory_mb / twin.cpus * ours.cpus
+                                                 : twin.memory_mb;
+  return ours.memory_mb == memory ? "" : "other memory";
+}
+
+class Twin : public SandboxTest {
+ protected:
+  void up_both(const UpOptions& ours) {
+    up(ours);
+    sh(fmt::format("capacity-sandbox up twin --twin --config given.toml --owner {}", getpid()));
+    put("allocate", kAllocate);
+    put("step.sh", kRunStep);
+    const auto book = fmt::format(
+        "scontrol create reservation=booked users=$USER start=now duration=2-0 nodes={}",
+        kBookedNodes);
+    sh(book);
+    sh(kOnTwin + book);
+  }
+
+  void TearDown() override {
+    attempt("capacity-sandbox down twin");
+    SandboxTest::TearDown();
+  }
+
+  Outcome on_ours(const std::string& client, const TwinJob& job) const {
+    return read_outcome(sh(fmt::format("./allocate {} {} {}", client, job.route, job.options)));
+  }
+  Outcome on_twin(const std::string& client, const TwinJob& job,
+                  const std::string& partition) const {
+    return read_outcome(
+        sh(fmt::format("{}./allocate {} -p {} {}", kOnTwin, client, partition, job.options)));
+  }
+
+  // What is wrong with the way that our cluster treats the job; empty if nothing is.
+  std::string disagreement(const std::string& client, const TwinJob& job) {
+    const auto ours = on_ours(client, job);
+    const auto report = [&](const std::string& problem, const Outcome& twin) {
+      return problem.empty()
+                 ? ""
+                 : fmt::format("{}\n[ours] {}\n[twin] {}", problem, ours.said, twin.said);
+    };
+    if (ours.partition.empty()) {
+      ++seen_["refused"];
+      for (const auto& partition : job.partitions) {
+        const auto twin = on_twin(client, job, partition);
+        if (twin.partition.empty()) continue;
+        const auto* pool = find_pool(config_, partition);
+        if (pool != nullptr && !is_as_asked(job, *pool, twin.got)) return differs("not as asked");
+        // A difference in the manual: what must be amended for whole machines cannot be in a list.
+        if (ours.said.find("name it alone") != std::string::npos)
+          return differs("dropped from a list");
+        return report("only the twin runs it", twin);
+      }
+      return "";
+    }
+    const auto partition = find_partition(config_, ours.partition);
+    ++seen_[partition ? std::string(mode_name(partition->mode)) : "site"];
+    if (!partition) {
+      const auto twin = on_twin(client, job, ours.partition);
+      return report(ours.got == twin.got ? "" : "the site's nodes differ", twin);
+    }
+    const auto& pool = *partition->pool;
+    const bool whole = partition->mode == Mode::kExclusive;
+    auto twin = on_twin(client, job, pool.name);
+    if (const auto problem = check_quote(job, pool, ours); !problem.empty())
+      return report(problem, twin);
+    if (!is_as_asked(job, pool, twin.got)) {
+      const auto asked = gpus_asked(job, ours.got.machines);
+      const bool right =
+          whole || job.has("socket") ? ours.got.gpus >= asked : ours.got.gpus == asked;
+      return right || ours.got.gpus == twin.got.gpus ? differs("not as asked") : report("not what was asked for", twin);
+    }
+    // A difference in the manual: an exclusive job is laid out as with --exclusive.
+    if (whole && ours.got.machines != twin.got.machines) {
+      const auto again = on_twin(client, {.options = job.options + " --exclusive"}, pool.name);
+      if (again.got.machines == ours.got.machines) return differs("as with --exclusive");
+    }
+    if (twin.partition.empty()) return report("only ours runs it", twin);
+    if (ours.got.machines != twin.got.machines) return report("other machines", twin);
+    if (job.has("--time=") && !job.has("--time-min") && ours.limit != twin.limit) {
+      return report("another time limit", twin);
+    }
+    return report((whole ? compare_exclusive : compare_shared)(job, pool, ours.got, twin.got),
+                  twin);
+  }
+
+  // A job that the twin runs, and that is small enough to start many of.
+  TwinJob runnable_job(const std::string& name) {
+    for (;;) {
+      auto job = generate_job(random_);
+      if (job.count("--ntasks") > 16 || job.has("--ntasks-per-gpu=16")) continue;
+      const auto said =
+          attempt(fmt::format("sbatch --test-only {} {} --wrap true 2>&1", job.route, job.options));
+      const auto pool = said.output.find(" x ");
+      if (said.status != 0 || pool == std::string::npos ||
+          number_after(said.output, "capacity: ") > 2)
+        continue;
+      const auto partition = said.output.substr(pool + 3, said.output.find(" (") - pool - 3);
+      const auto ran = attempt(fmt::format(
+          "{}srun --immediate=10 -p {} {} true && sbatch -W -o /dev/null -p {} {} step.sh twin-{}",
+          kOnTwin, partition, job.options, partition, job.options, name));
+      if (ran.status == 0) return job;
+    }
+  }
+
+  void run_batch(std::int64_t first) {
+    std::map<std::string, TwinJob> jobs;
+    for (auto number = first; number < first + kBatch; number += 2) {
+      const auto name = std::to_string(number);
+      const auto& outer = jobs[name] = runnable_job(name);
+      const auto& inner = jobs[name + "-inner"] = runnable_job(name + "-inner");
+      sh(fmt::format("sbatch -o {0}.log {1} {2} step.sh {0} {3} {4}", name, outer.route,
+                     outer.options, inner.route, inner.options));
+      start("srun-" + name, fmt::format("srun {} {} true", inner.route, inner.options));
+    }
+    for (auto number = first; number < first + kBatch; number += 2) {
+      const auto name = std::to_string(number);
+      EXPECT_EQ(wait_for_status("srun-" + name), 0)
+          << "srun " << jobs[name + "-inner"].options << '\n'
+          << contents("srun-" + name + ".out");
+    }
+    wait_until(
+        "every job has ended", [&] { return sh("squeue -h").empty(); }, 2 * kPatience);
+    for (const auto& [name, job] : jobs) {
+      SCOPED_TRACE(name + ": sbatch " + job.route + job.options + '\n' + contents(name + ".log"));
+      const auto ours = contents(name + ".ran");
+      const auto twin = contents("twin-" + name + ".ran");
+      EXPECT_NE(ours, "");
+      // A range of nodes gets those that are free.
+      if (number_after(ours, "nodes=") == number_after(twin, "nodes=")) {
+        EXPECT_EQ(ours, twin);
+      }
+    }
+  }
+
+  std::string differs(const std::string& how) {
+    ++seen_["as the manual says, " + how];
+    return "";
+  }
+
+  static constexpr int kBatch = 12;
+  static constexpr const char* kOnTwin = ". twin/env; ";
+  Config config_ = parse_config(twin_config(), "twin.toml", cloud_kinds()).value();
+  std::mt19937 random_{static_cast<unsigned>(setting("CAPACITY_TWIN_SEED", 1))};
+  std::map<std::string, int> seen_;
+};
+
+// With no broker and no gate, Slurm allocates cloud nodes and takes them back at once.
+TEST_F(Twin, AcceptanceAndAllocationAgreeAndKeepWithinTheQuote) {
+  up_both({.config = twin_config(),
+           .slurm_lines = "PrologSlurmctld=/bin/true",
+           .flags = "--no-broker"});
+  // As the broker would. The kernel refuses this address at once, while slurmctld spends 10 s on
+  // each message to a name that does not resolve.
+  sh("sinfo -h -N -o %N | grep -v ^site | xargs -I @ scontrol update node=@ "
+     "NodeAddr=255.255.255.255");
+  const auto cases = setting("CAPACITY_TWIN_CASES", 240);
+  for (std::int64_t number = 0; number < cases; ++number) {
+    const auto job = generate_job(random_);
+    const std::string client = number % 10 == 0 ? "sbatch" : "salloc";
+    const auto problem = disagreement(client, job);
+    if (!problem.empty())
+      ADD_FAILURE() << client << ' ' << job.route << job.options << ": " << problem;
+  }
+  for (const auto& [outcome, count] : seen_) std::cout << outcome << ": " << count << '\n';
+  EXPECT_GT(seen_["exclusive"], cases / 5);
+  EXPECT_GT(seen_["semi-static"], cases / 10);
+  EXPECT_GT(seen_["refused"], cases / 20);
+}
+
+// Each job submits the next one, which inherits its environment, as in a chain of restarts.
+TEST_F(Twin, StepsRunAsOnStaticNodesAlsoInAJobThatAJobSubmitted) {
+  up_both({.config = twin_config()});
+  const auto count = setting("CAPACITY_TWIN_RUNS", 12);
+  for (std::int64_t done = 0; done < count; done += kBatch) run_batch(done);
+}
+
+}  // namespace
+}  // namespace capacity::e2e
