@@ -102,6 +102,7 @@ Refusable<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
       .tasks = count_of(job.num_tasks),
       .tasks_per_node = count_of(job.ntasks_per_node),
       .tasks_per_socket = count_of(job.ntasks_per_socket),
+      .tasks_per_core = count_of(job.ntasks_per_core),
       .tasks_per_gpu = count_of(job.ntasks_per_tres),
       .cpus_per_node = count_of(job.pn_min_cpus),
       .cpus_per_task = count_of(job.cpus_per_task),

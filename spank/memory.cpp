@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "capacity/text.h"
@@ -22,51 +23,54 @@ constexpr std::array kMemoryVariables{kPerCpu, kPerGpu, kPerNode};
 constexpr std::int64_t kMostComponents = 128;  // Slurm's own limit
 
 bool is_set(const std::string& name) { return std::getenv(name.c_str()) != nullptr; }
-void forget(const std::string& name) { unsetenv(name.c_str()); }
 
-// Each component of a heterogeneous job has variables of its own, with one of these endings.
-std::vector<std::string> component_endings() {
+void forget_all_but(std::string_view kept, const std::vector<std::string>& endings) {
+  for (const auto* name : kMemoryVariables) {
+    if (name == kept) continue;
+    for (const auto& ending : endings) unsetenv((name + ending).c_str());
+  }
+}
+
+// Each component of a heterogeneous job has variables of its own, under a new name and an old one.
+std::vector<std::string> name_endings() {
   const char* size = std::getenv("SLURM_HET_SIZE");
   const auto count =
       std::min(parse_count(size == nullptr ? "" : size).value_or(0), kMostComponents);
-  std::vector<std::string> endings;
-  for (std::int64_t at = 0; at < count; ++at) endings.push_back("_HET_GROUP_" + std::to_string(at));
+  std::vector<std::string> endings{""};
+  for (std::int64_t at = 0; at < count; ++at) {
+    endings.push_back("_HET_GROUP_" + std::to_string(at));
+    endings.push_back("_PACK_GROUP_" + std::to_string(at));
+  }
   return endings;
 }
 
-// Only --mem-per-gpu leaves its variable, so anything beside it is a default. Between the other two
-// there is no telling, and a step that names no memory may use all of its job's.
-void keep_one(const std::string& ending) {
-  if (!is_set(kPerGpu + ending) && !(is_set(kPerCpu + ending) && is_set(kPerNode + ending))) return;
-  forget(kPerCpu + ending);
-  forget(kPerNode + ending);
-}
-
-void settle_for_step(const std::vector<std::string>& components) {
-  for (const auto& ending : components) keep_one(ending);
-  // The plain variables are the first component's, and srun applies them to every one.
-  for (const auto* name : kMemoryVariables) {
-    const auto replaces_it = [&](const std::string& ending) { return is_set(name + ending); };
-    if (!std::ranges::all_of(components, replaces_it)) forget(name);
+// srun dies if it meets two kinds of variable, even for different components, and it applies one
+// component's to those that have none. A step that names no memory may use all of its job's.
+void settle_for_step(const std::vector<std::string>& endings) {
+  const auto is_everywhere = [&](const char* name) {
+    return std::ranges::all_of(endings, [&](const auto& ending) {
+      return ending.starts_with("_PACK") || is_set(name + ending);
+    });
+  };
+  // Only --mem-per-gpu leaves its variable, so anything beside it is a default. Between the other
+  // two there is no telling.
+  std::string_view kept;
+  if (is_everywhere(kPerGpu)) {
+    kept = kPerGpu;
+  } else if (is_everywhere(kPerCpu) != is_everywhere(kPerNode)) {
+    kept = is_everywhere(kPerCpu) ? kPerCpu : kPerNode;
   }
-  keep_one("");
-}
-
-// A new job inherits the environment of the one that submits it, and Slurm replaces only the
-// variable of the kind that the new job has.
-void settle_for_new_job(const std::vector<std::string>& components) {
-  for (const auto* name : kMemoryVariables) {
-    forget(name);
-    for (const auto& ending : components) forget(name + ending);
-  }
+  forget_all_but(kept, endings);
 }
 
 }  // namespace
 
 void settle_memory_variables() {
   if (!is_set("SLURM_JOB_ID")) return;
-  if (spank_context() == S_CTX_LOCAL) settle_for_step(component_endings());
-  if (spank_context() == S_CTX_ALLOCATOR) settle_for_new_job(component_endings());
+  if (spank_context() == S_CTX_LOCAL) settle_for_step(name_endings());
+  // A new job inherits the environment of the one that submits it, and Slurm replaces only the
+  // variable of the kind that the new job has.
+  if (spank_context() == S_CTX_ALLOCATOR) forget_all_but("", name_endings());
 }
 
 }  // namespace capacity

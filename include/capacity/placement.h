@@ -48,6 +48,7 @@ struct JobRequest {
   std::int64_t tasks = 0;
   std::int64_t tasks_per_node = 0;
   std::int64_t tasks_per_socket = 0;
+  std::int64_t tasks_per_core = 0;
   std::int64_t tasks_per_gpu = 0;
   std::int64_t cpus_per_node = 0;
   std::int64_t cpus_per_task = 0;

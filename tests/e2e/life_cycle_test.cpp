@@ -250,6 +250,9 @@ price = 1
   void run_to_the_end(const std::vector<Case>& cases) const {
     sh("rm -f slow-boot");
     for (const auto& one : cases) sandbox("stock " + one.verb + "-flex 8");
+    // slurmd refuses a job that starts again within the second in which it was killed.
+    const auto last_verb = wall_clock();
+    wait_until("a new second has begun", [&] { return wall_clock() > last_verb + 1s; });
     wait_until("every job has ended", [&] {
       // Nobody wants to sit out --begin, or Slurm's delay after a requeue.
       attempt(

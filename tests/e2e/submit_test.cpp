@@ -116,7 +116,8 @@ TEST_F(Submit, AJobThatCanNeverRunIsRefusedWithWhatWouldWork) {
       {"--gres=gpu:v100:1", "the pools are: a100 (8 x gpu:a100), l4"},
       {"--gres=gpu:l4:1 --mem=1T", "at most --mem=29184M"},
       {"--dws --gres=gpu:a100:8 -t 7-0", "the longest limit that fits is --time=6-23:45:00"},
-      {"--gres=gpu:l4:1 -t 0", "like --time=12:00:00"},
+      {"--gres=gpu:l4:1 -t 0", "the longest limit that fits is --time=6-23:45:00"},
+      {"--gres=gpu:h100:8 -t 0", "like --time=12:00:00"},
       {"--gres=gpu:l4:1 -t 60 --array=1-10 --max-cost=4", "raise it to 8.00, or use --time=00:30"},
       {"--gres=gpu:1 --capacity=flx", "this site has: flex (dws, pool a100)"},
       {"--gres=gpu:1 --max-wait=soon", "write it like 90m"},
@@ -147,7 +148,9 @@ TEST_F(Submit, AnImpossibleRequestGetsSlurmsOwnError) {
       {"-p l4,nowhere", "Invalid partition name specified"},
   };
   for (const auto& [options, error] : cases) {
-    EXPECT_THAT(said_by(fmt::format("sbatch {} --wrap true", options)), AllOf(HasSubstr(error), Not(HasSubstr("at most $")))) << options;
+    EXPECT_THAT(said_by(fmt::format("sbatch {} --wrap true", options)),
+                AllOf(HasSubstr(error), Not(HasSubstr("at most $"))))
+        << options;
   }
 }
 
@@ -188,13 +191,17 @@ TEST_P(SiteMemoryDefault, BreaksNoStepAndTakesNoMemoryFromACloudJob) {
   submit(shared + " : -p site -n 1", "./step --het-group=0,1");
   submit(whole + " : " + shared + " --mem=1G", "./step --het-group=0,1");
   // Each of these steps waits for the other, so they must run side by side.
-  submit(whole + " -n 2", "s='srun --exact -n 1 --gres=none sh -c'; $s 'touch a; until [ -e b ]; do sleep 0.2; done' & $s 'touch b; until [ -e a ]; do sleep 0.2; done'; wait; ./step");
+  submit(whole + " -n 2",
+         "s='srun --exact -n 1 --gres=none sh -c'; $s 'touch a; until [ -e b ]; do sleep 0.2; "
+         "done' & $s 'touch b; until [ -e a ]; do sleep 0.2; done'; wait; ./step");
   wait_for_output("cat ran-* | wc -l", "13");
   EXPECT_THAT(job_field(whole_job, "tres-alloc"), ::testing::ContainsRegex("mem=(29184M|28.50G)"));
   EXPECT_THAT(job_field(shared_job, "tres-alloc"), HasSubstr("cpu=24,mem=165360M"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, SiteMemoryDefault, ::testing::Values("DefMemPerCPU=256", "DefMemPerNode=1024", "DefMemPerGPU=1024"));
+INSTANTIATE_TEST_SUITE_P(Each, SiteMemoryDefault,
+                         ::testing::Values("DefMemPerCPU=256", "DefMemPerNode=1024",
+                                           "DefMemPerGPU=1024"));
 
 TEST_F(Submit, EachComponentOfAHeterogeneousJobIsPlacedOnItsOwn) {
   up_without_broker();

@@ -92,20 +92,41 @@ std::int64_t gpus_asked(const TwinJob& job, std::int64_t machines) {
                    per_node * machines});
 }
 
+bool has_room_for_tasks(const TwinJob& job, const Allocation& got) {
+  const auto each = job.count("--ntasks-per-node");
+  return each == 0 || job.count("--ntasks") <= each * got.machines;
+}
+
 // A difference in the manual: for some mixes of options Slurm allocates what was not asked for.
 bool is_as_asked(const TwinJob& job, const Pool& pool, const Allocation& got) {
   const auto asked = gpus_asked(job, got.machines);
   if (asked == 0 || got.machines == 0 || job.has("--exclusive ") ||
       job.options.ends_with("--exclusive"))
     return true;
-  const auto tasks = job.has("--overcommit") ? 1 : job.count("--ntasks");
+  const auto tasks = job.has("--overcommit")
+                         ? 1
+                         : std::max(job.count("--ntasks"), asked * job.count("--ntasks-per-gpu"));
   const auto fullest =
       (job.count("--ntasks") + got.machines - 1) / got.machines * job.count("--gpus-per-task");
   return (job.has("--gpus-per-socket") ? got.gpus >= asked : got.gpus == asked) &&
-         got.gpus >= got.machines &&
+         got.gpus >= got.machines && has_room_for_tasks(job, got) &&
          got.cpus >=
              std::max(asked * job.count("--cpus-per-gpu"), tasks * job.count("--cpus-per-task")) &&
          fullest <= pool.gpus && fullest * job.count("--mem-per-gpu") <= usable_memory_mb(pool);
+}
+
+// Whether an allocation has at least the GPUs, CPUs and memory that the options add up to.
+bool holds_request(const TwinJob& job, const Allocation& got) {
+  const auto gpus = gpus_asked(job, got.machines);
+  const auto tasks =
+      std::max({job.count("--ntasks"), gpus * job.count("--ntasks-per-gpu"), std::int64_t{1}});
+  const auto cpus = std::max(gpus * job.count("--cpus-per-gpu"),
+                             (job.has("--overcommit") ? 1 : tasks) *
+                                 std::max<std::int64_t>(job.count("--cpus-per-task"), 1));
+  return got.gpus >= gpus && got.cpus >= cpus && has_room_for_tasks(job, got) &&
+         got.memory_mb >=
+             std::max({job.count("--mem") * got.machines, cpus * job.count("--mem-per-cpu"),
+                       gpus * job.count("--mem-per-gpu")});
 }
 
 // Each of these gives the first thing that is wrong, or nothing.
@@ -116,7 +137,9 @@ std::string check_quote(const TwinJob& job, const Pool& pool, const Outcome& our
   if (ours.got.machines > number_after(line, "capacity: ")) return "more machines than quoted";
   if (pool.gpus > 0 && ours.got.gpus > number_after(line, "(")) return "more GPUs than quoted";
   if (per_hour > quote.per_hour) return "dearer than quoted";
-  if (per_hour < quote.per_hour && !is_open_ended(job)) return "the quote is loose";
+  if (per_hour < quote.per_hour && !is_open_ended(job) && is_as_asked(job, pool, ours.got)) {
+    return "the quote is loose";
+  }
   return "";
 }
 
@@ -209,13 +232,17 @@ class Twin : public SandboxTest {
       const auto asked = gpus_asked(job, ours.got.machines);
       const bool right =
           whole || job.has("socket") ? ours.got.gpus >= asked : ours.got.gpus == asked;
-      return right || ours.got.gpus == twin.got.gpus ? differs("not as asked") : report("not what was asked for", twin);
+      return right || ours.got.gpus == twin.got.gpus ? differs("not as asked")
+                                                     : report("not what was asked for", twin);
     }
     // A difference in the manual: an exclusive job is laid out as with --exclusive.
     if (whole && ours.got.machines != twin.got.machines) {
       const auto again = on_twin(client, {.options = job.options + " --exclusive"}, pool.name);
       if (again.got.machines == ours.got.machines) return differs("as with --exclusive");
     }
+    // A difference in the manual: Slurm refuses some mixes that fit, or spreads them too far.
+    const bool is_tighter = twin.partition.empty() || ours.got.machines < twin.got.machines;
+    if (is_tighter && holds_request(job, ours.got)) return differs(kTighter);
     if (twin.partition.empty()) return report("only ours runs it", twin);
     if (ours.got.machines != twin.got.machines) return report("other machines", twin);
     if (job.has("--time=") && !job.has("--time-min") && ours.limit != twin.limit) {
@@ -225,33 +252,38 @@ class Twin : public SandboxTest {
                   twin);
   }
 
-  // A job that the twin runs, and that is small enough to start many of.
-  TwinJob runnable_job(const std::string& name) {
+  // A job that the twin runs, and that is small enough to start many of. Its one partition is that
+  // of the pool that we choose.
+  TwinJob runnable_job() {
     for (;;) {
       auto job = generate_job(random_);
       if (job.count("--ntasks") > 16 || job.has("--ntasks-per-gpu=16")) continue;
-      const auto said =
+      const auto [status, said, errors] =
           attempt(fmt::format("sbatch --test-only {} {} --wrap true 2>&1", job.route, job.options));
-      const auto pool = said.output.find(" x ");
-      if (said.status != 0 || pool == std::string::npos ||
-          number_after(said.output, "capacity: ") > 2)
+      const auto pool = said.find(" x ");
+      if (status != 0 || pool == std::string::npos || number_after(said, "capacity: ") > 2)
         continue;
-      const auto partition = said.output.substr(pool + 3, said.output.find(" (") - pool - 3);
-      const auto ran = attempt(fmt::format(
-          "{}srun --immediate=10 -p {} {} true && sbatch -W -o /dev/null -p {} {} step.sh twin-{}",
-          kOnTwin, partition, job.options, partition, job.options, name));
-      if (ran.status == 0) return job;
+      job.partitions = {said.substr(pool + 3, said.find(" (") - pool - 3)};
+      const auto step =
+          fmt::format("srun --immediate=10 -p {} {} true", job.partitions[0], job.options);
+      if (attempt(kOnTwin + step).status == 0) return job;
     }
   }
 
   void run_batch(std::int64_t first) {
     std::map<std::string, TwinJob> jobs;
     for (auto number = first; number < first + kBatch; number += 2) {
+      jobs[std::to_string(number)] = runnable_job();
+      jobs[std::to_string(number) + "-inner"] = runnable_job();
+    }
+    for (auto number = first; number < first + kBatch; number += 2) {
       const auto name = std::to_string(number);
-      const auto& outer = jobs[name] = runnable_job(name);
-      const auto& inner = jobs[name + "-inner"] = runnable_job(name + "-inner");
-      sh(fmt::format("sbatch -o {0}.log {1} {2} step.sh {0} {3} {4}", name, outer.route,
-                     outer.options, inner.route, inner.options));
+      const auto& outer = jobs[name];
+      const auto& inner = jobs[name + "-inner"];
+      constexpr const char* kChain = "sbatch -o {0}.log {1} {2} step.sh {0} {3} {4}";
+      sh(fmt::format(kChain, name, outer.route, outer.options, inner.route, inner.options));
+      sh(kOnTwin + fmt::format(kChain, "twin-" + name, "-p " + outer.partitions[0], outer.options,
+                               "-p " + inner.partitions[0], inner.options));
       start("srun-" + name, fmt::format("srun {} {} true", inner.route, inner.options));
     }
     for (auto number = first; number < first + kBatch; number += 2) {
@@ -261,11 +293,15 @@ class Twin : public SandboxTest {
           << contents("srun-" + name + ".out");
     }
     wait_until(
-        "every job has ended", [&] { return sh("squeue -h").empty(); }, 2 * kPatience);
+        "every job has ended",
+        [&] { return sh(fmt::format("squeue -h; {}squeue -h", kOnTwin)).empty(); }, 2 * kPatience);
     for (const auto& [name, job] : jobs) {
       SCOPED_TRACE(name + ": sbatch " + job.route + job.options + '\n' + contents(name + ".log"));
       const auto ours = contents(name + ".ran");
       const auto twin = contents("twin-" + name + ".ran");
+      // On static nodes too, a step can die of the variables that its job inherited.
+      if (twin.empty() && name.ends_with("-inner")) continue;
+      ++seen_["ran"];
       EXPECT_NE(ours, "");
       // A range of nodes gets those that are free.
       if (number_after(ours, "nodes=") == number_after(twin, "nodes=")) {
@@ -279,6 +315,7 @@ class Twin : public SandboxTest {
     return "";
   }
 
+  static constexpr const char* kTighter = "fits where Slurm finds no fit";
   static constexpr int kBatch = 12;
   static constexpr const char* kOnTwin = ". twin/env; ";
   Config config_ = parse_config(twin_config(), "twin.toml", cloud_kinds()).value();
@@ -300,13 +337,14 @@ TEST_F(Twin, AcceptanceAndAllocationAgreeAndKeepWithinTheQuote) {
     const auto job = generate_job(random_);
     const std::string client = number % 10 == 0 ? "sbatch" : "salloc";
     const auto problem = disagreement(client, job);
-    if (!problem.empty())
-      ADD_FAILURE() << client << ' ' << job.route << job.options << ": " << problem;
+    EXPECT_TRUE(problem.empty()) << client << ' ' << job.route << job.options << ": " << problem;
   }
   for (const auto& [outcome, count] : seen_) std::cout << outcome << ": " << count << '\n';
   EXPECT_GT(seen_["exclusive"], cases / 5);
   EXPECT_GT(seen_["semi-static"], cases / 10);
   EXPECT_GT(seen_["refused"], cases / 20);
+  // That difference must stay a rarity, or it would hide a placement that accepts too much.
+  EXPECT_LE(seen_[std::string("as the manual says, ") + kTighter], cases / 100);
 }
 
 // Each job submits the next one, which inherits its environment, as in a chain of restarts.
@@ -314,6 +352,8 @@ TEST_F(Twin, StepsRunAsOnStaticNodesAlsoInAJobThatAJobSubmitted) {
   up_both({.config = twin_config()});
   const auto count = setting("CAPACITY_TWIN_RUNS", 12);
   for (std::int64_t done = 0; done < count; done += kBatch) run_batch(done);
+  std::cout << "ran: " << seen_["ran"] << '\n';
+  EXPECT_GT(seen_["ran"], count / 2);
 }
 
 }  // namespace

@@ -21,8 +21,9 @@ std::pair<Kind, Cause> outcome_of(const Run& run, const RunRecord* record) {
   const auto verdict = record != nullptr ? record->verdict : Verdict::kNone;
   // Slurm calls a preemption a node failure, but whoever chose Spot chose that too.
   if (verdict == Verdict::kPreempted) return {Kind::kUnknown, Cause::kNone};
+  const bool unbooted = verdict == Verdict::kSiteFault && !record->pool.empty() && !record->started;
+  if (run.state == State::kBootFailed || unbooted) return {Kind::kSiteFault, Cause::kFailedBoot};
   if (run.state == State::kNodeFailed) return {Kind::kSiteFault, Cause::kNodeFailure};
-  if (run.state == State::kBootFailed) return {Kind::kSiteFault, Cause::kFailedBoot};
   if (verdict == Verdict::kSiteFault) return {Kind::kSiteFault, Cause::kMachineFault};
   return {run.state == State::kJobError ? Kind::kJobError : Kind::kUnknown, Cause::kNone};
 }

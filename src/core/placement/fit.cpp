@@ -33,9 +33,9 @@ Needs needs_of(const JobRequest& job, Count tasks, Count gpus) {
   needs.tasks = std::max(tasks, times(needs.gpus, job.tasks_per_gpu));
   // A job of several tasks gets CPUs for as many as it allows on a node.
   const auto served = std::max(needs.tasks, task_count(job) > 1 ? job.tasks_per_node : 0);
-  needs.cpus = std::max({job.cpus_per_node,
-                         times(job.overcommit ? 1 : served, or_one(job.cpus_per_task)),
-                         times(needs.gpus, job.cpus_per_gpu)});
+  needs.cpus =
+      std::max({job.cpus_per_node, times(job.overcommit ? 1 : served, or_one(job.cpus_per_task)),
+                times(needs.gpus, job.cpus_per_gpu)});
   needs.mb = std::max(
       {job.mb_per_node, times(needs.cpus, job.mb_per_cpu), times(needs.gpus, job.mb_per_gpu)});
   return needs;
@@ -48,10 +48,16 @@ Needs needs_when_spread(const JobRequest& job, Count machines) {
                   divide_up(job.gpus_per_job.count, machines));
 }
 
-// Slurm passes over a machine that has no room for all the tasks that the job allows on a node, or
-// else on a socket, even if the job has fewer.
+// The tasks that Slurm wants room for on a machine, even if the job will have fewer there.
+Count tasks_looked_for(const JobRequest& job) {
+  for (const auto allowed : {job.tasks_per_node, job.tasks_per_socket, job.tasks_per_core}) {
+    if (allowed > 0) return allowed;
+  }
+  return job.tasks_per_gpu > 0 ? task_count(job) / or_one(job.min_nodes) : 0;
+}
+
 Needs room_wanted(const JobRequest& job, const Needs& needs) {
-  const auto allowed = job.tasks_per_node > 0 ? job.tasks_per_node : job.tasks_per_socket;
+  const auto allowed = tasks_looked_for(job);
   auto room = needs;
   room.gpus = std::max(room.gpus, times(allowed, job.gpus_per_task.count));
   if (job.tasks_per_node > 0 || !job.overcommit) {
@@ -59,7 +65,8 @@ Needs room_wanted(const JobRequest& job, const Needs& needs) {
   }
   room.mb = std::max(room.mb, times(room.cpus, job.mb_per_cpu));
   // On one node with GPUs, it looks for every task's CPUs in spite of --overcommit.
-  if (job.max_nodes == 1 && needs.gpus > 0) room.cpus = std::max(room.cpus, times(needs.tasks, or_one(job.cpus_per_task)));
+  if (job.max_nodes == 1 && needs.gpus > 0)
+    room.cpus = std::max(room.cpus, times(needs.tasks, or_one(job.cpus_per_task)));
   return room;
 }
 

@@ -17,6 +17,7 @@ bool names_memory(const JobRequest& job) {
 bool suits_usual_cpus(const Pool& pool, const JobRequest& job, const Needs& needs) {
   return needs.cpus <= needs.gpus * usual_cpus_per_gpu(pool) &&
          job.mb_per_cpu <= usual_mb_per_cpu(pool) && job.tasks_per_socket == 0 &&
+         !(job.overcommit && job.gpus_per_task.count > 0) &&
          (job.gpus_per_socket.count == 0 || job.sockets_per_node == sockets_of(pool));
 }
 

@@ -64,8 +64,10 @@ void note_start(Pass& pass, Run& run, const Listed& listed) {
   const Job& job = *listed.job;
   if (run.started || run.stranded || job.state == Job::State::kWaiting) return;
   if (job.state == Job::State::kEnded && !run.ending.empty()) return;
-  for (const auto& name : job.nodes) {
+  // A job that is completing lists only the nodes that have yet to finish, which may be none.
+  for (const auto& metered : run.record.nodes) {
     if (run.record.pool.empty()) break;
+    const auto& name = metered.node;
     const auto* node = pass.node(name);
     run.stranded =
         job.was_suspended && node != nullptr && node->power != Node::Power::kUp && job.allocated();
@@ -87,7 +89,7 @@ void note_start(Pass& pass, Run& run, const Listed& listed) {
   if (memory.last_loss.empty()) return;
   run.restarted_for = std::exchange(memory.last_loss, "");
   run.notice =
-      Notice{job.nodes.front(), job.id, job.restarts, pass.now + kTimeToOpenOutput,
+      Notice{run.record.nodes.front().node, job.id, job.restarts, pass.now + kTimeToOpenOutput,
              fmt::format("job {} was started again, because {}", job.label, run.restarted_for)};
 }
 

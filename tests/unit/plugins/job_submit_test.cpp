@@ -110,7 +110,8 @@ TEST_F(JobSubmitPlugin, PlacesTagsAndQuotesBesideWhatOthersWrote) {
   EXPECT_THAT(job.variables(), ElementsAre(kDws, "CAPACITY_TAG=" + tag));
   EXPECT_STREQ(job.message,
                "from lua\ncapacity: 16 x a100 (128 GPUs), exclusive, via flex; at most $320.00; "
-               "time limit 1h\ncapacity: if it fails in its first 5m, its machines are kept for 15m at your cost; `scapacity release` ends that");
+               "time limit 1h\ncapacity: if it fails in its first 5m, its machines are kept for "
+               "15m at your cost; `scapacity release` ends that");
 }
 
 TEST_F(JobSubmitPlugin, ChangesNoByteOfAJobThatIsNotOurs) {
@@ -172,7 +173,7 @@ TEST_F(JobSubmitPlugin, JobsOnManyThreadsSeeOneWholeConfigOrTheNext) {
   std::atomic<bool> done = false;
   const auto submit_all_along = [&] {
     while (!done) {
-      EXPECT_THAT(quote(), ::testing::ContainsRegex("\\$(240|288|384)\\.00$"));
+      EXPECT_THAT(quote(), ::testing::ContainsRegex("\\$(240|288|384)\\.00\n"));
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   };

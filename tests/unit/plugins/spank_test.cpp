@@ -43,9 +43,10 @@ class SpankPlugin : public ::testing::Test {
 
 TEST_F(SpankPlugin, ExportsOnlyWhatSlurmLooksUp) {
   EXPECT_THAT(plugin_.exports(),
-              ::testing::UnorderedElementsAre("plugin_name", "plugin_type", "plugin_version",
-                                              "spank_plugin_version", "slurm_spank_init",
-                                              "slurm_spank_job_prolog", "slurm_spank_job_epilog"));
+              ::testing::UnorderedElementsAre(
+                  "plugin_name", "plugin_type", "plugin_version", "spank_plugin_version",
+                  "slurm_spank_init", "slurm_spank_init_post_opt", "slurm_spank_local_user_init",
+                  "slurm_spank_job_prolog", "slurm_spank_job_epilog"));
   EXPECT_STREQ(plugin_.get<char>("plugin_name"), "capacity");
   EXPECT_STREQ(plugin_.get<char>("plugin_type"), "spank");
   plugin_.expect_no_heavy_libraries();
@@ -101,8 +102,17 @@ TEST_F(SpankPlugin, AClientKeepsOnlyTheMemoryVariablesThatDescribeItsJob) {
       {"an ordinary step", S_CTX_LOCAL, "", {"CPU"}, {"CPU"}},
       {"a default beside --mem-per-gpu", S_CTX_LOCAL, "", {"GPU", "NODE"}, {"GPU"}},
       {"one is inherited", S_CTX_LOCAL, "", {"CPU", "NODE"}, {}},
-      {"components of one kind", S_CTX_LOCAL, "2", {"CPU", "CPU_HET_GROUP_0", "CPU_HET_GROUP_1"}, {"CPU", "CPU_HET_GROUP_0", "CPU_HET_GROUP_1"}},
-      {"of two", S_CTX_LOCAL, "2", {"CPU", "CPU_HET_GROUP_0", "NODE_HET_GROUP_1"}, {"CPU_HET_GROUP_0", "NODE_HET_GROUP_1"}},
+      {"components of one kind",
+       S_CTX_LOCAL,
+       "2",
+       {"CPU", "CPU_HET_GROUP_0", "CPU_HET_GROUP_1"},
+       {"CPU", "CPU_HET_GROUP_0", "CPU_HET_GROUP_1"}},
+      {"of two",
+       S_CTX_LOCAL,
+       "2",
+       {"CPU", "CPU_HET_GROUP_0", "NODE_HET_GROUP_1", "NODE_PACK_GROUP_1"},
+       {}},
+      {"one has none", S_CTX_LOCAL, "2", {"NODE", "NODE_HET_GROUP_0"}, {}},
       {"a new job", S_CTX_ALLOCATOR, "1", {"GPU", "CPU_HET_GROUP_0"}, {}},
   };
   setenv("SLURM_JOB_ID", "7", 1);
