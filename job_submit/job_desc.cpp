@@ -53,6 +53,7 @@ void amend(job_desc_msg_t& job, const Amendments& amendments) {
   if (amendments.min_nodes > 0) job.min_nodes = amendments.min_nodes;
   if (amendments.max_nodes > 0) job.max_nodes = amendments.max_nodes;
   if (amendments.fewest_nodes) job.bitflags |= USE_MIN_NODES;
+  if (amendments.drops_spread) job.bitflags &= ~SPREAD_JOB;
   if (amendments.tasks_per_node > 0) job.ntasks_per_node = amendments.tasks_per_node;
   if (amendments.cpus_per_task > 0) job.cpus_per_task = amendments.cpus_per_task;
   if (amendments.tasks > 0) {
@@ -60,10 +61,12 @@ void amend(job_desc_msg_t& job, const Amendments& amendments) {
     job.bitflags |= JOB_NTASKS_SET;
   }
   // The client has worked this out from the old counts.
-  if ((amendments.tasks > 0 || amendments.cpus_per_task > 1) && count_of(job.num_tasks) > 0 &&
-      count_of(job.overcommit) == 0) {
-    job.min_cpus = job.num_tasks * std::max<std::int64_t>(count_of(job.cpus_per_task), 1);
+  if (amendments.tasks > 0 || amendments.cpus_per_task > 1 || amendments.drops_cpus_per_gpu) {
+    const auto tasks = count_of(job.overcommit) == 0 ? count_of(job.num_tasks) : 0;
+    job.min_cpus =
+        tasks == 0 ? NO_VAL : tasks * std::max<std::int64_t>(count_of(job.cpus_per_task), 1);
   }
+  if (amendments.drops_tasks_per_core) job.ntasks_per_core = NO_VAL16;
   if (amendments.cpus_per_node > 0) job.pn_min_cpus = amendments.cpus_per_node;
   if (amendments.drops_tasks_per_gpu) job.ntasks_per_tres = NO_VAL16;
   if (amendments.drops_cpus_per_gpu) free_text(job.cpus_per_tres);

@@ -85,7 +85,9 @@ struct Amendments {
   int tasks_per_node = 0;
   int cpus_per_task = 0;
   int cpus_per_node = 0;
+  bool drops_spread = false;
   bool drops_cpus_per_gpu = false;
+  bool drops_tasks_per_core = false;
   bool drops_tasks_per_gpu = false;
   Memory memory = Memory::kAsAsked;
   std::int64_t memory_mb = 0;  // 0 for a node is all that it has

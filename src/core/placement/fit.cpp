@@ -53,7 +53,7 @@ Count tasks_looked_for(const JobRequest& job) {
   for (const auto allowed : {job.tasks_per_node, job.tasks_per_socket, job.tasks_per_core}) {
     if (allowed > 0) return allowed;
   }
-  return job.tasks_per_gpu > 0 ? task_count(job) / or_one(job.min_nodes) : 0;
+  return 0;
 }
 
 Needs room_wanted(const JobRequest& job, const Needs& needs) {
@@ -73,6 +73,12 @@ Needs room_wanted(const JobRequest& job, const Needs& needs) {
 // --ntasks-per-socket also bounds the CPUs that Slurm offers a job.
 Count cpus_on_offer(const Pool& pool, const JobRequest& job) {
   return times(times(or_any(job.tasks_per_socket), sockets_of(pool)), or_one(job.cpus_per_task));
+}
+
+// A job with --gpus and --cpus-per-gpu is offered only the CPUs of a machine's GPUs.
+Count cpus_of_gpus(const Pool& pool, const JobRequest& job) {
+  const bool applies = job.gpus_per_job.count > 0 && job.gpus_per_node.count == 0;
+  return applies ? or_any(times(pool.gpus, job.cpus_per_gpu)) : kAny;
 }
 
 // Slurm multiplies the amounts for each CPU and GPU by all that --exclusive gives a job.
@@ -111,7 +117,7 @@ Refusable<> check_sockets(const Pool& pool, const JobRequest& job, const Needs& 
   const auto tasks = times(or_any(job.tasks_per_socket), sockets);
   if (job.sockets_per_node <= sockets && job.cores_per_socket <= cores &&
       job.threads_per_core <= 1 && job.tasks_per_socket <= cores &&
-      (job.overcommit || needs.tasks <= tasks) &&
+      (job.overcommit || std::max(needs.tasks, job.tasks_per_node) <= tasks) &&
       times(needs.gpus, job.cpus_per_gpu) <= cpus_on_offer(pool, job)) {
     return {};
   }
@@ -122,8 +128,8 @@ Refusable<> check_sockets(const Pool& pool, const JobRequest& job, const Needs& 
 
 Count fewest_machines(const Pool& pool, const JobRequest& job) {
   const auto memory = usable_memory_mb(pool);
-  const auto cpus =
-      std::min({Count{pool.cpus}, how_many_fit(memory, job.mb_per_cpu), cpus_on_offer(pool, job)});
+  const auto cpus = std::min({Count{pool.cpus}, how_many_fit(memory, job.mb_per_cpu),
+                              cpus_on_offer(pool, job), cpus_of_gpus(pool, job)});
   const auto tasks_by_cpu = job.overcommit ? kAny : cpus / or_one(job.cpus_per_task);
   const auto gpus =
       std::min({or_any(job.gpus_per_node.count), Count{pool.gpus},
@@ -163,7 +169,7 @@ std::int64_t range_end(const JobRequest& job) {
   return job.max_nodes == 0 && job.spread ? task_count(job) : job.max_nodes;
 }
 
-Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed) {
+Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed, bool alone) {
   const auto least = std::max(job.min_nodes, std::min(listed, or_any(job.max_nodes)));
   const auto ceiling = std::max(least, node_ceiling(job));
   const auto fewest = std::max(least, fewest_machines(pool, job));
@@ -182,9 +188,11 @@ Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t lis
     return refuse(Obstacle::kNodeCount, "has at most {}, and the job needs {}",
                   counted(pool.max_machines, "machine"), machines);
   }
-  // A job that counts its GPUs in all, or for each task, spreads only as far as they need.
+  // A job that counts its GPUs in all, or for each task, spreads only as far as they need, unless
+  // its --spread-job is made a range that also suits the site's nodes.
   const bool counts_gpus = job.gpus_per_job.count > 0 || job.gpus_per_task.count > 0;
-  const bool grows = range_end(job) > 0 && !job.fewest_nodes && (job.max_nodes > 0 || !counts_gpus);
+  const bool grows =
+      range_end(job) > 0 && !job.fewest_nodes && (job.max_nodes > 0 || !counts_gpus || !alone);
   const auto most = grows ? std::min<Count>(ceiling, pool.max_machines) : machines;
   return Fit{.machines = static_cast<int>(machines),
              .most_machines = static_cast<int>(most),

@@ -22,11 +22,12 @@ struct Fit {
 // The job's GPU type, and 1 or 0 as its count: whether it asks for GPUs in any way.
 GpuCount gpus_wanted(const JobRequest& job);
 
-// The upper end of the job's range of nodes, or 0. Slurm takes --spread-job for a range that ends at
-// a node for each task.
+// The upper end of the job's range of nodes, or 0. Slurm takes --spread-job for a range that ends
+// at a node for each task.
 std::int64_t range_end(const JobRequest& job);
 
-// `listed` nodes are named by --nodelist. A refusal continues the sentence "pool NAME ...".
-Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed);
+// `listed` nodes are named by --nodelist. `alone` says that the job lists none of the site's
+// partitions. A refusal continues the sentence "pool NAME ...".
+Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed, bool alone);
 
 }  // namespace capacity

@@ -17,8 +17,7 @@ bool names_memory(const JobRequest& job) {
 bool suits_usual_cpus(const Pool& pool, const JobRequest& job, const Needs& needs) {
   return needs.cpus <= needs.gpus * usual_cpus_per_gpu(pool) &&
          job.mb_per_cpu <= usual_mb_per_cpu(pool) && job.tasks_per_socket == 0 &&
-         !(job.overcommit && job.gpus_per_task.count > 0) &&
-         (job.gpus_per_socket.count == 0 || job.sockets_per_node == sockets_of(pool));
+         !(job.overcommit && job.gpus_per_task.count > 0) && job.gpus_per_socket.count == 0;
 }
 
 // Slurm may find a job's GPUs on every socket, though it asks for fewer.
@@ -27,6 +26,9 @@ std::int64_t most_gpus(const Pool& pool, const JobRequest& job, const Needs& nee
   return std::clamp<std::int64_t>(job.gpus_per_socket.count * sockets_of(pool), needs.gpus,
                                   pool.gpus);
 }
+
+// A core has one thread here, and newer releases would put tasks on a node only in such multiples.
+bool has_needless_tasks_per_core(const JobRequest& job) { return job.tasks_per_core > 1; }
 
 // Whether each node gets the same part of the job, whatever their size.
 bool has_one_layout(const JobRequest& job) {
@@ -40,12 +42,17 @@ void bind_nodes(Amendments& amendments, const JobRequest& job, const Fit& fit) {
   if (range_end(job) == 0 && needs_no_bound) return;
   amendments.max_nodes = fit.most_machines;
   amendments.fewest_nodes = range_end(job) == 0;
+  // No release lays out --ntasks-per-gpu over a bound range, and the task count says the same.
+  if (job.tasks_per_gpu > 0 && job.tasks > 0 && job.min_nodes < fit.machines && fit.machines > 1) {
+    amendments.min_nodes = fit.machines;
+    amendments.drops_tasks_per_gpu = true;
+  }
 }
 
 // With both --gpus-per-task and an amount of CPUs for each GPU, Slurm 22.05 allocates too many GPUs
 // or too few. CPUs for each task say the same.
 bool count_cpus_by_task(Amendments& amendments, const JobRequest& job, std::int64_t cpus_per_gpu) {
-  if (job.gpus_per_task.count == 0 || cpus_per_gpu == 0) return false;
+  if (job.gpus_per_task.count == 0 || cpus_per_gpu == 0 || job.overcommit) return false;
   amendments.cpus_per_task = static_cast<int>(cpus_per_gpu * job.gpus_per_task.count);
   amendments.drops_cpus_per_gpu = true;
   return true;
@@ -57,6 +64,8 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
   Holding holding{.most = {.gpus = most_gpus(pool, job, fit.needs)}};
   auto& [most, amendments] = holding;
   most.cpus = std::max(fit.needs.cpus, most.gpus * job.cpus_per_gpu);
+  // Slurm 24.11 counts such CPUs for all of a machine's GPUs.
+  if (job.gpus_per_socket.count > 0) most.cpus = std::max(most.cpus, pool.gpus * job.cpus_per_gpu);
   count_cpus_by_task(amendments, job, job.cpus_per_gpu);
   if (job.cpus_per_task == 0 && job.cpus_per_gpu == 0 && most.gpus > 0) {
     if (suits_usual_cpus(pool, job, fit.needs) && (alone || job.gpus_per_task.count == 0)) {
@@ -75,7 +84,9 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
           ? usable_memory_mb(pool)
           : std::max({job.mb_per_node, most.cpus * mb_per_cpu, most.gpus * job.mb_per_gpu});
   if (!alone) return holding;
-  if (range_end(job) > 1) amendments.max_nodes = 1;
+  if (range_end(job) > 1 || job.spread) amendments.max_nodes = 1;
+  amendments.drops_spread = job.spread;
+  amendments.drops_tasks_per_core = has_needless_tasks_per_core(job);
   // A DefMemPerGPU of the site's would win over the partition's own default.
   if (!names_memory(job)) {
     amendments.memory = Memory::kPerCpu;
@@ -90,6 +101,10 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
   Holding holding{
       .most = {fit.most_machines, machines * pool.gpus, machines * pool.cpus, machines * memory}};
   auto& amendments = holding.amendments;
+  // Slurm 26.05 spreads a job beyond its range of nodes. The range alone asks for as many.
+  amendments.drops_spread = job.spread;
+  if (job.spread)
+    amendments.max_nodes = alone ? fit.most_machines : static_cast<int>(range_end(job));
 
   // Slurm multiplies an amount for each CPU or GPU by all that a whole machine has, and refuses
   // the job if that is too much. The machine is the job's own, so it can have all of it instead.
@@ -106,7 +121,11 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
                     "gives whole machines, so it counts the amounts for each CPU and GPU for all "
                     "that they have; name it alone, or use --mem and --cpus-per-task");
     }
-    if (too_many_cpus) amendments.cpus_per_node = static_cast<int>(fit.needs.cpus);
+    // Slurm 26.05 gives a node no more CPUs than a job's counted tasks use.
+    if (too_many_cpus) {
+      (job.tasks > 0 ? amendments.cpus_per_task : amendments.cpus_per_node) =
+          static_cast<int>(fit.needs.cpus / std::max<std::int64_t>(job.tasks, 1));
+    }
     if (too_much_memory) {
       amendments.memory = Memory::kPerNode;
       amendments.memory_mb = fit.needs.mb;
@@ -115,6 +134,7 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
   }
 
   bind_nodes(amendments, job, fit);
+  amendments.drops_tasks_per_core = has_needless_tasks_per_core(job);
   // Unlike the partition's default, this leaves no SLURM_MEM_PER_NODE, with which each step would
   // take all the memory and keep the next one waiting.
   if (too_much_memory || !names_memory(job)) amendments.memory = Memory::kPerNode;
@@ -122,7 +142,8 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
     // Slurm no longer knows why the job needs this many machines.
     amendments.min_nodes = fit.machines;
     amendments.drops_tasks_per_gpu = job.tasks > 0 && job.tasks_per_gpu > 0;
-    if (job.tasks > 0 && job.tasks_per_node == 0 && job.mb_per_cpu > 0 && too_much_memory) {
+    if (job.tasks > 0 && job.tasks_per_node == 0 && job.mb_per_cpu > 0 && too_much_memory &&
+        !job.overcommit) {
       amendments.tasks_per_node = static_cast<int>(fit.needs.tasks);
     }
   }

@@ -240,7 +240,7 @@ Refusable<Terms> terms_of(const Submission& submission, const Pool& pool,
                           std::optional<Mode> mode) {
   const auto& job = submission.job;
   const auto fit = check_account(pool, job).and_then(
-      [&] { return fit_job(pool, job, submission.nodes.required()); });
+      [&] { return fit_job(pool, job, submission.nodes.required(), submission.alone); });
   if (!fit) return tl::unexpected(fit.error());
   Terms terms{.pool = &pool,
               .time_limit = job.unlimited_time ? Seconds::max() : time_limit_of(pool, job),
