@@ -92,6 +92,20 @@ TEST(Waiting, ADeadlineEndsAJobOrShortensOneWithATimeMin) {
   EXPECT_GE(w.job(supple).limit, 38min);
 }
 
+// While its EpilogSlurmctld runs, Slurm shows such a job with a start time and no nodes.
+TEST(Waiting, ACancelledJobThatListsNoNodesNeverStarted) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto job = w.submit(exclusive_job());
+  w.run_for(1min);
+  w.slurm.cancel(job, w.now);
+  in_slurm(w, job).nodes.clear();
+  w.run_for(5s);
+  const auto& run = w.state.runs.at(w.job(job).run());
+  EXPECT_TRUE(run.ended);
+  EXPECT_FALSE(run.started);
+}
+
 TEST(Waiting, AJobThatOutgrowsItsQuoteIsHeldUntilItsOwnerAccepts) {
   World w;
   const auto job = w.submit(quoted(exclusive_job({"plain"}, 2), 8));
