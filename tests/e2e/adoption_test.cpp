@@ -1,3 +1,5 @@
+#include <regex>
+
 #include "capacity/text.h"
 #include "tests/e2e/harness/sandbox.h"
 
@@ -210,21 +212,39 @@ TEST_F(Adoption, CheckIsContentWithEnforcedAccountsThatExist) {
                     Not(HasSubstr("warning"))));
 }
 
+std::vector<std::string> fenced_blocks(const std::string& page, const std::string& language) {
+  std::vector<std::string> found;
+  const auto fence = "```" + language + '\n';
+  for (auto at = page.find(fence); at != std::string::npos; at = page.find(fence, at)) {
+    at += fence.size();
+    found.push_back(page.substr(at, page.find("```", at) - at));
+  }
+  return found;
+}
+
+// Only the times are allowed to differ.
+TEST_F(Adoption, TheReadmesExampleIsRealOutput) {
+  up({.slurm_lines = "FirstJobId=42"});
+  sandbox("stock flex 0");
+  put("train.sh", "#!/bin/sh\n");
+  const auto example = fenced_blocks(sh("cat " CAPACITY_SOURCE_DIR "/README.md"), "console").at(0);
+  std::string real;
+  for (const auto& line : lines_of(example)) {
+    if (!line.starts_with("$ ")) continue;
+    real += line + '\n' + sh(line.substr(2) + " 2>&1") + '\n';
+    wait_for_output("scapacity why 42", "expected");
+  }
+  const std::regex time(R"(waited [0-9ms]+|([-0-9]{10}[ T])?[0-9]{2}(:[0-9]{2})+)");
+  EXPECT_EQ(std::regex_replace(example, time, "TIME"), std::regex_replace(real, time, "TIME"));
+}
+
 // Each command of the user's page runs, and prints what the page says.
 TEST_F(Adoption, TheUsersPageIsTrue) {
   up({.slurm_lines = "FirstJobId=42"});
   for (const auto* source : {"flex", "gce-on-demand"}) sandbox(fmt::format("stock {} 0", source));
   for (const auto* script : {"train.sh", "job.sh", "solver"}) put(script, "#!/bin/sh\n");
   const auto page = sh("cat " CAPACITY_SOURCE_DIR "/docs/users.md");
-  const auto blocks = [&](const std::string& language) {
-    std::vector<std::string> found;
-    const auto fence = "```" + language + '\n';
-    for (auto at = page.find(fence); at != std::string::npos; at = page.find(fence, at)) {
-      at += fence.size();
-      found.push_back(page.substr(at, page.find("```", at) - at));
-    }
-    return found;
-  };
+  const auto blocks = [&](const std::string& language) { return fenced_blocks(page, language); };
 
   ASSERT_THAT(blocks("console"), Not(IsEmpty()));
   for (const auto& block : blocks("console")) {

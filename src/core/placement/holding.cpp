@@ -17,7 +17,8 @@ bool names_memory(const JobRequest& job) {
 bool suits_usual_cpus(const Pool& pool, const JobRequest& job, const Needs& needs) {
   return needs.cpus <= needs.gpus * usual_cpus_per_gpu(pool) &&
          job.mb_per_cpu <= usual_mb_per_cpu(pool) && job.tasks_per_socket == 0 &&
-         !(job.overcommit && job.gpus_per_task.count > 0) && job.gpus_per_socket.count == 0;
+         !(job.overcommit && job.gpus_per_task.count > 0) &&
+         (job.gpus_per_socket.count == 0 || job.sockets_per_node == sockets_of(pool));
 }
 
 // Slurm may find a job's GPUs on every socket, though it asks for fewer.
@@ -68,11 +69,16 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
   if (job.gpus_per_socket.count > 0) most.cpus = std::max(most.cpus, pool.gpus * job.cpus_per_gpu);
   count_cpus_by_task(amendments, job, job.cpus_per_gpu);
   if (job.cpus_per_task == 0 && job.cpus_per_gpu == 0 && most.gpus > 0) {
-    if (suits_usual_cpus(pool, job, fit.needs) && (alone || job.gpus_per_task.count == 0)) {
-      most.cpus = most.gpus * usual_cpus_per_gpu(pool);
+    const bool by_socket = job.gpus_per_socket.count > 0;
+    const bool needs_amending = by_socket || job.gpus_per_task.count > 0;
+    const bool usual = suits_usual_cpus(pool, job, fit.needs) && (alone || !needs_amending);
+    if (usual) most.cpus = most.gpus * usual_cpus_per_gpu(pool);
+    if (usual && !by_socket) {
       count_cpus_by_task(amendments, job, usual_cpus_per_gpu(pool));
     } else {
+      // This turns the partition's CPUs for each GPU off.
       amendments.cpus_per_task = 1;
+      if (usual) amendments.cpus_per_node = static_cast<int>(most.cpus);
     }
   }
   if (job.sharing == JobRequest::Sharing::kNone) most.cpus = pool.cpus;

@@ -88,6 +88,14 @@ bool obeys_hold(Pass& pass, const Job& job, bool has_machines) {
   return !has_machines && std::ranges::all_of(pass.jobs_of(job.nodes.front()), &Job::held);
 }
 
+// Forcing a dead node down ends a job that cannot be requeued, so an order for it would be wasted.
+bool is_doomed(const Pass& pass, const Job& job) {
+  return !job.requeueable && std::ranges::any_of(job.nodes, [&](const std::string& name) {
+    const auto memory = pass.state.nodes.find(name);
+    return memory != pass.state.nodes.end() && memory->second.dead >= job.start;
+  });
+}
+
 void refuse(Pass& pass, const Listed& listed, Hold terms) {
   hold(pass, listed.id, std::move(terms));
   enforce_hold(pass, *listed.job, *listed.memory);
@@ -215,7 +223,7 @@ bool admit(Pass& pass, const Listed& listed, std::map<Purpose, std::size_t>& ind
     cancel(pass, job, reason);
     return false;
   }
-  if (obeys_hold(pass, job, has_machines)) return false;
+  if (obeys_hold(pass, job, has_machines) || is_doomed(pass, job)) return false;
   if (!has_machines && !memory.tag && pass.now < run.allocated + kTimeForTag) return false;
 
   // Once its machines have joined, a change to the config comes too late.

@@ -88,6 +88,17 @@ std::string why_waiting(const State& state, const Job& job, const Run* run, Time
   return text;
 }
 
+// The cloud's words are long, so the attempts leave out those that `detail` has given.
+std::vector<Attempt> without_repeats(std::vector<Attempt> attempts, const std::string& detail) {
+  for (auto& attempt : attempts) {
+    const auto words = attempt.outcome.find(": ");
+    if (words != std::string::npos &&
+        detail.find(attempt.outcome.substr(words)) != std::string::npos)
+      attempt.outcome.resize(words);
+  }
+  return attempts;
+}
+
 std::string why_ended(const Run& run) {
   const auto& cause =
       run.ending.empty() && ended_by_evidence(run) ? run.record.evidence : run.ending;
@@ -199,7 +210,7 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
     why.text = why_waiting(state, *job, run, now);
     if (const auto* search = search_of(state, *job)) {
       why.expected = search->expected;
-      why.attempts = search->attempts;
+      why.attempts = without_repeats(search->attempts, search->detail);
     }
   }
   why.text +=

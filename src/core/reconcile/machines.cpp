@@ -81,6 +81,8 @@ void fail_boot(Pass& pass, Machine& machine, const std::string& how) {
         if (waiting->started) continue;
         waiting->record.verdict = Verdict::kSiteFault;
         waiting->record.evidence = what;
+        // Its search ended when the machine joined.
+        add_attempt(waiting->attempts, order, "failed to boot: " + what);
         pass.state.jobs[waiting->record.key.job].hurry = true;
       }
       pass.state.nodes[other.node].dead = pass.now;

@@ -62,9 +62,9 @@ bool Orphans::awaits_job(const Machine& machine) {
   return std::ranges::any_of(heirs(), [&](const Heir& heir) {
     const Job& job = *heir.need.jobs.front();
     const bool exclusive = heir.need.mode == Mode::kExclusive;
-    const bool its_own = machine.served()
-                             ? std::ranges::count(machine.last_runs, job.id, &RunKey::job) > 0
-                             : !exclusive || order.purpose == heir.need.purpose;
+    // The job that preempted it may have used the machine in between.
+    const bool its_own = !exclusive || order.purpose == heir.need.purpose ||
+                         std::ranges::count(machine.last_runs, job.id, &RunKey::job) > 0;
     // A warm machine that has been let go must not come straight back.
     if (machine.served() && !exclusive) return false;
     Need later = heir.need;

@@ -19,6 +19,17 @@ const typename Map::mapped_type* lookup(const Map& map, const typename Map::key_
 
 }  // namespace
 
+void add_attempt(std::vector<Attempt>& attempts, const Order& order, std::string outcome) {
+  // A retry that fares the same replaces its predecessor, so a long wait keeps a short list.
+  std::erase_if(attempts, [&](const Attempt& old) {
+    return old.source == order.source && old.zone == order.zone &&
+           (old.time == order.created || old.outcome == outcome);
+  });
+  if (attempts.size() >= kAttemptsKept) attempts.erase(attempts.begin());
+  attempts.insert(std::ranges::upper_bound(attempts, order.created, {}, &Attempt::time),
+                  {order.created, order.source, order.zone, std::move(outcome)});
+}
+
 Pass::Pass(const Config& site, State before, const Inputs& given)
     : config(site), in(given), now(given.now), plan{.state = std::move(before)}, state(plan.state) {
   for (auto& [id, machine] : state.machines) {
@@ -133,16 +144,8 @@ void Pass::alert(const std::string& topic, const std::string& subject, std::stri
 void Pass::record_attempt(const Order& order, std::string outcome) {
   log(order.source, order.purpose, fmt::format("order {}: {}", order.key.value, outcome));
   const auto search = state.searches.find(order.purpose);
-  if (search == state.searches.end()) return;
-  auto& attempts = search->second.attempts;
-  // A retry that fares the same replaces its predecessor, so a long wait keeps a short list.
-  std::erase_if(attempts, [&](const Attempt& old) {
-    return old.source == order.source && old.zone == order.zone &&
-           (old.time == order.created || old.outcome == outcome);
-  });
-  if (attempts.size() >= kAttemptsKept) attempts.erase(attempts.begin());
-  attempts.insert(std::ranges::upper_bound(attempts, order.created, {}, &Attempt::time),
-                  {order.created, order.source, order.zone, std::move(outcome)});
+  if (search != state.searches.end())
+    add_attempt(search->second.attempts, order, std::move(outcome));
 }
 
 void Pass::power_down_when_idle(const std::string& name) {

@@ -117,6 +117,9 @@ struct Pass {
       recent_runs_;  // made if asked for
 };
 
+// Notes how an order has fared, in place of what was noted of it before.
+void add_attempt(std::vector<Attempt>& attempts, const Order& order, std::string outcome);
+
 // runs.cpp
 void track_runs(Pass& pass);
 // Records that the cloud took a machine from under a run, which may have ended by now.

@@ -172,7 +172,12 @@ void start_searches(Pass& pass) {
   for (const auto& need : pass.needs) {
     current.insert(need.purpose);
     auto& search = pass.state.searches[need.purpose];
-    if (search.since == Time{}) search.since = pass.now;
+    if (search.since == Time{}) {
+      search.since = pass.now;
+      // A run searches again if its machine fails while it joins.
+      if (!need.jobs.empty())
+        search.attempts = pass.state.runs.at(need.jobs.front()->run()).attempts;
+    }
     for (const auto* job : need.jobs) pass.state.runs.at(job->run()).attempts = search.attempts;
     pass.wanted_nodes.insert(need.nodes.begin(), need.nodes.end());
   }

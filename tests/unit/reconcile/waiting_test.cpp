@@ -147,6 +147,24 @@ TEST(Orphans, ARequeuedJobKeepsItsPlaceAndThenItsMachine) {
   EXPECT_TRUE(w.run_until([&] { return w.is_clean(); }, 1min));
 }
 
+TEST(Orphans, ARequeuedJobGetsItsMachineBackFromAShortJob) {
+  auto config = example_config();
+  config.pools[0].max_machines = 1;
+  config.pools[0].boot_allowance = 10min;
+  World w(config);
+  const auto job = w.submit(exclusive_job());
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  auto brief = exclusive_job();
+  brief.runs_for = 5s;
+  const auto urgent = w.submit(brief);
+  w.run_for(5s);
+  w.slurm.requeue(job, w.now);
+  ASSERT_TRUE(w.reaches(urgent, kEnded));
+  ASSERT_TRUE(w.is(job, kPending));
+  ASSERT_TRUE(w.reaches(job, kEnded));
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+}
+
 TEST(Orphans, APlaceInTheQueueGoesToTheNextJobOnlyIfItsLeaseWillDo) {
   for (const auto& [limit, orders] : {std::pair(30min, 1), std::pair(300min, 2)}) {
     auto config = example_config();
@@ -259,6 +277,21 @@ TEST(Losses, APreemptionIsChargedWhoeverNoticesFirst) {
     EXPECT_THAT(told(w, job), HasSubstr("was preempted by the cloud"));
     EXPECT_EQ(std::ranges::count(w.stints, Use::kFault, &Stint::use), 0);
   }
+}
+
+TEST(Losses, AJobThatAFailedJoinEndsOrdersNoMoreAndKeepsTheCause) {
+  World w;
+  w.cloud.failure = Boot::kSlurmdSilent;
+  w.cloud.failing_boots = 1;
+  auto srun = exclusive_job({"plain"});
+  srun.requeueable = false;
+  const auto job = w.submit(srun);
+  ASSERT_TRUE(w.reaches(job, kEnded));
+  ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }));
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+  const auto& attempts = w.state.runs.at(w.job(job).run()).attempts;
+  ASSERT_THAT(attempts, SizeIs(1));
+  EXPECT_THAT(attempts[0].outcome, HasSubstr("failed to boot"));
 }
 
 TEST(Losses, AGpuErrorIsNotBlamedForALaterCancel) {
