@@ -28,11 +28,11 @@ struct Job {
   std::string slurm_state;   // "FAILED"
   std::string slurm_reason;  // "Dependency"
   bool held = false;
-  bool held_by_admin = false;  // so that its owner cannot release it
-  bool runnable = false;       // pending only for want of nodes
-  bool too_wide = false;       // pending because its partition allows fewer nodes
-  bool was_suspended = false;  // in this run, if not now
-  bool resized = false;        // it has lost or handed back nodes in this run
+  bool held_by_admin = false;   // so that its owner cannot release it
+  bool runnable = false;        // pending only for want of nodes
+  bool too_wide = false;        // pending because its partition allows fewer nodes
+  bool was_suspended = false;   // in this run, if not now
+  std::optional<Time> resized;  // when it last lost or handed back nodes, in this run
   bool requeueable = false;
   bool cron = false;         // from scrontab: Slurm refuses every change to it but a cancel
   bool trial = false;        // from `scapacity check --launch`

@@ -162,7 +162,9 @@ Job convert_job(const slurm_job_info_t& info) {
           .held = info.priority == 0,
           .held_by_admin = info.priority == 0 && info.state_reason == WAIT_HELD,
           .was_suspended = info.suspend_time != 0,
-          .resized = info.resize_time != 0 && info.resize_time >= info.start_time,
+          .resized = info.resize_time != 0 && info.resize_time >= info.start_time
+                         ? std::optional(from_epoch(info.resize_time))
+                         : std::nullopt,
           .requeueable = info.batch_flag != 0 && info.requeue != 0,
           .cron = (info.bitflags & CRON_JOB) != 0,
           .trial = text_of(info.name) == "capacity-check",

@@ -25,17 +25,19 @@ constexpr int kUnseenSeconds = 5;
 // Each node notes every second for which it is the job's: "RUN NODE SECOND".
 constexpr const char* kScript = R"(#!/bin/bash
 if [ "$1" ]; then
-  until [ -e finish-$SLURM_JOB_ID ]; do
+  until [ -e done-$SLURM_JOB_ID ]; do
     printf '%s %s %(%s)T\n' "${SLURM_RESTART_COUNT:-0}" $SLURMD_NODENAME >>seen-$SLURM_JOB_ID
     sleep 0.4
   done
   exit
 fi
+printf '%(%s)T' >began-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
 trap 'echo signalled' USR1
 for node in $(scontrol show hostnames); do srun --overlap -N1 -n1 -w $node $PWD/job.sh node & done
 until [ -e finish-$SLURM_JOB_ID ]; do sleep 0.4; done
+srun --overlap -N1 -n1 -w $SLURMD_NODENAME echo the last step ran
+touch done-$SLURM_JOB_ID
 wait
-exec srun --overlap -N1 -n1 -w $SLURMD_NODENAME echo the last step ran
 )";
 
 struct Case {
@@ -296,7 +298,10 @@ price = 1
     std::int64_t node_runs = 0;
     for (const auto& [run, by_node] : runs) {
       if (run < one.free_runs) continue;
-      for (const auto& [node, times] : by_node) seconds += std::ssize(times);
+      // The script has its nodes before its steps have started on them.
+      const auto began = std::stoll(contents(fmt::format("began-{}-{}", one.job, run)));
+      for (const auto& [node, times] : by_node)
+        seconds += *times.begin() - began + std::ssize(times);
       node_runs += std::ssize(by_node);
     }
     const auto charged = std::stod(billed(one.job)) / kGpus;

@@ -16,13 +16,18 @@ using Power = Node::Power;
 constexpr Seconds kTimeToCheckIn = 1min;
 // A loss is dated to the last look that saw the machine, unless we have been away since.
 constexpr Seconds kRecentLook = 2min;
+// Slurm frees a node that a job hands back without waiting for the steps that it kills there.
+constexpr Seconds kTimeToEndSteps = 5s;
 
 // The runs that Slurm took off the machine's node, as it does when it finds the node dead.
 std::vector<RunKey> runs_cut_short(const Pass& pass, const Machine& machine) {
   std::vector<RunKey> keys;
   const auto consider = [&](const Run& run) {
-    if (run.outcome != "NODE_FAIL" && run.outcome != "REQUEUED") return;
-    if (run.ended < machine.since) return;
+    // A requeued job is the same run until the last of its nodes has finished with it.
+    const auto* job = pass.job(run.record.key.job);
+    const bool requeuing = !run.ended && job != nullptr && job->state == Job::State::kPending;
+    const bool cut_short = run.outcome == "NODE_FAIL" || run.outcome == "REQUEUED";
+    if (!requeuing && (!cut_short || run.ended < machine.since)) return;
     if (std::ranges::count(run.record.nodes, machine.node, &Metered::node) > 0)
       keys.push_back(run.record.key);
   };
@@ -144,6 +149,13 @@ void retire(Pass& pass, Machine& machine, const Node& node) {
   if (node.down) hurry_requeued(pass, machine.node);
 }
 
+// An srun that never hears that its tasks have ended waits for them for ever.
+bool is_ending_steps(const Pass& pass, const Machine& machine) {
+  const auto* job = machine.run ? pass.job(machine.run->job) : nullptr;
+  return job != nullptr && job->state == Job::State::kRunning && job->resized &&
+         pass.now < *job->resized + kTimeToEndSteps;
+}
+
 void tend_serving(Pass& pass, Machine& machine) {
   const auto* node = pass.node(machine.node);
   if (node == nullptr) return;
@@ -164,7 +176,10 @@ void tend_serving(Pass& pass, Machine& machine) {
       machine.run && !jobs.empty() && jobs.front()->run() != machine.run && !node->closing;
   // A name that powers up again has been down in between, even if we did not see that.
   const bool reused = node->power != Power::kUp && (machine.registered || for_another);
-  if (node->power == Power::kOff || node->power == Power::kPoweringDown || reused) {
+  const bool off = node->power == Power::kOff || node->power == Power::kPoweringDown;
+  if (off && is_ending_steps(pass, machine)) {
+    pass.plan.watch_closely = true;
+  } else if (off || reused) {
     if (std::ranges::any_of(jobs,
                             [](const Job* job) { return job->state == Job::State::kRunning; })) {
       return;

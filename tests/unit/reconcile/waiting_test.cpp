@@ -165,6 +165,40 @@ TEST(Orphans, ARequeuedJobGetsItsMachineBackFromAShortJob) {
   EXPECT_THAT(w.cloud.placed, SizeIs(1));
 }
 
+TEST(Orphans, AMachineThatWasHandedOnOutlastsASlowRequeue) {
+  auto config = example_config();
+  config.pools[0].max_machines = 2;
+  config.pools[0].boot_allowance = 10min;
+  World w(config);
+  w.submit(exclusive_job({"flex"}, 2));
+  const auto job = w.submit(exclusive_job({"flex"}, 2));
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(5s);
+  // Slurm gives it a new submit time only once it has left its last node.
+  const auto first = w.job(job).submit;
+  w.slurm.requeue(job, w.now);
+  const auto second = std::exchange(in_slurm(w, job).submit, first);
+  w.run_for(20s);
+  in_slurm(w, job).submit = second;
+  ASSERT_TRUE(w.reaches(job, kEnded));
+  EXPECT_THAT(w.cloud.placed, SizeIs(1));
+}
+
+TEST(Orphans, AMachineThatAJobHandsBackStaysUntilItsStepsHaveEnded) {
+  World w;
+  const auto job = w.submit(exclusive_job({"plain"}, 2));
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(5s);
+  Job& shrunk = in_slurm(w, job);
+  w.slurm.cluster.nodes.at(shrunk.nodes.back()).busy = false;
+  shrunk.nodes.pop_back();
+  shrunk.resized = w.now;
+  w.run_for(4s);
+  EXPECT_EQ(w.cloud.machines_up(), 2);
+  w.run_for(20s);
+  EXPECT_EQ(w.cloud.machines_up(), 1);
+}
+
 TEST(Orphans, APlaceInTheQueueGoesToTheNextJobOnlyIfItsLeaseWillDo) {
   for (const auto& [limit, orders] : {std::pair(30min, 1), std::pair(300min, 2)}) {
     auto config = example_config();
