@@ -49,11 +49,20 @@ JobRequest::Sharing sharing_of(const job_desc_msg_t& job) {
   return shares ? JobRequest::Sharing::kAllowed : JobRequest::Sharing::kNone;
 }
 
+// In spite of --overcommit, Slurm 24.11 gives each task of --gpus-per-task a node, and 26.05 gives
+// each task its --cpus-per-task.
+bool honours_overcommit(const job_desc_msg_t& job) {
+  constexpr auto kRelease = SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER);
+  return (kRelease < 24 || read_gpus(text_of(job.tres_per_task)).count == 0) &&
+         (kRelease < 26 || count_of(job.cpus_per_task) <= 1);
+}
+
 void amend(job_desc_msg_t& job, const Amendments& amendments) {
   if (amendments.min_nodes > 0) job.min_nodes = amendments.min_nodes;
   if (amendments.max_nodes > 0) job.max_nodes = amendments.max_nodes;
   if (amendments.fewest_nodes) job.bitflags |= USE_MIN_NODES;
   if (amendments.drops_spread) job.bitflags &= ~SPREAD_JOB;
+  if (amendments.drops_overcommit) job.overcommit = 0;
   if (amendments.tasks_per_node > 0) job.ntasks_per_node = amendments.tasks_per_node;
   if (amendments.cpus_per_task > 0) job.cpus_per_task = amendments.cpus_per_task;
   if (amendments.tasks > 0) {
@@ -61,7 +70,8 @@ void amend(job_desc_msg_t& job, const Amendments& amendments) {
     job.bitflags |= JOB_NTASKS_SET;
   }
   // The client has worked this out from the old counts.
-  if (amendments.tasks > 0 || amendments.cpus_per_task > 1 || amendments.drops_cpus_per_gpu) {
+  if (amendments.tasks > 0 || amendments.cpus_per_task > 1 || amendments.drops_cpus_per_gpu ||
+      amendments.drops_overcommit) {
     const auto tasks = count_of(job.overcommit) == 0 ? count_of(job.num_tasks) : 0;
     job.min_cpus =
         tasks == 0 ? NO_VAL : tasks * std::max<std::int64_t>(count_of(job.cpus_per_task), 1);
@@ -110,7 +120,8 @@ Refusable<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
       .cpus_per_node = count_of(job.pn_min_cpus),
       .cpus_per_task = count_of(job.cpus_per_task),
       .cpus_per_gpu = read_gpus(text_of(job.cpus_per_tres)).count,
-      .overcommit = count_of(job.overcommit) > 0,
+      .overcommit = count_of(job.overcommit) > 0 && honours_overcommit(job),
+      .vain_overcommit = count_of(job.overcommit) > 0 && !honours_overcommit(job),
       .spread = (job.bitflags & SPREAD_JOB) != 0,
       .fewest_nodes = (job.bitflags & USE_MIN_NODES) != 0,
       .sharing = sharing_of(job),

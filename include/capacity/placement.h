@@ -58,8 +58,9 @@ struct JobRequest {
   std::int64_t mb_per_gpu = 0;
   bool all_memory = false;  // --mem=0
   bool overcommit = false;
-  bool spread = false;        // --spread-job
-  bool fewest_nodes = false;  // --use-min-nodes
+  bool vain_overcommit = false;  // asked for, but this Slurm release would not honour it
+  bool spread = false;           // --spread-job
+  bool fewest_nodes = false;     // --use-min-nodes
   Sharing sharing = Sharing::kAllowed;
 
   std::string_view required_nodes;  // --nodelist
@@ -86,6 +87,7 @@ struct Amendments {
   int cpus_per_task = 0;
   int cpus_per_node = 0;
   bool drops_spread = false;
+  bool drops_overcommit = false;
   bool drops_cpus_per_gpu = false;
   bool drops_tasks_per_core = false;
   bool drops_tasks_per_gpu = false;

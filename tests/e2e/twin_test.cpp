@@ -30,7 +30,11 @@ else
   sbatch --test-only "$@" --wrap true 2>/dev/null && will_start=true || will_start=false
   job=$(sbatch --parsable -o /dev/null "$@" --wrap 'exec sleep 600' 2>&3)
   if [ -n "$job" ]; then
-    while [ "$(squeue -h -j "$job" -o %T)" = PENDING ] && $will_start && ((SECONDS < 60)); do sleep 0.1; done
+    # --test-only can be wrong, so the scheduler must have looked at the job too.
+    while state=$(squeue -h -j "$job" -o '%T %r'); [[ $state == PENDING* ]] && ((SECONDS < 60)); do
+      $will_start || [ "$state" = "PENDING None" ] || break
+      sleep 0.1
+    done
   fi
 fi
 # A controller that has died refuses every job, which must not pass for agreement.
@@ -286,7 +290,7 @@ class Twin : public SandboxTest {
   }
 
   // A job that the twin runs, and that is small enough to start many of. Its one partition is that
-  // of the pool that we choose.
+  // of the pool that we choose, followed by any option that only the twin needs.
   TwinJob runnable_job() {
     for (;;) {
       auto job = generate_job(random_);
@@ -298,9 +302,16 @@ class Twin : public SandboxTest {
       if (status != 0 || pool == std::string::npos || number_after(said, "capacity: ") > 2)
         continue;
       job.partitions = {said.substr(pool + 3, said.find(" (") - pool - 3)};
-      const auto step =
-          fmt::format("srun --immediate=10 -p {} {} true", job.partitions[0], job.options);
-      if (attempt(kOnTwin + step).status == 0) return job;
+      const auto twin_runs = [&](const std::string& more) {
+        return attempt(fmt::format("{}srun --immediate=10 -p {} {}{} true", kOnTwin,
+                                   job.partitions[0], job.options, more))
+                   .status == 0;
+      };
+      if (!twin_runs("")) continue;
+      // A difference in the manual: a step with no task count may fill a whole machine.
+      const bool fills = said.find("), exclusive, ") != std::string::npos && !job.has("--ntasks=");
+      if (fills && twin_runs(" --exclusive")) job.partitions[0] += " --exclusive";
+      return job;
     }
   }
 
@@ -334,7 +345,10 @@ class Twin : public SandboxTest {
       const auto ours = contents(name + ".ran");
       const auto twin = contents("twin-" + name + ".ran");
       // On static nodes too, a step can die of the variables that its job inherited.
-      if (twin.empty() && name.ends_with("-inner")) continue;
+      if (twin.empty() && name.ends_with("-inner")) {
+        std::cout << "on the twin: " << contents("twin-" + name + ".log");
+        continue;
+      }
       ++seen_["ran"];
       EXPECT_NE(ours, "");
       // A range of nodes gets those that are free.

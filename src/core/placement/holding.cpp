@@ -28,8 +28,22 @@ std::int64_t most_gpus(const Pool& pool, const JobRequest& job, const Needs& nee
                                   pool.gpus);
 }
 
-// A core has one thread here, and newer releases would put tasks on a node only in such multiples.
-bool has_needless_tasks_per_core(const JobRequest& job) { return job.tasks_per_core > 1; }
+// Newer releases offer a node's tasks no more CPUs than its GPUs bring.
+bool has_too_few_cpus_per_gpu(const JobRequest& job, const Needs& needs) {
+  return job.cpus_per_gpu > 0 && !job.overcommit && needs.tasks > needs.gpus * job.cpus_per_gpu;
+}
+
+// Says in other words what newer releases would spread over more nodes than it needs.
+void keep_together(Amendments& amendments, const JobRequest& job, const Fit& fit) {
+  amendments.drops_overcommit = job.vain_overcommit;
+  // A core has one thread here, and they would put tasks on a node only in such multiples.
+  amendments.drops_tasks_per_core = job.tasks_per_core > 1;
+  // They would count the tasks of one socket.
+  if (job.tasks_per_socket > 0 && job.tasks > job.tasks_per_socket && job.tasks_per_node == 0 &&
+      fit.needs.gpus > 0 && !job.overcommit && fit.machines == fit.most_machines) {
+    amendments.tasks_per_node = static_cast<int>(fit.needs.tasks);
+  }
+}
 
 // Whether each node gets the same part of the job, whatever their size.
 bool has_one_layout(const JobRequest& job) {
@@ -92,7 +106,11 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
   if (!alone) return holding;
   if (range_end(job) > 1 || job.spread) amendments.max_nodes = 1;
   amendments.drops_spread = job.spread;
-  amendments.drops_tasks_per_core = has_needless_tasks_per_core(job);
+  keep_together(amendments, job, fit);
+  if (has_too_few_cpus_per_gpu(job, fit.needs)) {
+    amendments.drops_cpus_per_gpu = true;
+    amendments.cpus_per_task = 1;
+  }
   // A DefMemPerGPU of the site's would win over the partition's own default.
   if (!names_memory(job)) {
     amendments.memory = Memory::kPerCpu;
@@ -118,7 +136,8 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
       job.mb_per_cpu > memory / pool.cpus || job.mb_per_gpu > memory / std::max(pool.gpus, 1);
   const bool too_many_cpus =
       !count_cpus_by_task(amendments, job, job.cpus_per_gpu) &&
-      job.cpus_per_gpu > (job.tasks_per_socket > 0 ? 0 : usual_cpus_per_gpu(pool));
+      (job.cpus_per_gpu > (job.tasks_per_socket > 0 ? 0 : usual_cpus_per_gpu(pool)) ||
+       (alone && has_too_few_cpus_per_gpu(job, fit.needs)));
   if (too_many_cpus) amendments.drops_cpus_per_gpu = true;
   if (!alone) {
     if (!too_much_memory && !too_many_cpus) return holding;
@@ -140,7 +159,7 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
   }
 
   bind_nodes(amendments, job, fit);
-  amendments.drops_tasks_per_core = has_needless_tasks_per_core(job);
+  keep_together(amendments, job, fit);
   // Unlike the partition's default, this leaves no SLURM_MEM_PER_NODE, with which each step would
   // take all the memory and keep the next one waiting.
   if (too_much_memory || !names_memory(job)) amendments.memory = Memory::kPerNode;
