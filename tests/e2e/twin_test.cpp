@@ -48,7 +48,9 @@ until [ -z "$(squeue -h -o %i)" ]; do sleep 0.02; done
 // Runs a step, and submits the job that its arguments describe, if any, to run a step as well.
 constexpr const char* kRunStep = R"sh(#!/bin/bash
 name=$1; shift
-[ $# = 0 ] || sbatch -Q -o "$name-inner.log" "$@" step.sh "$name-inner"
+# In plain Slurm these would kill the steps of most inner jobs, and leave little to compare.
+[[ $name != twin-* ]] || plain=(env --unset=SLURM_MEM_PER_{CPU,GPU,NODE})
+[ $# = 0 ] || "${plain[@]}" sbatch -Q -o "$name-inner.log" "$@" step.sh "$name-inner"
 tasks=$(srun printenv SLURM_PROCID | wc -l; exit "${PIPESTATUS[0]}") && echo "nodes=$SLURM_JOB_NUM_NODES tasks=$tasks" >"$name.ran"
 )sh";
 
@@ -344,8 +346,8 @@ class Twin : public SandboxTest {
       SCOPED_TRACE(name + ": sbatch " + job.route + job.options + '\n' + contents(name + ".log"));
       const auto ours = contents(name + ".ran");
       const auto twin = contents("twin-" + name + ".ran");
-      // On static nodes too, a step can die of the variables that its job inherited.
-      if (twin.empty() && name.ends_with("-inner")) {
+      // On static nodes too, a step can die of the variables that its job has or inherited.
+      if (twin.empty()) {
         std::cout << "on the twin: " << contents("twin-" + name + ".log");
         continue;
       }

@@ -298,7 +298,7 @@ Refusable<std::optional<Placement>> place(const Config& config, const JobRequest
   if (!*ours) return std::nullopt;
   for (const auto& name : named.others) {
     if (slurm_has(name)) continue;
-    return refuse(Obstacle::kPartition, "there is no partition {}; the pools are: {}",
+    return refuse(Obstacle::kPartition, "invalid partition specified: {}; the pools are: {}",
                   one_line(name, 64), describe_pools(config));
   }
 

@@ -129,6 +129,18 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
   if ((!served || pass.in.ledger_stuck) && (wanted || node.busy)) keep_waiting(pass, name, node);
 }
 
+// Slurm looks for nodes to power down when any node has changed, and otherwise every 10 s. It
+// misses a change in the very second of a look, so writing one address again spares a machine that
+// wait.
+void prompt_power_down(Pass& pass) {
+  for (const auto& [name, machine] : pass.serving) {
+    const auto* node = pass.node(name);
+    if (node == nullptr || node->power != Node::Power::kUp || !node->closing || node->busy)
+      continue;
+    return pass.act({.kind = Kind::kSetAddress, .node = name, .text = node->address});
+  }
+}
+
 }  // namespace
 
 bool renewal_due(Pass& pass, const std::string& node) {
@@ -157,6 +169,7 @@ void tend_nodes(Pass& pass) {
     tend_node(pass, name, node, memory, failed);
     if (memory != NodeMemory{}) pass.state.nodes.emplace(name, std::move(memory));
   }
+  prompt_power_down(pass);
 }
 
 void sync_reservations(Pass& pass) {
