@@ -20,7 +20,8 @@ JobOptions with(const std::string& words) {
 }
 
 // The quote, the refusal, or "untouched".
-std::string outcome(const Config& config, const JobRequest& job, PartitionTest slurm_has = has_every_partition) {
+std::string outcome(const Config& config, const JobRequest& job,
+                    PartitionTest slurm_has = has_every_partition) {
   const auto placed = place(config, job, slurm_has);
   if (!placed) return "refused: " + placed.error().text;
   return *placed ? (*placed)->quote : "untouched";
@@ -71,9 +72,13 @@ TEST(Placement, PicksTheCheapestPoolThatFits) {
       {"too many CPUs for l4", {.gpus_per_node = {1}, .cpus_per_task = 9}, "1 x a100 (1 GPU)"},
       {"too much memory for a100", {.gpus_per_node = {1}, .mb_per_node = 700'000}, "1 x h100"},
       {"each node has a task", {.gpus_per_job = {2}, .tasks = 1}, "1 x a100 (2 GPUs)"},
-      {"--ntasks-per-node needs room", {.gpus_per_node = {1}, .tasks = 2, .tasks_per_node = 9}, "1 x a100"},
+      {"--ntasks-per-node needs room",
+       {.gpus_per_node = {1}, .tasks = 2, .tasks_per_node = 9},
+       "1 x a100"},
       {"l4 has one socket", {.gpus_per_node = {1}, .sockets_per_node = 2}, "1 x a100"},
-      {"--exclusive counts every CPU's memory", {.gpus_per_node = {1}, .mb_per_cpu = 8192, .sharing = Sharing::kNone}, "1 x h100"},
+      {"--exclusive counts every CPU's memory",
+       {.gpus_per_node = {1}, .mb_per_cpu = 8192, .sharing = Sharing::kNone},
+       "1 x h100"},
       {"--gpus may spread", {.gpus_per_job = {2}}, "2 x l4 (2 GPUs)"},
       {"but not past --nodes", {.gpus_per_job = {2}, .max_nodes = 1}, "1 x a100 (2 GPUs)"},
       {"the account is not allowed", {.account = "bio", .gpus_per_node = {2}}, "1 x h100"},
@@ -106,7 +111,9 @@ TEST(Placement, CountsMachinesFromEveryKindOfRequest) {
       {"--cpus-per-task", {.gpus_per_node = kOneA100, .tasks = 3, .cpus_per_task = 50}, 3},
       {"--ntasks-per-socket", {.gpus_per_node = kAllA100, .tasks = 8, .tasks_per_socket = 2}, 2},
       {"--spread-job", {.gpus_per_node = kAllA100, .tasks = 8, .spread = true}, 8},
-      {"--use-min-nodes", {.gpus_per_node = kAllA100, .min_nodes = 2, .max_nodes = 4, .fewest_nodes = true}, 2},
+      {"--use-min-nodes",
+       {.gpus_per_node = kAllA100, .min_nodes = 2, .max_nodes = 4, .fewest_nodes = true},
+       2},
       {"--nodelist", {.gpus_per_node = {1}, .required_nodes = "a100-excl-[1,3],a100-excl-3"}, 2},
       {"--overcommit", {.gpus_per_node = kOneA100, .tasks = 500, .overcommit = true}, 1},
       {"--cpus-per-gpu", {.gpus_per_job = kAllA100, .cpus_per_gpu = 24}, 2},
@@ -193,11 +200,11 @@ TEST(Placement, KeepsTheSitesPartitionsInAList) {
 }
 
 TEST(Placement, LeavesAJobThatNoPoolCanRunToTheSitesPartitions) {
-  for (const JobRequest& job : std::vector<JobRequest>{
-           {.partitions = "gpu,l4", .gpus_per_node = {4}},
-           {.partitions = "gpu,l4", .unlimited_time = true},
-           {.partitions = "gpu,l4", .required_nodes = "n1"},
-           {.options = with("--max-cost=0.01"), .partitions = "l4,gpu"}}) {
+  for (const JobRequest& job :
+       std::vector<JobRequest>{{.partitions = "gpu,l4", .gpus_per_node = {4}},
+                               {.partitions = "gpu,l4", .unlimited_time = true},
+                               {.partitions = "gpu,l4", .required_nodes = "n1"},
+                               {.options = with("--max-cost=0.01"), .partitions = "l4,gpu"}}) {
     const auto placement = placed(job);
     EXPECT_THAT(placement.quote, ::testing::StartsWith("drops l4, and leaves the job to gpu: "));
     EXPECT_EQ(placement.partitions, "gpu");
@@ -213,18 +220,31 @@ TEST(Placement, BindsTheNodeCountUnlessTheSitesNodesMayNeedMore) {
 }
 
 TEST(Placement, SaysWhichCloudPartitionsItDrops) {
-  EXPECT_THAT(placed({.partitions = "l4-excl,h100-excl", .gpus_per_node = {1}}).quote, HasSubstr("; drops h100-excl: "));
+  EXPECT_THAT(placed({.partitions = "l4-excl,h100-excl", .gpus_per_node = {1}}).quote,
+              HasSubstr("; drops h100-excl: "));
 }
 
 TEST(Placement, NamedNodesPickThePoolAndTheMode) {
   check({
-      {"exclusive", {.gpus_per_node = {1}, .required_nodes = "a100-excl-2"}, "1 x a100 (8 GPUs), exclusive"},
-      {"shared", {.gpus_per_node = {8}, .required_nodes = "a100-semi-1"}, "1 x a100 (8 GPUs), semi-static"},
-      {"two modes", {.partitions = "a100", .required_nodes = "a100-semi-1,a100-excl-1"}, "refused: the nodes"},
-      {"another pool's", {.partitions = "l4", .required_nodes = "a100-excl-1"}, "refused: the nodes"},
+      {"exclusive",
+       {.gpus_per_node = {1}, .required_nodes = "a100-excl-2"},
+       "1 x a100 (8 GPUs), exclusive"},
+      {"shared",
+       {.gpus_per_node = {8}, .required_nodes = "a100-semi-1"},
+       "1 x a100 (8 GPUs), semi-static"},
+      {"two modes",
+       {.partitions = "a100", .required_nodes = "a100-semi-1,a100-excl-1"},
+       "refused: the nodes"},
+      {"another pool's",
+       {.partitions = "l4", .required_nodes = "a100-excl-1"},
+       "refused: the nodes"},
       {"a pool is excluded", {.gpus_per_node = {1}, .excluded_nodes = "l4-excl-[1-8]"}, "1 x a100"},
-      {"a set is excluded", {.gpus_per_node = kOneA100, .excluded_nodes = "a100-semi-[1-4]"}, "1 x a100 (8 GPUs), exclusive"},
-      {"a reservation", {.partitions = "a100", .gpus_per_node = {1}, .reservation = "r"}, "1 x a100 (8 GPUs), exclusive"},
+      {"a set is excluded",
+       {.gpus_per_node = kOneA100, .excluded_nodes = "a100-semi-[1-4]"},
+       "1 x a100 (8 GPUs), exclusive"},
+      {"a reservation",
+       {.partitions = "a100", .gpus_per_node = {1}, .reservation = "r"},
+       "1 x a100 (8 GPUs), exclusive"},
   });
 }
 
@@ -236,8 +256,10 @@ TEST(Placement, ASharedJobPaysForItsLargestShare) {
   };
   const std::string start = "1 x a100 (1 GPU), semi-static, via flex; at most ";
   EXPECT_EQ(quote({.cpus_per_task = 2}), start + "$2.50");
-  EXPECT_EQ(quote({.cpus_per_task = 48}), start + "$10.00; pays for 50% of the machine, its share of the CPUs");
-  EXPECT_EQ(quote({.mb_per_node = 496'128}), start + "$15.00; pays for 75% of the machine, its share of the memory");
+  EXPECT_EQ(quote({.cpus_per_task = 48}),
+            start + "$10.00; pays for 50% of the machine, its share of the CPUs");
+  EXPECT_EQ(quote({.mb_per_node = 496'128}),
+            start + "$15.00; pays for 75% of the machine, its share of the memory");
   EXPECT_EQ(quote({.mb_per_cpu = 16'384}), start + "$2.50") << "CPUs that it did not ask for";
   check({{"which also decides the pool", {.gpus_per_node = {1}, .cpus_per_task = 12}, "1 x a100"},
          {"which also decides the pool", {.gpus_per_node = {1}, .cpus_per_task = 90}, "1 x h100"}},
@@ -249,7 +271,10 @@ TEST(Placement, QuotesADatedRateThatMayApply) {
   auto config = parse();
   const sys_days june = 2031y / 6 / 1;
   config.billing.rates.push_back({.pool = "a100", .rate = Money{3'000'000}, .from = june});
-  JobRequest job{.options = with("--dws --max-cost=240"), .time_limit = 12h, .earliest_start = june - days{9}, .gpus_per_node = kAllA100};
+  JobRequest job{.options = with("--dws --max-cost=240"),
+                 .time_limit = 12h,
+                 .earliest_start = june - days{9},
+                 .gpus_per_node = kAllA100};
   EXPECT_THAT(outcome(config, job), ::testing::EndsWith("at most $240.00"));
   job.earliest_start = june - 6h;
   EXPECT_THAT(outcome(config, job), HasSubstr("may charge $288.00, which is over --max-cost"));
@@ -259,9 +284,14 @@ TEST(Placement, FitsTheTimeLimitToADeadlineOrALease) {
   const auto soon = placed({.deadline = Time(10min + 30s), .gpus_per_node = {1}});
   EXPECT_EQ(soon.time_limit, 10min);
   EXPECT_EQ(soon.amendments.least_time, 1min);
-  EXPECT_EQ(placed({.time_limit = 5min, .deadline = Time(1h), .gpus_per_node = {1}}).amendments.least_time, 0s);
+  EXPECT_EQ(placed({.time_limit = 5min, .deadline = Time(1h), .gpus_per_node = {1}})
+                .amendments.least_time,
+            0s);
   for (const bool unlimited : {false, true}) {
-    JobRequest job{.options = with("--dws"), .unlimited_time = unlimited, .least_time = kDay, .gpus_per_node = kAllA100};
+    JobRequest job{.options = with("--dws"),
+                   .unlimited_time = unlimited,
+                   .least_time = kDay,
+                   .gpus_per_node = kAllA100};
     if (!unlimited) job.time_limit = 10 * kDay;
     EXPECT_EQ(placed(job).time_limit, 7 * kDay - 15min);
     EXPECT_THAT(placed(job).quote, HasSubstr("; time limit 6d23h45m"));
@@ -271,19 +301,27 @@ TEST(Placement, FitsTheTimeLimitToADeadlineOrALease) {
 TEST(Placement, SkipsWhatSlurmDoesNotHaveYet) {
   const auto slurm_has = [](const std::string& name) { return name.ends_with("100-excl"); };
   EXPECT_THAT(outcome(parse(), {.gpus_per_node = {1}}, slurm_has),
-              ::testing::AllOf(::testing::StartsWith("1 x a100 (8 GPUs), exclusive"), HasSubstr("not semi-static: it is not in Slurm yet")));
-  EXPECT_THAT(outcome(parse(), {.partitions = "l4"}, slurm_has), HasSubstr("refused: pool l4 is not in Slurm yet"));
+              ::testing::AllOf(::testing::StartsWith("1 x a100 (8 GPUs), exclusive"),
+                               HasSubstr("not semi-static: it is not in Slurm yet")));
+  EXPECT_THAT(outcome(parse(), {.partitions = "l4"}, slurm_has),
+              HasSubstr("refused: pool l4 is not in Slurm yet"));
 }
 
 TEST(Placement, WarnsOfAJobThatIsLargerThanItsWholeBudget) {
   auto config = parse();
   config.budget = {.per_account = Money{100'000'000}, .accounts = {{"speech", Money{500'000'000}}}};
   const auto quote = [&](const char* account, Seconds limit) {
-    return outcome(config, {.options = with("--dws"), .account = account, .time_limit = limit, .gpus_per_node = kAllA100});
+    return outcome(config, {.options = with("--dws"),
+                            .account = account,
+                            .time_limit = limit,
+                            .gpus_per_node = kAllA100});
   };
-  EXPECT_THAT(quote("vision", 12h), HasSubstr("$240.00; that is more than the account's whole monthly budget of $100.00"));
+  EXPECT_THAT(
+      quote("vision", 12h),
+      HasSubstr("$240.00; that is more than the account's whole monthly budget of $100.00"));
   EXPECT_THAT(quote("Speech", 12h), ::testing::EndsWith("$240.00"));
-  EXPECT_THAT(quote("", 12h), ::testing::EndsWith("$240.00")) << "the default account may be speech";
+  EXPECT_THAT(quote("", 12h), ::testing::EndsWith("$240.00"))
+      << "the default account may be speech";
   EXPECT_THAT(quote("", 48h), HasSubstr("budget of $500.00"));
 }
 
@@ -291,7 +329,9 @@ TEST(Placement, TellsSrunThatAFailureKeepsItsMachines) {
   JobRequest job{.options = with("--dws"), .time_limit = 4h, .gpus_per_node = kAllA100};
   EXPECT_EQ(placed(job).caution, "");
   job.interactive = true;
-  EXPECT_EQ(placed(job).caution, "if it fails in its first 5m, its machines are kept for 15m at your cost; `scapacity release` ends that");
+  EXPECT_EQ(placed(job).caution,
+            "if it fails in its first 5m, its machines are kept for 15m at your cost; `scapacity "
+            "release` ends that");
   job.options = with("--capacity=dear");
   EXPECT_EQ(placed(job).caution, "");
 }
@@ -318,11 +358,15 @@ TEST(Placement, ARefusalSaysWhatWouldWork) {
       {{.options = with("--reservation-pool=flex")}, "has: team (reservation, pool h100)"},
       {{.options = with("--dws --reservation-pool=team")}, "drop one"},
       {{.options = with("--dws"), .gpus_per_node = {8, "h100"}}, "pool h100 has, from team"},
-      {{.options = with("--dws"), .partitions = "h100"}, "no source that --dws allows; without it, --capacity can name team"},
-      {{.options = with("--dws --capacity=dear")}, "--dws and --capacity=dear allow no source in common; drop one, which may be in an #SBATCH"},
+      {{.options = with("--dws"), .partitions = "h100"},
+       "no source that --dws allows; without it, --capacity can name team"},
+      {{.options = with("--dws --capacity=dear")},
+       "--dws and --capacity=dear allow no source in common; drop one, which may be in an #SBATCH"},
       {{.options = with("--keep=3650d"), .gpus_per_node = kAllA100}, "the most is 30d"},
-      {{.options = with("--dws --keep=8d"), .gpus_per_node = kAllA100}, "cannot hold one for --keep=8d"},
-      {{.partitions = "a100-semi", .gpus_per_node = kOneA100, .sharing = Sharing::kOwnJobsOnly}, "open to every user"},
+      {{.options = with("--dws --keep=8d"), .gpus_per_node = kAllA100},
+       "cannot hold one for --keep=8d"},
+      {{.partitions = "a100-semi", .gpus_per_node = kOneA100, .sharing = Sharing::kOwnJobsOnly},
+       "open to every user"},
       {{.options = with("--dws")}, "add --gres=gpu:TYPE:COUNT"},
       {{.options = with("--dws"), .partitions = "debug"}, "drop --partition"},
       {{.partitions = "a100-semi", .gpus_per_node = kOneA100, .min_nodes = 2},
