@@ -78,8 +78,8 @@ std::vector<SlurmAction> SlurmLine::hand_on_updates(std::vector<SlurmAction> act
     (cosmetic ? comments : updates_job(action) ? urgent : others).push_back(std::move(action));
   }
   updater_.submit(urgent, std::move(comments));
-  std::ranges::stable_partition(
-      others, [](const SlurmAction& action) { return action.kind != Kind::kCancel; });
+  std::stable_partition(others.begin(), others.end(),
+                        [](const SlurmAction& action) { return action.kind != Kind::kCancel; });
   return others;
 }
 

@@ -19,11 +19,11 @@ constexpr Seconds kTimeToStart = 1s;
 // Puts Spot last for a job that has lost it too often, and first the source that it overtook for.
 void order_sources(const JobMemory& memory, std::vector<std::string>& sources) {
   if (memory.overtaking) {
-    std::ranges::stable_partition(
-        sources, [&](const auto& name) { return name == memory.overtaking->source; });
+    std::stable_partition(sources.begin(), sources.end(),
+                          [&](const auto& name) { return name == memory.overtaking->source; });
   }
   if (memory.preemptions.empty()) return;
-  std::ranges::stable_partition(sources, [&](const std::string& name) {
+  std::stable_partition(sources.begin(), sources.end(), [&](const std::string& name) {
     const auto losses = memory.preemptions.find(name);
     return losses == memory.preemptions.end() || losses->second < kMostPreemptions;
   });
