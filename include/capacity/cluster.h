@@ -58,6 +58,7 @@ struct Job {
 
 // Our reason for setting a node DOWN.
 inline constexpr const char* kMachineGone = "capacity: its machine is gone";
+inline constexpr const char* kUnblocking = "capacity: DOWN for a moment, after a job's resize";
 
 struct Node {
   // kWaking: wanted, but Slurm has not yet (re)started its timer, and would ignore a slurmd.
@@ -68,9 +69,10 @@ struct Node {
   Drain drain = Drain::kNone;
   bool closing = false;  // Slurm powers it down once it is idle, and starts no other job first
   bool down = false;
-  bool timed_out = false;  // down because ResumeTimeout passed
-  bool silent = false;     // up, and not responding for longer than SlurmdTimeout
-  bool busy = false;       // has a job, if only a completing one
+  bool timed_out = false;   // down because ResumeTimeout passed
+  bool unblocking = false;  // down because we set it so, with kUnblocking
+  bool silent = false;      // up, and not responding for longer than SlurmdTimeout
+  bool busy = false;        // has a job, if only a completing one
   Time last_busy;
   std::string reason;
   std::string address;
@@ -105,6 +107,7 @@ struct SlurmAction {
     kPowerDownAsap,  // the same, and drained meanwhile
     kPowerDownForce,
     kSetIdle,
+    kSetDown,  // text is the reason
     kResume,
     kDrain,       // text is the reason
     kSetComment,  // text

@@ -108,8 +108,9 @@ struct Run {
   Time allocated;
   std::optional<Time> started;
   std::optional<Time> ended;
-  std::string outcome;  // Slurm's last state
-  std::string ending;   // why the broker ended it
+  std::string outcome;       // Slurm's last state
+  std::string ending;        // why the broker ended it
+  bool node_failed = false;  // it was requeued because Slurm or an admin set its node DOWN
 
   // While it waits:
   bool admitted = false;    // its sources, quote and --max-cost have been checked
@@ -216,6 +217,8 @@ struct NodeMemory {
   std::optional<Time> dead;  // since when its machine has been unable to serve it
   std::string admin_drain;   // the reason to put back, since powering down clears a drain
   bool unlisted = false;     // forcing it down has taken it off Slurm's list for backfill
+  bool miscounted = false;   // Slurm still counts a job that handed it back, or lost it
+  bool blocked = false;      // for that reason Slurm will put no more jobs on it
 
   bool operator==(const NodeMemory&) const = default;
 };

@@ -39,6 +39,9 @@ Status status_of(const Config& config, const State& state, const std::vector<Win
 // Leaves out other people's runs where Slurm hides them, and the site's prices unless for an admin.
 Books books_for(const Viewer& viewer, const std::vector<Run>& runs, std::vector<Stint> stints);
 
+// The reason of a component that is kept waiting only by the rest of its job.
+constexpr std::string_view kForSiblings = "for the machines of its other components";
+
 // Whether a job's gate has nothing left to wait for.
 bool gate_may_open(const State& state, const Cluster& cluster, JobId job, int restarts);
 // Completes "waiting ...". Empty if nothing is known yet.

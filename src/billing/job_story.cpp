@@ -65,8 +65,10 @@ void write_evidence(std::ostream& out, const JobStory::Attempt& attempt, const S
     out << fmt::format("  Broker: {}, from {}.\n", mode_name(record->mode), record->source);
   }
   if (record->most_rate) {
-    out << fmt::format("  Quoted: at most {}/h{}.\n", format_exact(*record->most_rate),
-                       record->limit > 0s ? ", for " + format_duration(record->limit) : "");
+    out << fmt::format(
+        "  Quoted: at most {}/h for each GPU, or each machine with none{}.\n",
+        format_exact(*record->most_rate),
+        record->limit > 0s ? ", with a limit of " + format_duration(record->limit) : "");
   }
   const auto seen = [&](std::optional<Time> time) {
     return time ? zone.format(*time) : "not seen";

@@ -49,8 +49,12 @@ bool may_see_budget(const Broker& broker, const Viewer& viewer, const std::strin
 }
 
 // An array's or heterogeneous job's own id stands for the member that has most to explain.
-const Job* find_job(const Cluster& cluster, const std::string& label) {
-  constexpr std::array kInterest{2, 3, 1, 0};  // in the order of Job::State
+const Job* find_job(const State& state, const Cluster& cluster, const std::string& label) {
+  const auto interest = [&](const Job& job) {
+    constexpr std::array kByState{2, 3, 1, 0};  // in the order of Job::State
+    return std::pair(kByState.at(static_cast<std::size_t>(job.state)),
+                     !job.heterogeneous || wait_reason(state, job) != kForSiblings);
+  };
   const auto family = parse_count(std::string_view(label).substr(0, label.find('_')));
   const bool is_task = label.find('_') != std::string::npos;
   const Job* best = nullptr;
@@ -59,17 +63,14 @@ const Job* find_job(const Cluster& cluster, const std::string& label) {
     const bool pending_tasks = job.label.ends_with(']');
     const bool member = job.family.value == family && (!is_task || pending_tasks);
     if (!member && (is_task || id.value != family)) continue;
-    if (best == nullptr || kInterest.at(static_cast<std::size_t>(job.state)) >
-                               kInterest.at(static_cast<std::size_t>(best->state))) {
-      best = &job;
-    }
+    if (best == nullptr || interest(job) > interest(*best)) best = &job;
   }
   return best;
 }
 
 Answer answer_why(const Broker& broker, const Viewer& viewer, const std::string& label) {
   if (broker.inputs.cluster == nullptr) return {503, broker.slurm_problem};
-  const auto* job = find_job(*broker.inputs.cluster, label);
+  const auto* job = find_job(broker.state, *broker.inputs.cluster, label);
   const auto stored = broker.ledger->latest_run(job != nullptr ? job->label : label);
   if (!stored) return {500, stored.error()};
   const Run* run = *stored ? &**stored : nullptr;

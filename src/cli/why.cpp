@@ -25,6 +25,8 @@ std::optional<Explanation> ask_slurm(const Config& config, const std::string& jo
   const bool pending = state == "pending";
   const bool ended =
       !pending && state != "running" && state != "suspended" && state != "configuring";
+  // Slurm plans a start only for a job that waits for its turn.
+  const bool has_turn = pending && (fields[2] == "Resources" || fields[2] == "Priority");
   return Explanation{
       .job = job,
       .state = ended     ? "ended"
@@ -35,7 +37,7 @@ std::optional<Explanation> ask_slurm(const Config& config, const std::string& jo
           "schedules it.{}",
           job, ended ? fmt::format("has ended ({})", fields[0]) : "is " + state, fields[1],
           pending ? fmt::format(" ({})", fields[2]) : "",
-          pending ? fmt::format(" `squeue --start -j {}` shows when it should start.", job) : "")};
+          has_turn ? fmt::format(" `squeue --start -j {}` shows when it should start.", job) : "")};
 }
 
 void print_why(const Explanation& why) {

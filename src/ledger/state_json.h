@@ -30,7 +30,7 @@ CAPACITY_JSON(Usage, nodes, warning)
 CAPACITY_JSON(Run, record, label, family, restarts, uid, user, account, gpus, allocated, started,
               ended, outcome, ending, per_hour, ceiling, attempts, partition, tres, usage, admitted,
               may_start, stranded, had_client, quoted, node_count, on_dropped_nodes, lost_nodes,
-              restarted_for, notice)
+              restarted_for, notice, node_failed)
 CAPACITY_JSON(Hold, reason, seen, over_budget, offer, machines)
 CAPACITY_JSON(Allocation, machines, gpus, cpus, memory_mb)
 CAPACITY_JSON(Overtaking, label, source, since, made_room, over)
@@ -40,7 +40,7 @@ CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, a
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
 CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused, booked_until,
               queueing, size)
-CAPACITY_JSON(NodeMemory, dead, admin_drain, unlisted)
+CAPACITY_JSON(NodeMemory, dead, admin_drain, unlisted, miscounted, blocked)
 CAPACITY_JSON(Pause, by, since, cancels_orders)
 
 }  // namespace capacity

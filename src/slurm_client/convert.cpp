@@ -208,6 +208,7 @@ Node convert_node(const node_info_t& info) {
   node.drain = drain_of(info.node_state, node.reason, node.down);
   // Newer releases put it after the reason that was there.
   node.timed_out = node.down && node.reason.find("ResumeTimeout reached") != std::string::npos;
+  node.unblocking = node.down && node.reason.starts_with(kUnblocking);
   return node;
 }
 

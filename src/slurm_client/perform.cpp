@@ -92,6 +92,7 @@ int call_slurm(const SlurmAction& action) {
     case Kind::kPowerUp: return change_node(action, NODE_STATE_POWER_UP);
     case Kind::kClose: return change_node(action, NODE_STATE_POWER_DOWN);
     case Kind::kSetIdle: return change_node(action, NODE_STATE_IDLE);
+    case Kind::kSetDown: return change_node(action, NODE_STATE_DOWN);
     case Kind::kPowerDownAsap:
       return change_node(action, NODE_STATE_POWER_DOWN | NODE_STATE_POWER_DRAIN);
     case Kind::kPowerDownForce:

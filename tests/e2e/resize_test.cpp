@@ -43,6 +43,14 @@ class Resize : public SandboxTest {
   }
 };
 
+TEST_F(Resize, ANodeThatWasHandedBackRunsJobAfterJob) {
+  up();
+  wait_for_state(run("-w l4-excl-[1-3]", "resize NumNodes=1"), "COMPLETED");
+  for (int i = 0; i < 3; ++i) wait_for_state(submit("-w l4-excl-[1-3] -t 10"), "COMPLETED");
+  wait_until_nothing_left();
+  wait_until("no node is down", [&] { return sh("sinfo -h -R").empty(); });
+}
+
 TEST_F(Resize, AJobThatShrinksPaysForEachSize) {
   up();
   const auto twice =

@@ -174,6 +174,14 @@ TEST_F(Waiting, APreemptedJobIsToldInItsOutput) {
   EXPECT_THAT(sh("sbill --paid"), Not(HasSubstr("failed boot")));
 }
 
+TEST_F(Waiting, WhyExplainsTheComponentThatKeepsTheOthersWaiting) {
+  up();
+  sandbox("stock l4-flex 0");
+  const auto job = submit("--gres=gpu:a100:8 -t 60 : --gres=gpu:l4:1 -t 60");
+  wait_for_why(job + "+0", "for the machines of its other components");
+  wait_for_why(job, "l4-flex, us-central1-a: out of stock");
+}
+
 TEST_F(Waiting, WhyIsShortFirstAndInLocalTime) {
   up();
   sandbox("stock flex 0");

@@ -28,7 +28,7 @@ bool is_free(const Run& run) {
   const auto verdict = run.record.verdict;
   // Slurm calls a preemption a node failure, but whoever chose Spot chose that too.
   return verdict == Verdict::kSiteFault ||
-         (verdict == Verdict::kNone && run.outcome == "NODE_FAIL");
+         (verdict == Verdict::kNone && (run.outcome == "NODE_FAIL" || run.node_failed));
 }
 
 Money charged_so_far(const Run& run, Time now) {

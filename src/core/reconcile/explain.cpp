@@ -137,6 +137,12 @@ std::string describe_cost(const Config& config, const State& state, const Job* j
   std::string text =
       quoted ? fmt::format("\nIt was quoted at most {} a run. ", money(*quoted)) : "\n";
 
+  if (quote && job->state != Job::State::kEnded) {
+    const auto most = cost_of(quote->per_hour, 1, job->limit);
+    if (most > quote->most + Money{10'000})
+      text += fmt::format("With the time limit that it now has, that is {}. ", money(most));
+  }
+
   const bool is_over = job == nullptr || job->state == Job::State::kEnded;
   const bool is_current = run != nullptr && (is_over || !run->ended);
   if (run != nullptr && run->started) {

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "capacity/text.h"
+#include "core/reconcile/charges.h"
 #include "core/reconcile/holds.h"
 #include "core/reconcile/pass.h"
 #include "core/reconcile/standby.h"
@@ -146,7 +147,16 @@ void retire(Pass& pass, Machine& machine, const Node& node) {
   machine.retiring = true;
   machine.reason = fmt::format("node {} was set {} ({})", machine.node,
                                node.down ? "DOWN" : "DRAIN", one_line(node.reason));
-  if (node.down) hurry_requeued(pass, machine.node);
+  if (!node.down) return;
+  hurry_requeued(pass, machine.node);
+  for (const auto& key : runs_cut_short(pass, machine)) {
+    Run& run = pass.state.runs.at(key);
+    if (run.ended && pass.now > *run.ended + kRecentLook) continue;
+    const auto before = charged_so_far(run, pass.now);
+    run.node_failed = true;
+    if (run.record.evidence.empty()) run.record.evidence = machine.reason;
+    if (run.ended) pass.state.spent[run.family] += charged_so_far(run, pass.now) - before;
+  }
 }
 
 // An srun that never hears that its tasks have ended waits for them for ever.

@@ -71,6 +71,17 @@ void relist(Pass& pass, const std::string& name, const Node& node, NodeMemory& m
   memory.unlisted = false;
 }
 
+// When a job that has a node to itself goes on without it, Slurm never takes the job off the node's
+// count. Until it is reconfigured, it then shuns the node after every job. A static node is cleared
+// by its next answer to a ping, and one that is off only by being set DOWN.
+void unblock(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
+  if (node.unblocking) memory.blocked = false;
+  const bool in_service =
+      !node.down && node.drain == Node::Drain::kNone && memory.admin_drain.empty();
+  if (!memory.blocked || !in_service || node.busy || pass.serving.contains(name)) return;
+  pass.act({.kind = Kind::kSetDown, .node = name, .text = kUnblocking});
+}
+
 // A slurmctld that was killed can bring back a job that had ended, and then waits for ever to hear
 // from its node. The node never falls silent if its address answers for another by now.
 bool has_no_slurmd(Pass& pass, const Node& node) {
@@ -98,11 +109,13 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
   if (memory.dead && !is_still_dead(pass, name, node, *memory.dead)) memory.dead.reset();
   if (node.power == Node::Power::kOff || node.power == Node::Power::kPoweringDown) {
     pass.state.renewed.erase(name);
-    if (node.timed_out && memory.admin_drain.empty())
+    if ((node.timed_out || node.unblocking) && memory.admin_drain.empty())
       pass.act({.kind = Kind::kResume, .node = name});
     relist(pass, name, node, memory);
+    unblock(pass, name, node, memory);
     return;
   }
+  memory.blocked = memory.miscounted;
   if (node.power == Node::Power::kWaking) {
     pass.state.renewed[name] = pass.now;
     return;

@@ -107,6 +107,11 @@ void follow_resize(Pass& pass, Run& run, const Job& job) {
   }
   const auto nodes = std::ssize(job.nodes);
   if (!job.allocated() || nodes >= run.node_count) return;
+  for (const auto& metered : run.record.nodes) {
+    if (has(metered.node) || pass.node(metered.node) == nullptr) continue;
+    auto& memory = pass.state.nodes[metered.node];
+    memory.miscounted = memory.blocked = true;
+  }
   if (run.started) {
     const Money kept{run.per_hour.micros * nodes / run.node_count};
     run.on_dropped_nodes += cost_of(run.per_hour - kept, 1, std::max(pass.now - *run.started, 0s));

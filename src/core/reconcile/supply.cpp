@@ -3,6 +3,7 @@
 
 #include "capacity/amend.h"
 #include "capacity/text.h"
+#include "capacity/views.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/overtaking.h"
 #include "core/reconcile/pass.h"
@@ -234,7 +235,6 @@ void supply_needs(Pass& pass) {
     }
   }
 
-  constexpr std::string_view kForSiblings = "for the machines of its other components";
   for (const auto& need : pass.needs) {
     const auto& set = sets[need.purpose];
     if (set.empty()) continue;

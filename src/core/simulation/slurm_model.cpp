@@ -231,7 +231,11 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
     case Kind::kSetIdle:
       if (!node->busy) node->drain = Node::Drain::kNone;
       break;
-    case Kind::kResume: node->down = node->timed_out = false; break;
+    case Kind::kSetDown:
+      fail_jobs_on(action.node, now);
+      node->down = node->unblocking = true;
+      break;
+    case Kind::kResume: node->down = node->timed_out = node->unblocking = false; break;
     case Kind::kDrain:
       node->drain = Node::Drain::kAdmin;
       node->reason = action.text;

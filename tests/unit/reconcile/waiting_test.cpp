@@ -328,6 +328,30 @@ TEST(Losses, AJobThatAFailedJoinEndsOrdersNoMoreAndKeepsTheCause) {
   EXPECT_THAT(attempts[0].outcome, HasSubstr("failed to boot"));
 }
 
+TEST(Losses, ARunThatAnAdminsDownRequeuesIsExplainedAndFree) {
+  World w;
+  const auto job = w.submit(exclusive_job());
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(30s);
+  const auto name = w.job(job).nodes.front();
+  w.slurm.cluster.nodes.at(name).down = true;
+  w.slurm.fail_jobs_on(name, w.now);
+  in_slurm(w, job).held = true;
+  w.run_for(5s);
+  EXPECT_THAT(told(w, job), HasSubstr("was set DOWN"));
+  EXPECT_THAT(told(w, job), HasSubstr("Its last run is not charged"));
+  EXPECT_EQ(w.state.spent[job], Money{});
+}
+
+TEST(Waiting, WhyGivesTheCeilingOfARaisedLimit) {
+  World w;
+  const auto job = w.submit(quoted(exclusive_job(), 8));
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  EXPECT_THAT(told(w, job), Not(HasSubstr("now has")));
+  in_slurm(w, job).limit = 63min;
+  EXPECT_THAT(told(w, job), HasSubstr("With the time limit that it now has, that is $21.00."));
+}
+
 TEST(Losses, AGpuErrorIsNotBlamedForALaterCancel) {
   World w;
   const auto job = w.submit(exclusive_job());
