@@ -70,6 +70,7 @@ struct Node {
   bool closing = false;  // Slurm powers it down once it is idle, and starts no other job first
   bool down = false;
   bool timed_out = false;   // down because ResumeTimeout passed
+  Time taken_out;           // when it last got a reason that is not ours, which outlasts its DOWN
   bool unblocking = false;  // down because we set it so, with kUnblocking
   bool silent = false;      // up, and not responding for longer than SlurmdTimeout
   bool busy = false;        // has a job, if only a completing one

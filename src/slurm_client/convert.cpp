@@ -208,6 +208,10 @@ Node convert_node(const node_info_t& info) {
   node.drain = drain_of(info.node_state, node.reason, node.down);
   // Newer releases put it after the reason that was there.
   node.timed_out = node.down && node.reason.find("ResumeTimeout reached") != std::string::npos;
+  if (!node.reason.empty() && node.reason != "POWER_DOWN_ASAP" &&
+      !node.reason.starts_with("capacity: ")) {
+    node.taken_out = from_epoch(info.reason_time);
+  }
   node.unblocking = node.down && node.reason.starts_with(kUnblocking);
   return node;
 }

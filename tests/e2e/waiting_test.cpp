@@ -174,6 +174,19 @@ TEST_F(Waiting, APreemptedJobIsToldInItsOutput) {
   EXPECT_THAT(sh("sbill --paid"), Not(HasSubstr("failed boot")));
 }
 
+TEST_F(Waiting, AJobWhoseNodeAnAdminSetsDownGetsAnotherMachineAndIsToldWhy) {
+  // With the sandbox's 2, the node's next answer undoes the DOWN.
+  up({.slurm_lines = "ReturnToService=1"});
+  const auto job = submit("--gres=gpu:l4:1 -t 10", kUntilFinished);
+  wait_until_chargeable(job);
+  sandbox("stock l4-flex 0");
+  sh("scontrol update state=down reason=smoke node=" + job_field(job, "NodeList"));
+  wait_until_queued(job);
+  EXPECT_THAT(why(job), HasSubstr("was set DOWN (smoke)"));
+  sh("scancel " + job);
+  wait_until_nothing_left();
+}
+
 TEST_F(Waiting, WhyExplainsTheComponentThatKeepsTheOthersWaiting) {
   up();
   sandbox("stock l4-flex 0");

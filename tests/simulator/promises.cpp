@@ -196,7 +196,8 @@ void Promises::check_action(const SlurmAction& action) const {
   if (!reservation.empty() && !reservation.starts_with("capacity_" + w_.config.install_id + "_")) {
     broken("only ours", "it changes the reservation {}", reservation);
   }
-  if (action.kind == Kind::kResume && !cluster.nodes.at(action.node).timed_out) {
+  if (action.kind == Kind::kResume && !cluster.nodes.at(action.node).timed_out &&
+      !cluster.nodes.at(action.node).unblocking) {
     broken("only ours", "it resumes {}, which an admin took out", action.node);
   }
   if (action.kind == Kind::kCancel && cluster.jobs.at(action.job).state == Job::State::kRunning) {

@@ -101,6 +101,7 @@ void take_a_node_out(World& w) {
     w.slurm.perform({.kind = SlurmAction::Kind::kDrain, .node = name, .text = "admin"}, w.now);
   } else {
     node.down = true;
+    node.taken_out = w.now;
     w.slurm.fail_jobs_on(name, w.now);
   }
 }

@@ -142,18 +142,25 @@ void watch_registration(Pass& pass, Machine& machine) {
   }
 }
 
-void retire(Pass& pass, Machine& machine, const Node& node) {
+// An exclusive node that is set DOWN powers down within a second, and that makes it idle again.
+bool was_set_down(const Pass& pass, const Machine& machine, const Node& node) {
+  return node.down || (node.power == Power::kPoweringDown && node.taken_out >= machine.since &&
+                       machine.run && !runs_cut_short(pass, machine).empty());
+}
+
+void retire(Pass& pass, Machine& machine, const Node& node, bool down) {
   if (machine.retiring) return;
   machine.retiring = true;
-  machine.reason = fmt::format("node {} was set {} ({})", machine.node,
-                               node.down ? "DOWN" : "DRAIN", one_line(node.reason));
-  if (!node.down) return;
+  machine.reason = fmt::format("node {} was set {} ({})", machine.node, down ? "DOWN" : "DRAIN",
+                               one_line(node.reason));
+  if (!down) return;
   hurry_requeued(pass, machine.node);
   for (const auto& key : runs_cut_short(pass, machine)) {
     Run& run = pass.state.runs.at(key);
     if (run.ended && pass.now > *run.ended + kRecentLook) continue;
     const auto before = charged_so_far(run, pass.now);
     run.node_failed = true;
+    if (run.started) pass.state.jobs[key.job].last_loss = machine.reason;
     if (run.record.evidence.empty()) run.record.evidence = machine.reason;
     if (run.ended) pass.state.spent[run.family] += charged_so_far(run, pass.now) - before;
   }
@@ -177,8 +184,9 @@ void tend_serving(Pass& pass, Machine& machine) {
     fail_boot(pass, machine, "started a slurmd that did not register within ResumeTimeout");
     return;
   }
-  if (node->down || node->drain == Node::Drain::kAdmin || node->drain == Node::Drain::kFault) {
-    retire(pass, machine, *node);
+  const bool down = was_set_down(pass, machine, *node);
+  if (down || node->drain == Node::Drain::kAdmin || node->drain == Node::Drain::kFault) {
+    retire(pass, machine, *node, down);
   }
   const auto& jobs = pass.jobs_of(machine.node);
   // Slurm keeps a node closed until it powers down.

@@ -106,12 +106,16 @@ void follow_resize(Pass& pass, Run& run, const Job& job) {
     memory.last_loss.clear();
   }
   const auto nodes = std::ssize(job.nodes);
-  if (!job.allocated() || nodes >= run.node_count) return;
-  for (const auto& metered : run.record.nodes) {
-    if (has(metered.node) || pass.node(metered.node) == nullptr) continue;
-    auto& memory = pass.state.nodes[metered.node];
-    memory.miscounted = memory.blocked = true;
+  const bool has_shrunk = job.allocated() && nodes < run.node_count;
+  // A job may shrink and end between two passes.
+  if (has_shrunk || (job.resized && job.state == Job::State::kEnded)) {
+    for (const auto& metered : run.record.nodes) {
+      if (has(metered.node) || pass.node(metered.node) == nullptr) continue;
+      auto& memory = pass.state.nodes[metered.node];
+      memory.miscounted = memory.blocked = true;
+    }
   }
+  if (!has_shrunk) return;
   if (run.started) {
     const Money kept{run.per_hour.micros * nodes / run.node_count};
     run.on_dropped_nodes += cost_of(run.per_hour - kept, 1, std::max(pass.now - *run.started, 0s));

@@ -335,6 +335,7 @@ TEST(Losses, ARunThatAnAdminsDownRequeuesIsExplainedAndFree) {
   w.run_for(30s);
   const auto name = w.job(job).nodes.front();
   w.slurm.cluster.nodes.at(name).down = true;
+  w.slurm.cluster.nodes.at(name).taken_out = w.now;
   w.slurm.fail_jobs_on(name, w.now);
   in_slurm(w, job).held = true;
   w.run_for(5s);
