@@ -37,7 +37,8 @@ for node in $(scontrol show hostnames); do srun --overlap -N1 -n1 -w $node $PWD/
 until [ -e finish-$SLURM_JOB_ID ]; do sleep 0.4; done
 srun --overlap -N1 -n1 -w $SLURMD_NODENAME echo the last step ran
 touch done-$SLURM_JOB_ID
-wait
+# The sandbox's machines share one host name, so Slurm 24.11 cannot tell srun of a lost node.
+[[ $SLURM_JOB_PARTITION == nokill-* ]] || wait
 )";
 
 struct Case {
