@@ -39,6 +39,8 @@ TEST_F(Submit, SlurmAllocatesWhatWasQuotedForEveryWayOfAskingForGpus) {
       {"--gres=gpu:a100:1 --mem=0", "a100-excl", 1, 8},
       {"--gres=gpu:a100:1 -N 2-3", "a100-excl", 3, 24},
       {"--gres=gpu:a100:1 -n 200", "a100-excl", 3, 24},
+      {"--gres=gpu:a100:1 -n 3 -c 50", "a100-excl", 3, 24},
+      {"-p a100 -n 3 -c 50", "a100-excl", 3, 24},
       {"--gpus=a100:17", "a100-excl", 3, 24},
       {"--gpus=a100:2 --cpus-per-gpu=3 --mem-per-gpu=10G", "a100-semi", 1, 2},
       {"--gpus=a100:4 --ntasks-per-gpu=2", "a100-semi", 1, 4},

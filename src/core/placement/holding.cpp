@@ -57,8 +57,11 @@ void bind_nodes(Amendments& amendments, const JobRequest& job, const Fit& fit) {
   if (range_end(job) == 0 && needs_no_bound) return;
   amendments.max_nodes = fit.most_machines;
   amendments.fewest_nodes = range_end(job) == 0;
+  if (job.tasks == 0 || fit.machines <= std::max<std::int64_t>(job.min_nodes, 1)) return;
+  // On whole nodes Slurm adds up the CPUs, as if a task could have some on each of two.
+  if (job.cpus_per_task > 1) amendments.min_nodes = fit.machines;
   // No release lays out --ntasks-per-gpu over a bound range, and the task count says the same.
-  if (job.tasks_per_gpu > 0 && job.tasks > 0 && job.min_nodes < fit.machines && fit.machines > 1) {
+  if (job.tasks_per_gpu > 0) {
     amendments.min_nodes = fit.machines;
     amendments.drops_tasks_per_gpu = true;
   }
