@@ -96,6 +96,11 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
       // This turns the partition's CPUs for each GPU off.
       amendments.cpus_per_task = 1;
       if (usual) amendments.cpus_per_node = static_cast<int>(most.cpus);
+      // Slurm then makes up a --mincpus with further tasks, and gives each its GPUs.
+      if (!alone && job.cpus_per_node > std::max(fit.needs.tasks, job.tasks_per_node)) {
+        most.gpus = std::clamp<std::int64_t>(job.cpus_per_node * job.gpus_per_task.count, most.gpus,
+                                             pool.gpus);
+      }
     }
   }
   if (job.sharing == JobRequest::Sharing::kNone) most.cpus = pool.cpus;
