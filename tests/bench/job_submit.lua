@@ -33,6 +33,11 @@ local function offer_of(pool, job)
   return { pool = pool, mode = "exclusive", gpus = job.nodes * pool.gpus, sources = sources }
 end
 
+-- Two decimals, and up to six where they are needed.
+local function exact(amount)
+  return (string.format("%.6f", amount):gsub("(%.%d%d%d-)0*$", "%1"))
+end
+
 function slurm_job_submit(desc, partitions, uid)
   local gpus, kind = gpus_of(desc.tres_per_node)
   if gpus == 0 or desc.partition ~= nil then return slurm.SUCCESS end
@@ -56,11 +61,15 @@ function slurm_job_submit(desc, partitions, uid)
   local exclusive = best.mode == "exclusive"
   local minutes = exclusive and math.max(job.minutes, 5 + KEPT) or job.minutes
   desc.partition = best.pool.name .. (exclusive and "-excl" or "-semi")
-  desc.admin_comment = string.format("capacity:v1 pool=%s mode=%s sources=%s", best.pool.name,
-    best.mode, table.concat(best.sources, ","))
-  slurm.log_user("capacity: %d x %s (%d GPU%s), %s, via %s; at most $%.2f", job.nodes,
+  local per_hour = best.gpus * best.pool.rate
+  desc.admin_comment = string.format("capacity:v1 pool=%s mode=%s sources=%s quote=%s,%s,%s",
+    best.pool.name, best.mode, table.concat(best.sources, ","), exact(per_hour * minutes / 60),
+    exact(per_hour), exact(best.pool.rate))
+  slurm.log_user("capacity: %d x %s (%d GPU%s), %s, via %s; at most $%.2f%s", job.nodes,
     best.pool.name, best.gpus, best.gpus == 1 and "" or "s", best.mode,
-    table.concat(best.sources, ", then "), best.gpus * best.pool.rate * minutes / 60)
+    table.concat(best.sources, ", then "), per_hour * minutes / 60,
+    exclusive and "\ncapacity: if it fails in its first 5m, its machines are kept for 15m at your " ..
+      "cost; `scapacity release` ends that" or "")
   return slurm.SUCCESS
 end
 
