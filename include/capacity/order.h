@@ -53,6 +53,7 @@ struct CloudMachine {
   std::vector<std::string> addresses;  // Slurm gets the first; empty until known
   std::optional<Time> started;         // when the cloud began to bill it
   std::optional<Time> ends;            // when the cloud itself will end it
+  bool billed = true;  // false in a state that the cloud does not charge for, before or after use
 };
 
 struct OrderView {

@@ -21,6 +21,13 @@ struct Finding {
   std::string fix;
 };
 
+// What a cloud says of one right that a source may need.
+struct Right {
+  std::string name;       // the cloud's own: "compute.instances.delete", "ec2:TerminateInstances"
+  bool releases = false;  // without it, something that costs money could not be ended
+  bool held = false;
+};
+
 struct OfferQuery {
   int machines = 0;
   Time from;
@@ -57,6 +64,11 @@ class Provider {
   // Asks the cloud whether this source can work as configured. Changes nothing.
   virtual std::vector<Finding> check() = 0;
 
+  // Asks the cloud, without spending, for the right to each call that this source may make. Those
+  // that release come first. A right that the cloud cannot answer for is left out, never guessed:
+  // the broker orders nothing while one that releases is not held.
+  virtual CloudResult<std::vector<Right>> rights() { return {}; }
+
   // The error says what rules an offer out, and what would work.
   virtual CloudResult<std::vector<Offer>> offers(const OfferQuery& /*query*/) {
     return tl::unexpected(CloudError{CloudError::Kind::kPermanent, "it cannot be booked ahead"});
@@ -81,6 +93,8 @@ struct MachineShape {
   std::int64_t memory_mb = 0;
   std::string gpu;  // in the cloud's words; empty if it does not say
   int gpus = 0;
+  int threads_per_core = 0;  // 0 if it is not known; `cpus` counts threads
+  int sockets = 0;           // the same
 };
 
 struct CloudContext {
