@@ -67,7 +67,9 @@ constexpr std::string_view kMpiClass = "mpi";
 
 struct Pool {
   std::string name;
-  int cpus = 0;
+  int cpus = 0;     // threads
+  int sockets = 0;  // these two are 0 if the config does not say; see shape.h
+  int threads_per_core = 0;
   std::int64_t memory_mb = 0;
   std::string gpu;
   int gpus = 0;
@@ -102,6 +104,11 @@ struct BrokerConfig {
 };
 
 struct NodeConfig {
+  // Set only in an image. Slurm's files then come from there, and the keys below from the broker.
+  std::string controller;
+  // systemd units that must have finished starting before the machine is ready.
+  std::vector<std::string> wait_for = {"cloud-final.service", "google-startup-scripts.service"};
+  std::string hosts_file = "/etc/hosts";
   Command poweroff_command;
   Command ready_command;                // must succeed before slurmd starts
   Command slurmd_command = {"slurmd"};  // -D -b -N NODE are appended
@@ -115,6 +122,7 @@ struct SlurmConfig {
   Seconds resume_timeout = 1h;
   Seconds suspend_timeout = 5s;
   std::string scontrol = "scontrol";  // shows a message to a job
+  bool configless = true;             // slurmctld hands its files to cloud machines
   std::string previous_prolog;
   std::string previous_resume;
   std::string previous_suspend;

@@ -117,8 +117,8 @@ std::string site_lines(const std::vector<OwnNode>& nodes) {
     text += fmt::format("NodeName={} NodeAddr={} CPUs={} RealMemory={}", node.name, node.address,
                         node.cpus, node.memory_mb);
     if (node.sockets > 0) {
-      text += fmt::format(" Sockets={} CoresPerSocket={} ThreadsPerCore=1", node.sockets,
-                          node.cpus / node.sockets);
+      text += fmt::format(" Sockets={} CoresPerSocket={} ThreadsPerCore={}", node.sockets,
+                          node.cpus / node.threads / node.sockets, node.threads);
     }
     text += node.gpus > 0 ? fmt::format(" Gres=gpu:{}:{}\n", node.gpu, node.gpus) : "\n";
     if (node.ordinary) ordinary.push_back(node.name);
@@ -160,7 +160,8 @@ std::vector<OwnNode> site_nodes(const Setup& setup) {
            .gpu = pool.gpu,
            .gpus = pool.gpus,
            .ordinary = false,
-           .sockets = sockets_of(pool)});
+           .sockets = sockets_of(pool),
+           .threads = threads_of(pool)});
     }
   }
   if (nodes.size() > 250) throw std::runtime_error("a sandbox has room for 250 site nodes");

@@ -19,6 +19,7 @@ struct OwnNode {
   bool ordinary = true;  // in the default partition
   std::string address;
   int sockets = 0;  // 0 leaves them to Slurm
+  int threads = 1;  // for each core
 };
 
 // site-1, site-2, and the nodes that the config's pools list, each with its pool's shape.

@@ -6,12 +6,13 @@
 namespace capacity::e2e {
 namespace {
 
-std::string pool_text(const std::string& name, const std::string& shape, bool shares) {
+std::string pool_text(const std::string& name, const std::string& shape, bool shares, int threads) {
   return fmt::format(
       R"(
 [pool.{0}]
 {1}
 keep_after_failure = 0
+threads_per_core = {3}
 {2}
 [[pool.{0}.source]]
 name = "{0}-now"
@@ -24,7 +25,8 @@ price = 1
       name, shape,
       shares ? fmt::format("semi_static = {{ max_machines = 2, short_job = '30m', idle = '5s' }}\n"
                            "user_exclusive = {{ max_machines = 1, idle = '1s' }}")
-             : "");
+             : "",
+      threads);
 }
 
 class Generator {
@@ -158,7 +160,7 @@ class Generator {
 
 }  // namespace
 
-std::string twin_config() {
+std::string twin_config(int threads_per_core) {
   return R"(install_id = "5a4db0c5"
 route_gpu_jobs = true
 
@@ -173,15 +175,16 @@ credentials = "/etc/slurm-capacity/gce-key.json"
          pool_text(
              "a100",
              "cpus = 96\nmemory = '680G'\ngpu = 'a100'\ngpus = 8\nmax_machines = 4\nrate = 2.5",
-             true) +
+             true, threads_per_core) +
          pool_text("l4",
                    "cpus = 8\nmemory = '30G'\ngpu = 'l4'\ngpus = 1\nmax_machines = 5\nrate = 0.8",
-                   false) +
+                   false, threads_per_core) +
          pool_text(
              "h100",
              "cpus = 192\nmemory = '1900G'\ngpu = 'h100'\ngpus = 8\nmax_machines = 6\nrate = 6",
-             false) +
-         pool_text("cpu", "cpus = 16\nmemory = '64G'\nmax_machines = 4\nrate = 0.9", true);
+             false, threads_per_core) +
+         pool_text("cpu", "cpus = 16\nmemory = '64G'\nmax_machines = 4\nrate = 0.9", true,
+                   threads_per_core);
 }
 
 std::int64_t number_after(const std::string& text, const std::string& label) {

@@ -8,7 +8,7 @@
 // The pools and the generated jobs of the twin test.
 namespace capacity::e2e {
 
-std::string twin_config();
+std::string twin_config(int threads_per_core = 1);
 // Both clusters reserve these nodes, under the name "booked".
 constexpr const char* kBookedNodes = "h100-excl-[5-6]";
 

@@ -291,6 +291,29 @@ class Twin : public SandboxTest {
     }
   }
 
+  // With no broker and no gate, Slurm allocates cloud nodes and takes them back at once.
+  void compare_allocations(const std::string& config, std::int64_t cases) {
+    config_ = parse_config(config, "twin.toml", cloud_kinds()).value();
+    up_both({.config = config, .slurm_lines = "PrologSlurmctld=/bin/true", .flags = "--no-broker"});
+    // As the broker would. The kernel refuses this address at once, while slurmctld spends 10 s on
+    // each message to a name that does not resolve.
+    sh("sinfo -h -N -o %N | grep -v ^site | xargs -I @ scontrol update node=@ "
+       "NodeAddr=255.255.255.255");
+    for (std::int64_t number = 0; number < cases; ++number) {
+      const auto job = generate_job(random_);
+      const std::string client = number % 10 == 0 ? "sbatch" : "salloc";
+      const auto problem = disagreement_if_twin_lives(client, job);
+      EXPECT_TRUE(problem.empty()) << client << ' ' << job.route << job.options << ": " << problem;
+    }
+    for (const auto& [outcome, count] : seen_) std::cout << outcome << ": " << count << '\n';
+    EXPECT_GT(seen_["exclusive"], cases / 5);
+    EXPECT_GT(seen_["semi-static"], cases / 10);
+    EXPECT_GT(seen_["refused"], cases / 20);
+    // That difference must stay a rarity, or it would hide a placement that accepts too much.
+    EXPECT_LE(seen_[std::string("as the manual says, ") + kTighter], cases / 25);
+    EXPECT_LE(seen_[kCrashed], cases / 25);
+  }
+
   // A job that the twin runs, and that is small enough to start many of. Its one partition is that
   // of the pool that we choose, followed by any option that only the twin needs.
   TwinJob runnable_job() {
@@ -374,29 +397,12 @@ class Twin : public SandboxTest {
   std::map<std::string, int> seen_;
 };
 
-// With no broker and no gate, Slurm allocates cloud nodes and takes them back at once.
 TEST_F(Twin, AcceptanceAndAllocationAgreeAndKeepWithinTheQuote) {
-  up_both({.config = twin_config(),
-           .slurm_lines = "PrologSlurmctld=/bin/true",
-           .flags = "--no-broker"});
-  // As the broker would. The kernel refuses this address at once, while slurmctld spends 10 s on
-  // each message to a name that does not resolve.
-  sh("sinfo -h -N -o %N | grep -v ^site | xargs -I @ scontrol update node=@ "
-     "NodeAddr=255.255.255.255");
-  const auto cases = setting("CAPACITY_TWIN_CASES", 240);
-  for (std::int64_t number = 0; number < cases; ++number) {
-    const auto job = generate_job(random_);
-    const std::string client = number % 10 == 0 ? "sbatch" : "salloc";
-    const auto problem = disagreement_if_twin_lives(client, job);
-    EXPECT_TRUE(problem.empty()) << client << ' ' << job.route << job.options << ": " << problem;
-  }
-  for (const auto& [outcome, count] : seen_) std::cout << outcome << ": " << count << '\n';
-  EXPECT_GT(seen_["exclusive"], cases / 5);
-  EXPECT_GT(seen_["semi-static"], cases / 10);
-  EXPECT_GT(seen_["refused"], cases / 20);
-  // That difference must stay a rarity, or it would hide a placement that accepts too much.
-  EXPECT_LE(seen_[std::string("as the manual says, ") + kTighter], cases / 25);
-  EXPECT_LE(seen_[kCrashed], cases / 25);
+  compare_allocations(twin_config(), setting("CAPACITY_TWIN_CASES", 240));
+}
+
+TEST_F(Twin, TheyDoSoAlsoWithTwoThreadsACore) {
+  compare_allocations(twin_config(2), setting("CAPACITY_TWIN_CASES", 240) / 2);
 }
 
 // Each job submits the next one, which inherits its environment, as in a chain of restarts.

@@ -60,6 +60,9 @@ void read_node(TableReader& table, NodeConfig& node) {
   read_command(table, "poweroff_command", node.poweroff_command);
   read_command(table, "ready_command", node.ready_command);
   read_command(table, "slurmd_command", node.slurmd_command);
+  table.read("controller", node.controller);
+  table.read("wait_for", node.wait_for);
+  table.read_with("hosts_file", node.hosts_file, parse_path);
   table.read("nvml_library", node.nvml_library);
   table.read_with("spool", node.spool, parse_path);
   table.read("sample_interval", node.sample_interval, 1s, 1h);
@@ -69,6 +72,7 @@ void read_slurm(TableReader& table, SlurmConfig& slurm) {
   table.read("resume_timeout", slurm.resume_timeout, 1s, kLongestSlurmTimeout);
   table.read("suspend_timeout", slurm.suspend_timeout, 1s, kLongestSlurmTimeout);
   table.read("scontrol", slurm.scontrol);
+  table.read("configless", slurm.configless);
   table.read_with("previous_prolog", slurm.previous_prolog, parse_path);
   table.read_with("previous_resume", slurm.previous_resume, parse_path);
   table.read_with("previous_suspend", slurm.previous_suspend, parse_path);

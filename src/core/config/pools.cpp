@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "capacity/pool.h"
+#include "capacity/shape.h"
 #include "capacity/text.h"
 #include "core/config/sections.h"
 #include "core/config/values.h"
@@ -152,9 +153,22 @@ void read_site_pool(TableReader& table, Pool& pool, const Config& config) {
   }
 }
 
+void read_topology(TableReader& table, Pool& pool) {
+  table.read("sockets", pool.sockets, 1, 64);
+  table.read("threads_per_core", pool.threads_per_core, 1, 8);
+  const int unit = std::max(pool.sockets, 1) * threads_of(pool);
+  if (pool.cpus % unit == 0) return;
+  table.refuse(
+      table.has("sockets") ? "sockets" : "threads_per_core",
+      fmt::format("cpus counts threads, so it must be a multiple of sockets times "
+                  "threads_per_core, which is {}; take all three from `slurmd -C` on a machine",
+                  unit));
+}
+
 void read_cloud_pool(TableReader& table, Pool& pool, const Config& config,
                      const std::vector<CloudKind>& kinds) {
   table.require({"cpus", "memory", "max_machines", "rate"});
+  read_topology(table, pool);
   table.read("boot_allowance", pool.boot_allowance, 1s, kDay);
   table.read("margin", pool.margin, 0s, kDay);
   table.read("early_failure", pool.early_failure, 0s, kDay);

@@ -17,6 +17,16 @@ Count times(Count a, Count b) { return std::min(std::min(a, kAny) * std::min(b, 
 Count or_any(Count limit) { return limit > 0 ? limit : kAny; }
 Count or_one(Count count) { return std::max<Count>(count, 1); }
 
+// How many of each core's threads the job will use.
+Count threads_used(const Pool& pool, const JobRequest& job) {
+  return std::min({Count{threads_of(pool)}, or_any(job.threads_per_core),
+                   times(or_any(job.tasks_per_core), or_one(job.cpus_per_task))});
+}
+
+Count usable_cpus(const Pool& pool, const JobRequest& job) {
+  return cores_of(pool) * threads_used(pool, job);
+}
+
 // Slurm works out the task count from the GPUs where it can.
 Count task_count(const JobRequest& job) {
   if (job.tasks > 0 || job.gpus_per_job.count == 0) return job.tasks;
@@ -85,22 +95,26 @@ Count cpus_of_gpus(const Pool& pool, const JobRequest& job) {
 Needs needs_of_whole(const Pool& pool, const JobRequest& job, Needs needs) {
   if (job.sharing != JobRequest::Sharing::kNone) return needs;
   needs.cpus = std::max(needs.cpus, times(pool.gpus, job.cpus_per_gpu));
-  needs.mb =
-      std::max({needs.mb, times(pool.cpus, job.mb_per_cpu), times(pool.gpus, job.mb_per_gpu)});
+  needs.mb = std::max(
+      {needs.mb, times(usable_cpus(pool, job), job.mb_per_cpu), times(pool.gpus, job.mb_per_gpu)});
   return needs;
 }
 
-Refusable<> check_machine(const Pool& pool, const Needs& needs) {
+Refusable<> check_machine(const Pool& pool, const JobRequest& job, const Needs& needs) {
   constexpr auto kShape = Obstacle::kShape;
   if (needs.gpus > pool.gpus) {
     return refuse(kShape,
                   "has {} a machine, and the job needs {} on one; ask for fewer, or more nodes",
                   counted(pool.gpus, "GPU"), needs.gpus);
   }
-  if (needs.cpus > pool.cpus) {
+  if (const auto cpus = usable_cpus(pool, job); needs.cpus > cpus) {
     return refuse(kShape,
-                  "has {} a machine, and the job needs {} on one; ask for fewer, or more nodes",
-                  counted(pool.cpus, "CPU"), needs.cpus);
+                  "has {} a machine{}, and the job needs {} on one; ask for fewer, or more nodes",
+                  counted(cpus, "CPU"),
+                  cpus == pool.cpus
+                      ? ""
+                      : fmt::format(" at {} a core", counted(threads_used(pool, job), "thread")),
+                  needs.cpus);
   }
   if (needs.mb > usable_memory_mb(pool)) {
     return refuse(kShape,
@@ -113,22 +127,23 @@ Refusable<> check_machine(const Pool& pool, const Needs& needs) {
 
 Refusable<> check_sockets(const Pool& pool, const JobRequest& job, const Needs& needs) {
   const Count sockets = sockets_of(pool);
-  const auto cores = pool.cpus / sockets;
+  const auto cores = cores_of(pool) / sockets;
   const auto tasks = times(or_any(job.tasks_per_socket), sockets);
   if (job.sockets_per_node <= sockets && job.cores_per_socket <= cores &&
-      job.threads_per_core <= 1 && job.tasks_per_socket <= cores &&
+      job.threads_per_core <= threads_of(pool) &&
+      job.tasks_per_socket <= cores * threads_used(pool, job) &&
       (job.overcommit || std::max(needs.tasks, job.tasks_per_node) <= tasks) &&
       times(needs.gpus, job.cpus_per_gpu) <= cpus_on_offer(pool, job)) {
     return {};
   }
-  return refuse(Obstacle::kShape,
-                "has {} of {} a machine, with one thread each; ask for no more, or more nodes",
-                counted(sockets, "socket"), counted(cores, "core"));
+  return refuse(
+      Obstacle::kShape, "has {} of {} a machine, with {} each; ask for no more, or more nodes",
+      counted(sockets, "socket"), counted(cores, "core"), counted(threads_of(pool), "thread"));
 }
 
 Count fewest_machines(const Pool& pool, const JobRequest& job) {
   const auto memory = usable_memory_mb(pool);
-  const auto cpus = std::min({Count{pool.cpus}, how_many_fit(memory, job.mb_per_cpu),
+  const auto cpus = std::min({usable_cpus(pool, job), how_many_fit(memory, job.mb_per_cpu),
                               cpus_on_offer(pool, job), cpus_of_gpus(pool, job)});
   const auto tasks_by_cpu = job.overcommit ? kAny : cpus / or_one(job.cpus_per_task);
   const auto gpus =
@@ -165,6 +180,17 @@ GpuCount gpus_wanted(const JobRequest& job) {
   return wanted;
 }
 
+std::int64_t cpus_held(const Pool& pool, const JobRequest& job, std::int64_t tasks,
+                       std::int64_t cpus) {
+  const auto threads = threads_used(pool, job);
+  // With one task to a core, no core serves two.
+  const auto own_cores = job.tasks_per_core == 1 && !job.overcommit
+                             ? times(tasks, divide_up(or_one(job.cpus_per_task), threads))
+                             : 0;
+  return std::min<Count>(std::max(divide_up(cpus, threads), own_cores) * threads_of(pool),
+                         pool.cpus);
+}
+
 std::int64_t range_end(const JobRequest& job) {
   return job.max_nodes == 0 && job.spread ? task_count(job) : job.max_nodes;
 }
@@ -176,7 +202,7 @@ Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t lis
   const auto machines = std::min(fewest, ceiling);
   const auto needs = needs_when_spread(job, machines);
   const auto fits =
-      check_machine(pool, needs_of_whole(pool, job, room_wanted(job, needs))).and_then([&] {
+      check_machine(pool, job, needs_of_whole(pool, job, room_wanted(job, needs))).and_then([&] {
         return check_sockets(pool, job, needs);
       });
   if (!fits) return tl::unexpected(fits.error());

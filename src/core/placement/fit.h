@@ -26,6 +26,11 @@ GpuCount gpus_wanted(const JobRequest& job);
 // at a node for each task.
 std::int64_t range_end(const JobRequest& job);
 
+// The CPUs that Slurm takes from a machine for a job that uses this many there. It hands out whole
+// cores, also to a job that leaves some of their threads idle.
+std::int64_t cpus_held(const Pool& pool, const JobRequest& job, std::int64_t tasks,
+                       std::int64_t cpus);
+
 // `listed` nodes are named by --nodelist. `alone` says that the job lists none of the site's
 // partitions. A refusal continues the sentence "pool NAME ...".
 Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed, bool alone);

@@ -15,7 +15,8 @@ bool names_memory(const JobRequest& job) {
 
 // The partition's CPUs for each GPU must not make a job dearer, or keep it from running.
 bool suits_usual_cpus(const Pool& pool, const JobRequest& job, const Needs& needs) {
-  return needs.cpus <= needs.gpus * usual_cpus_per_gpu(pool) &&
+  const auto usual = needs.gpus * usual_cpus_per_gpu(pool);
+  return needs.cpus <= usual && cpus_held(pool, job, needs.tasks, usual) <= usual &&
          job.mb_per_cpu <= usual_mb_per_cpu(pool) && job.tasks_per_socket == 0 &&
          !(job.overcommit && job.gpus_per_task.count > 0) &&
          (job.gpus_per_socket.count == 0 || job.sockets_per_node == sockets_of(pool));
@@ -34,10 +35,11 @@ bool has_too_few_cpus_per_gpu(const JobRequest& job, const Needs& needs) {
 }
 
 // Says in other words what newer releases would spread over more nodes than it needs.
-void keep_together(Amendments& amendments, const JobRequest& job, const Fit& fit) {
+void keep_together(Amendments& amendments, const Pool& pool, const JobRequest& job,
+                   const Fit& fit) {
   amendments.drops_overcommit = job.vain_overcommit;
-  // A core has one thread here, and they would put tasks on a node only in such multiples.
-  amendments.drops_tasks_per_core = job.tasks_per_core > 1;
+  // No core has threads for more, and they would put tasks on a node only in such multiples.
+  amendments.drops_tasks_per_core = job.tasks_per_core >= std::max(threads_of(pool), 2);
   // They would count the tasks of one socket.
   if (job.tasks_per_socket > 0 && job.tasks > job.tasks_per_socket && job.tasks_per_node == 0 &&
       fit.needs.gpus > 0 && !job.overcommit && fit.machines == fit.most_machines) {
@@ -104,7 +106,7 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
     }
   }
   if (job.sharing == JobRequest::Sharing::kNone) most.cpus = pool.cpus;
-  most.cpus = std::min<std::int64_t>(most.cpus, pool.cpus);
+  most.cpus = cpus_held(pool, job, fit.needs.tasks, most.cpus);
 
   const auto mb_per_cpu = names_memory(job) ? job.mb_per_cpu : usual_mb_per_cpu(pool);
   most.memory_mb =
@@ -114,7 +116,7 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
   if (!alone) return holding;
   if (range_end(job) > 1 || job.spread) amendments.max_nodes = 1;
   amendments.drops_spread = job.spread;
-  keep_together(amendments, job, fit);
+  keep_together(amendments, pool, job, fit);
   if (has_too_few_cpus_per_gpu(job, fit.needs)) {
     amendments.drops_cpus_per_gpu = true;
     amendments.cpus_per_task = 1;
@@ -167,7 +169,7 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
   }
 
   bind_nodes(amendments, job, fit);
-  keep_together(amendments, job, fit);
+  keep_together(amendments, pool, job, fit);
   // Unlike the partition's default, this leaves no SLURM_MEM_PER_NODE, with which each step would
   // take all the memory and keep the next one waiting.
   if (too_much_memory || !names_memory(job)) amendments.memory = Memory::kPerNode;

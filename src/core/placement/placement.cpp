@@ -161,10 +161,10 @@ Refusable<Terms> within_slurm(const Submission& submission, Terms terms, const C
       return whole;
     });
   }
-  return refuse(Obstacle::kPartition,
-                "is not in Slurm yet, which has no partition {}; an admin must add what `scapacity "
-                "slurm-conf` prints",
-                partition);
+  return refuse(
+      Obstacle::kPartition,
+      "is not in Slurm yet, which has no partition {}; an admin must run `scapacity setup`",
+      partition);
 }
 
 JobRefusal refuse_all(const std::vector<JobRefusal>& reasons) {
