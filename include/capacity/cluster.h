@@ -34,9 +34,10 @@ struct Job {
   bool was_suspended = false;   // in this run, if not now
   std::optional<Time> resized;  // when it last lost or handed back nodes, in this run
   bool requeueable = false;
-  bool cron = false;         // from scrontab: Slurm refuses every change to it but a cancel
-  bool trial = false;        // from `scapacity check --launch`
-  bool interactive = false;  // an srun or salloc waits for it
+  bool launch_failed = false;  // Slurm has requeued and held it, because a node could not start it
+  bool cron = false;           // from scrontab: Slurm refuses every change to it but a cancel
+  bool trial = false;          // from `scapacity check --launch`
+  bool interactive = false;    // an srun or salloc waits for it
   std::uint32_t priority = 0;
   Seconds limit{};
   Seconds least_time{};  // --time-min, or 0
@@ -72,8 +73,9 @@ struct Node {
   bool timed_out = false;   // down because ResumeTimeout passed
   Time taken_out;           // when it last got a reason that is not ours, which outlasts its DOWN
   bool unblocking = false;  // down because we set it so, with kUnblocking
-  bool silent = false;      // up, and not responding for longer than SlurmdTimeout
-  bool busy = false;        // has a job, if only a completing one
+  bool launch_failed = false;  // that reason is a job that it could not start
+  bool silent = false;         // up, and not responding for longer than SlurmdTimeout
+  bool busy = false;           // has a job, if only a completing one
   Time last_busy;
   std::string reason;
   std::string address;
@@ -97,6 +99,7 @@ struct Cluster {
   std::optional<std::set<std::string>> accounts;
   // How long after its allocation a waiting job can be requeued without leaking GPUs.
   Seconds requeue_safe_after{};
+  std::string slurmd_log;  // SlurmdLogFile; empty for syslog
 };
 
 // Each is safe to repeat, and is asked for again until its effect is seen.

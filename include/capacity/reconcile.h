@@ -17,13 +17,20 @@ struct CloudReport {
   std::vector<OrderSpec> asked;
   tl::expected<Observation, CloudError> seen;
   std::vector<Step> steps;
+  // The rights for releasing that the cloud says we lack. None unless it was asked, and answered.
+  std::optional<std::vector<std::string>> lacks;
 };
 
-// A machine's node service has asked to join.
+// A machine's node service has called. api::Boot and api::Join explain the members.
 struct CheckIn {
   MachineId machine;
   int gpus = 0;
   std::string fault;
+  bool ready = true;  // it asks to join
+  std::string said;
+  JobId failed_job;
+  std::uint32_t hosts_id = 0;
+  bool configless = false;
 };
 
 struct Inputs {

@@ -19,6 +19,9 @@ struct SiteNode {
 // "mpi" if the node has the CPU count of the config's MPI pool, else "gpu" or "cpu".
 std::string_view classify_node(const Config& config, const SiteNode& node);
 
+// The item of SlurmctldParameters with which slurmctld hands out its files.
+constexpr std::string_view kConfigless = "enable_configless";
+
 struct SlurmSite {
   std::string program_dir;       // has capacity-gate, capacity-resume and capacity-suspend
   std::string plugin_dir;        // has job_submit_capacity.so and spank_capacity.so

@@ -63,6 +63,14 @@ struct Earmark {
   bool operator==(const Earmark&) const = default;
 };
 
+// Slurm could not start a job on a machine, which gets a moment to say why before it is deleted.
+struct FailedLaunch {
+  Time noticed;
+  RunKey run;
+
+  bool operator==(const FailedLaunch&) const = default;
+};
+
 struct Machine {
   enum class State { kBooting, kSpare, kServing, kReleasing, kGone };
   std::string name;
@@ -88,6 +96,9 @@ struct Machine {
   bool retiring = false;               // to be released, never handed on
   std::string reason;                  // for its release
   Stint stint;                         // the open one
+  std::string said;  // what it waits for while it boots, or else slurmd's last errors
+  std::optional<FailedLaunch> failed_launch;
+  std::uint32_t hosts_id = 0;  // as in api::Join; not stored
 
   bool operator==(const Machine&) const = default;
   bool served() const { return !nodes_served.empty(); }
@@ -203,6 +214,8 @@ struct SourceState {
   std::map<std::string, Rest> rests;  // by zone
   Time paused_until;
   std::string pause_reason;
+  int failed_launches = 0;       // since one of its machines last completed a job
+  std::string cannot_release;    // the rights that it lacks for that, if the cloud has said so
   std::string error;             // of the last round, if it failed
   std::optional<Time> disabled;  // from when on that error keeps new orders away
   std::optional<Stint> unused;   // the open stint of prepaid machines that nothing runs on

@@ -90,6 +90,7 @@ struct Status {
   std::vector<IdleStatus> idle;
   std::vector<BudgetStatus> budgets;
   std::string version;  // the broker's
+  std::string currency;
 };
 
 // One try at one source and zone.

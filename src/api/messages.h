@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "capacity/hosts.h"
 #include "capacity/meter.h"
 #include "capacity/provider.h"
 #include "capacity/status.h"
@@ -30,12 +31,14 @@ CAPACITY_JSON(WindowStatus, name, pool, recurring, from, to, machines, held, acc
 CAPACITY_JSON(IdleStatus, job, user, account, gpus, idle_gpus, since, per_hour, cancel_at)
 CAPACITY_JSON(BudgetStatus, account, limit, spent, committed)
 CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows, idle, budgets,
-              version)
+              version, currency)
 CAPACITY_JSON(Attempt, time, source, zone, outcome)
 CAPACITY_JSON(Explanation, job, state, text, expected, attempts)
 CAPACITY_JSON(Window, name, pool, from, to, lead, machines, accounts, sources, recurring, booking,
               unconfirmed)
 CAPACITY_JSON(Offer, id, zone, machines, from, to, price, price_is_estimate, cancelling)
+CAPACITY_JSON(NodeConfig, wait_for, hosts_file, poweroff_command, ready_command, slurmd_command,
+              nvml_library, spool, sample_interval)
 CAPACITY_JSON(Event, time, kind, topic, purpose, text)
 
 }  // namespace capacity
@@ -74,22 +77,58 @@ struct Gate {
   std::optional<bool> client_listens;
 };
 
+// All of the config that a cloud machine needs.
+struct MachineSettings {
+  NodeConfig node;
+  std::string scontrol;
+  Seconds resume_timeout{};
+  Seconds boot_allowance{};
+};
+
+// From a cloud machine that is not ready to join. It is known and refused as for Join.
+struct Boot {
+  static constexpr const char* kRoute = "/v1/boot";
+  using Reply = MachineSettings;
+  std::string waits_for;  // what keeps it from being ready
+};
+
 struct JoinReply {
   // Rises whenever slurmd must stop, and then start as `node` if there is one.
   int generation = 0;
   std::string node;
   Time lease_end;
   int gpus = 0;  // what the pool promises
+  std::uint32_t hosts_id = 0;
+  std::optional<Hosts> hosts;  // left out if the machine has them
+  std::string slurmd_log;      // SlurmdLogFile
 };
 
 // From a cloud machine, which the broker knows by its address. A long poll, answered once the
-// generation differs. An address that no order lists yet is refused with 403: ask again soon.
+// generation or its peers differ. An address that no order lists yet is refused with 403: ask again
+// soon.
 struct Join {
   static constexpr const char* kRoute = "/v1/join";
   using Reply = JoinReply;
-  int generation = -1;  // the last one acted on
-  int gpus = 0;         // what NVML found; too few is a failed boot
-  std::string fault;    // why this machine cannot serve, such as slurmd exiting at once
+  int generation = -1;         // the last one acted on
+  int gpus = 0;                // what NVML found; too few is a failed boot
+  std::string fault;           // why this machine cannot serve, such as slurmd exiting at once
+  std::string errors;          // slurmd's last, under its latest name
+  JobId failed_job;            // one whose prolog has failed here; 0 for none
+  std::uint32_t hosts_id = 0;  // of the peers that it has written; 0 from an image that takes none
+  bool configless = false;     // it gets Slurm's files from the controller
+  bool is_report = false;      // of trouble, sent beside the long poll and answered at once
+};
+
+struct HostsReply {
+  std::uint32_t id = 0;
+  Hosts hosts;
+};
+
+// Every cloud node's address. A long poll, answered once they differ from those with this id.
+struct GetHosts {
+  static constexpr const char* kRoute = "/v1/hosts";
+  using Reply = HostsReply;
+  std::uint32_t id = 0;
 };
 
 struct MeterReply {
@@ -175,8 +214,12 @@ CAPACITY_JSON(Done, message)
 CAPACITY_JSON(Wake, hook)
 CAPACITY_JSON(GateReply, leave, reason)
 CAPACITY_JSON(Gate, job, restarts, tag, reason, client_listens)
-CAPACITY_JSON(JoinReply, generation, node, lease_end, gpus)
-CAPACITY_JSON(Join, generation, gpus, fault)
+CAPACITY_JSON(MachineSettings, node, scontrol, resume_timeout, boot_allowance)
+CAPACITY_JSON(Boot, waits_for)
+CAPACITY_JSON(JoinReply, generation, node, lease_end, gpus, hosts_id, hosts, slurmd_log)
+CAPACITY_JSON(Join, generation, gpus, fault, errors, failed_job, hosts_id, configless, is_report)
+CAPACITY_JSON(HostsReply, id, hosts)
+CAPACITY_JSON(GetHosts, id)
 CAPACITY_JSON(MeterReply, notices)
 CAPACITY_JSON(Meter, records)
 CAPACITY_JSON(GetStatus, pool)

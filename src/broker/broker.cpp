@@ -139,6 +139,8 @@ void Loop::pass() {
   stints_.insert(stints_.end(), plan.closed_stints.begin(), plan.closed_stints.end());
   broker_.events.insert(broker_.events.end(), plan.events.begin(), plan.events.end());
   run_amendments(broker_);
+  broker_.peers.reset();
+  broker_.hosts.reset();
 
   const bool committed = commit();
   if (committed) broker_.sources.dispatch(broker_.state);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "api/messages.h"
 #include "api/server.h"
 #include "broker/slurm_line.h"
 #include "broker/sources.h"
@@ -52,6 +53,9 @@ struct Broker {
   std::vector<BudgetStatus> budgets;
   Clock::time_point next_tally;
   std::vector<Waiter> waiters;
+  // Worked out from `state` when the first waiter of a pass needs them.
+  std::optional<Peers> peers;
+  std::optional<api::HostsReply> hosts;
   Worker historian;  // reads long stretches of the ledger
 
   // Recurring windows' present or next occurrences, and the one-offs.

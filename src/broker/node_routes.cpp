@@ -1,14 +1,18 @@
-#include <netdb.h>
 #include <algorithm>
-#include <array>
 
 #include "broker/routes.h"
 #include "capacity/amend.h"
+#include "capacity/pool.h"
 #include "capacity/text.h"
 #include "capacity/views.h"
+#include "common/network.h"
 
 namespace capacity {
 namespace {
+
+// A node service that hangs must not hold up its jobs for ever.
+constexpr Seconds kTimeToTakeNames = 10s;
+constexpr std::size_t kLongestWords = 600;
 
 Refusal unless_user(const Broker& broker, const Waiter& waiter, Uid expected,
                     std::string_view role) {
@@ -29,25 +33,49 @@ const std::pair<const MachineId, Machine>* machine_at(const State& state,
   return found;
 }
 
-bool resolves_to(const std::string& host, const std::string& address) {
-  addrinfo* list = nullptr;
-  if (host.empty() || getaddrinfo(host.c_str(), nullptr, nullptr, &list) != 0) return false;
-  bool found = false;
-  for (const auto* entry = list; entry != nullptr && !found; entry = entry->ai_next) {
-    std::array<char, NI_MAXHOST> text{};
-    found = getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0,
-                        NI_NUMERICHOST) == 0 &&
-            address == text.data();
-  }
-  freeaddrinfo(list);
-  return found;
+// Null for a stray too. Its generation is lost, and any answer would stop the slurmd under its job.
+const std::pair<const MachineId, Machine>* calling_machine(const State& state,
+                                                           const Waiter& waiter) {
+  const auto* entry = machine_at(state, waiter.call.address);
+  return entry == nullptr || state.orders.at(entry->second.order).stray() ? nullptr : entry;
+}
+
+Answer unknown_machine(const Waiter& waiter) {
+  return {403, "no order of ours lists the address " + waiter.call.address};
+}
+
+const Peers& peers_of(Broker& broker) {
+  return broker.peers ? *broker.peers : broker.peers.emplace(broker.state, broker.inputs.cluster);
+}
+
+// None while the machine has all that there is to tell it.
+std::optional<api::JoinReply> news_for(Broker& broker, const Machine& machine,
+                                       const api::Join& seen, bool anyway) {
+  const auto* cluster = broker.inputs.cluster;
+  const bool renamed = machine.generation != seen.generation;
+  // Without Slurm's word a machine's peers are not known, so it keeps those that it has.
+  const bool keeps_hosts = seen.hosts_id == 0 || (cluster == nullptr && !renamed);
+  const auto id = keeps_hosts ? seen.hosts_id : peers_of(broker).id_of(machine);
+  if (!renamed && id == seen.hosts_id && !anyway) return std::nullopt;
+  api::JoinReply news{machine.generation, machine.node, machine.lease_end, machine.stint.gpus, id};
+  if (id != seen.hosts_id) news.hosts = peers_of(broker).of(machine);
+  if (cluster != nullptr) news.slurmd_log = cluster->slurmd_log;
+  return news;
+}
+
+// A machine that is up already learns of a job's other nodes only after Slurm has allocated it.
+bool awaits_names(Broker& broker, const Cluster& cluster, JobId id) {
+  const auto job = cluster.jobs.find(id);
+  return job != cluster.jobs.end() && job->second.heterogeneous &&
+         broker.inputs.now < job->second.start + kTimeToTakeNames &&
+         peers_of(broker).awaited_by(job->second);
 }
 
 bool speaks_for(const Broker& broker, const std::string& address, const std::string& node) {
   const auto* machine = machine_at(broker.state, address);
   if (machine != nullptr) return machine->second.nodes_served.contains(node);
   return !broker.inputs.cluster->nodes.contains(node) &&
-         resolves_to(broker.slurm.address_of(node), address);
+         contains(addresses_of(broker.slurm.address_of(node)), address);
 }
 
 Run* stored_run(Broker& broker, JobId job, int restarts) {
@@ -108,6 +136,7 @@ Refusal handle(Broker& broker, const api::Gate& request, Waiter& waiter) {
       // Slurm would send a batch job's message to its first node, which is not up.
       if (!reason.empty() && cluster->jobs.at(request.job).interactive)
         gate.reason = "waiting " + reason;
+      gate.leave = gate.leave && !awaits_names(broker, *cluster, request.job);
     }
     if (!gate.leave && gate.reason == request.reason && !last) return std::nullopt;
     return reply(gate);
@@ -115,23 +144,64 @@ Refusal handle(Broker& broker, const api::Gate& request, Waiter& waiter) {
   return std::nullopt;
 }
 
+Refusal handle(Broker& broker, const api::Boot& request, Waiter& waiter) {
+  if (auto refusal = unless_user(broker, waiter, broker.slurm.rights().slurmd_user, "SlurmdUser")) {
+    return refusal;
+  }
+  const auto* entry = calling_machine(broker.state, waiter);
+  const auto* pool =
+      entry == nullptr ? nullptr : find_pool(broker.config, entry->second.stint.pool);
+  if (pool == nullptr) return unknown_machine(waiter);
+  waiter.check_in = CheckIn{
+      .machine = entry->first, .ready = false, .said = one_line(request.waits_for, kLongestWords)};
+  waiter.needs_commit = false;
+  const auto& config = broker.config;
+  const api::MachineSettings settings{config.node, config.slurm.scontrol,
+                                      config.slurm.resume_timeout, pool->boot_allowance};
+  waiter.answer = [answer = reply(settings)](bool) { return answer; };
+  return std::nullopt;
+}
+
 Refusal handle(Broker& broker, const api::Join& request, Waiter& waiter) {
   if (auto refusal = unless_user(broker, waiter, broker.slurm.rights().slurmd_user, "SlurmdUser")) {
     return refusal;
   }
-  const Answer unknown{403, "no order of ours lists the address " + waiter.call.address};
-  const auto* entry = machine_at(broker.state, waiter.call.address);
-  // A stray's generation is lost, and any answer would stop the slurmd under its job.
-  if (entry == nullptr || broker.state.orders.at(entry->second.order).stray()) return unknown;
-  waiter.check_in = CheckIn{entry->first, request.gpus, request.fault};
-  waiter.answer = [&broker, id = entry->first, seen = request.generation,
-                   unknown](bool last) -> std::optional<Answer> {
+  const auto* entry = calling_machine(broker.state, waiter);
+  if (entry == nullptr) return unknown_machine(waiter);
+  waiter.check_in = CheckIn{.machine = entry->first,
+                            .gpus = request.gpus,
+                            .fault = request.fault,
+                            .said = request.errors.empty()
+                                        ? ""
+                                        : "slurmd said: " + one_line(request.errors, kLongestWords),
+                            .failed_job = request.failed_job,
+                            .hosts_id = request.hosts_id,
+                            .configless = request.configless};
+  // The machine's long poll is offered to every pass too, and would take back what this one says.
+  if (request.is_report) {
+    for (auto& other : broker.waiters) {
+      if (other.check_in && other.check_in->machine == entry->first)
+        other.check_in = waiter.check_in;
+    }
+  }
+  waiter.answer = [&broker, id = entry->first, request,
+                   unknown = unknown_machine(waiter)](bool last) -> std::optional<Answer> {
     const auto found = broker.state.machines.find(id);
     if (found == broker.state.machines.end()) return unknown;
-    const Machine& machine = found->second;
-    if (machine.generation == seen && !last) return std::nullopt;
-    return reply(
-        api::JoinReply{machine.generation, machine.node, machine.lease_end, machine.stint.gpus});
+    const auto news = news_for(broker, found->second, request, last || request.is_report);
+    return news ? std::optional(reply(*news)) : std::nullopt;
+  };
+  return std::nullopt;
+}
+
+Refusal handle(Broker& broker, const api::GetHosts& request, Waiter& waiter) {
+  waiter.needs_commit = false;
+  waiter.answer = [&broker, seen = request.id](bool last) -> std::optional<Answer> {
+    if (!broker.hosts) {
+      auto hosts = all_hosts(broker.state);
+      broker.hosts = {hosts_id(hosts), std::move(hosts)};
+    }
+    return broker.hosts->id == seen && !last ? std::nullopt : std::optional(reply(*broker.hosts));
   };
   return std::nullopt;
 }

@@ -38,8 +38,8 @@ void accept_call(Broker& broker, const api::Call& call) {
   Refusal refusal = unless_short(broker, call);
   try {
     if (!refusal)
-      refusal = route<Wake, Gate, Join, Meter, GetStatus, Why, GetBooks, Release, GetLog,
-                      FindOffers, AddWindow, CancelWindow, SetPause>(broker, waiter);
+      refusal = route<Wake, Gate, Boot, Join, Meter, GetHosts, GetStatus, Why, GetBooks, Release,
+                      GetLog, FindOffers, AddWindow, CancelWindow, SetPause>(broker, waiter);
   } catch (const Json::exception& e) {
     refusal = Answer{400, "cannot read the request: " + one_line(e.what())};
   }

@@ -18,6 +18,8 @@ using Refusal = std::optional<Answer>;
 // node_routes.cpp: from Slurm's hooks and the nodes
 Refusal handle(Broker& broker, const api::Wake& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Gate& request, Waiter& waiter);
+Refusal handle(Broker& broker, const api::Boot& request, Waiter& waiter);
+Refusal handle(Broker& broker, const api::GetHosts& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Join& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter);
 // user_routes.cpp

@@ -12,11 +12,34 @@ constexpr auto kQuickRound = 300ms;
 constexpr auto kLongestBackoff = 30s;
 constexpr int kPollsWhenQuiet = 3;
 
-CloudReport run_round(Provider& provider, std::string source, std::vector<OrderSpec> orders) {
+constexpr auto kRightsKept = 10min;
+// An admin who has just granted a right should not wait long for the source to come back.
+constexpr auto kLackKept = 15s;
+
+struct RoundPlan {
+  bool asks_rights = false;
+  bool known_to_lack = false;
+};
+
+std::optional<std::vector<std::string>> lacking_rights(Provider& provider) {
+  const auto rights = provider.rights();
+  if (!rights) return std::nullopt;
+  std::vector<std::string> names;
+  for (const auto& right : *rights) {
+    if (right.releases && !right.held) names.push_back(right.name);
+  }
+  return names;
+}
+
+CloudReport run_round(Provider& provider, std::string source, std::vector<OrderSpec> orders,
+                      RoundPlan plan) {
   CloudReport report{.source = std::move(source), .asked = std::move(orders)};
   try {
+    if (plan.asks_rights) report.lacks = lacking_rights(provider);
+    // These orders were decided on before that was known, so a pass must see it first.
+    const bool bad_news = !plan.known_to_lack && report.lacks && !report.lacks->empty();
     report.seen = provider.observe(report.asked);
-    if (report.seen) report.steps = provider.advance(report.asked, *report.seen);
+    if (report.seen && !bad_news) report.steps = provider.advance(report.asked, *report.seen);
   } catch (const std::exception& e) {
     report.seen = tl::unexpected(CloudError{CloudError::Kind::kUnknown, e.what()});
   }
@@ -78,7 +101,7 @@ void Sources::configure(const Config& config) {
       lane.connection =
           std::make_shared<Connection>(Connection{cloud, cloud->make_provider(pool, source)});
       lane.poll = settings.poll;
-      lane.finished = lane.not_before = {};
+      lane.finished = lane.not_before = lane.rights_due = {};
     }
   }
 }
@@ -98,8 +121,20 @@ void Sources::dispatch(const State& state) {
     if (lane.not_before > now) continue;
     lane.busy = true;
     lane.asked = orders;
-    ask(name, [this, source = name, specs = std::move(orders)](Provider& provider) -> Task {
-      return [this, report = run_round(provider, source, specs)] { finish_round(report); };
+    const auto health = state.sources.find(name);
+    const bool lacks = health != state.sources.end() && !health->second.cannot_release.empty();
+    // Some clouds can answer for a right only about a machine that exists.
+    const bool holds =
+        std::ranges::any_of(orders, [](const OrderSpec& spec) { return !spec.machines.empty(); });
+    const bool first_machine = holds && !lane.asked_with_machine;
+    const RoundPlan plan{first_machine || now >= lane.rights_due, lacks};
+    if (plan.asks_rights) {
+      lane.rights_due = now + kRightsKept;
+      lane.asked_with_machine = holds;
+    }
+    if (lacks) lane.rights_due = std::min(lane.rights_due, now + kLackKept);
+    ask(name, [this, source = name, specs = std::move(orders), plan](Provider& provider) -> Task {
+      return [this, report = run_round(provider, source, specs, plan)] { finish_round(report); };
     });
   }
 }

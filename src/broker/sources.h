@@ -41,6 +41,8 @@ class Sources {
     Clock::time_point finished;  // the last round
     Clock::time_point due;
     Clock::time_point not_before;
+    Clock::time_point rights_due;
+    bool asked_with_machine = false;  // for its rights, the last time
     std::vector<OrderSpec> asked;
     Worker worker;
   };

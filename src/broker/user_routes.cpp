@@ -31,7 +31,7 @@ void note_unknown_pools(const Config& config, const Cluster& cluster, Status& st
       if (cluster.nodes.contains(node_name(pool, mode, 1))) continue;
       status.problems.push_back(
           fmt::format("Slurm does not have partition {} of pool {} yet, so it gets no jobs; "
-                      "`scapacity slurm-conf` prints the lines to add",
+                      "`scapacity setup` adds it",
                       partition_name(pool, mode), pool.name));
     }
   }

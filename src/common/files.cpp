@@ -11,6 +11,26 @@
 #include "common/descriptor.h"
 
 namespace capacity {
+namespace {
+
+// Returns errno, or 0. The file gets the owner of `like`, if that is given and we may.
+int rename_into_place(const std::filesystem::path& path, std::string_view text, mode_t mode,
+                      const struct stat* like) {
+  auto draft = path.string() + ".XXXXXX";
+  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  if (!file) return errno;
+  const bool owned =
+      like == nullptr || fchown(file.get(), like->st_uid, like->st_gid) == 0 || errno == EPERM;
+  if (owned && fchmod(file.get(), mode) == 0 && file.write_all(text) && fsync(file.get()) == 0 &&
+      rename(draft.c_str(), path.c_str()) == 0) {
+    return 0;
+  }
+  const int cause = errno;
+  unlink(draft.c_str());
+  return cause;
+}
+
+}  // namespace
 
 Result<std::string> read_file(const std::filesystem::path& path, std::size_t limit) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -38,22 +58,32 @@ Result<std::string> read_secret_file(const std::filesystem::path& path) {
 }
 
 Result<> write_file(const std::filesystem::path& path, std::string_view text, mode_t mode) {
-  auto draft = path.string() + ".XXXXXX";
-  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
-  if (file && fchmod(file.get(), mode) == 0 && file.write_all(text) && fsync(file.get()) == 0 &&
-      rename(draft.c_str(), path.c_str()) == 0) {
-    return {};
+  const int cause = rename_into_place(path, text, mode, nullptr);
+  return cause == 0 ? Result<>() : fail("cannot write {}: {}", path.string(), std::strerror(cause));
+}
+
+Result<> replace_file(const std::filesystem::path& path, std::string_view text) {
+  std::error_code error;
+  const auto target = std::filesystem::canonical(path, error);
+  struct stat old {};
+  if (error || stat(target.c_str(), &old) != 0) return write_file(path, text);
+  int cause = rename_into_place(target, text, old.st_mode & ALLPERMS, &old);
+  // A file that is mounted by itself, as /etc/hosts is in a container, cannot be renamed over.
+  if (cause == EBUSY) {
+    const Descriptor file(open(target.c_str(), O_WRONLY | O_CLOEXEC));
+    cause =
+        file && file.write_all(text) && ftruncate(file.get(), std::ssize(text)) == 0 ? 0 : errno;
   }
-  const int cause = errno;
-  if (file) unlink(draft.c_str());
-  return fail("cannot write {}: {}", path.string(), std::strerror(cause));
+  return cause == 0 ? Result<>() : fail("cannot write {}: {}", path.string(), std::strerror(cause));
 }
 
 std::filesystem::path config_path() {
   if (const char* path = std::getenv("CAPACITY_CONF")) return path;
   const char* slurm_conf = std::getenv("SLURM_CONF");
-  return std::filesystem::path(slurm_conf != nullptr ? slurm_conf : "/etc/slurm/slurm.conf")
-      .replace_filename("capacity.toml");
+  const auto folder = std::filesystem::path(slurm_conf != nullptr ? slurm_conf : "").parent_path();
+  // In a job on a configless node, SLURM_CONF names slurmd's cache, which has only Slurm's files.
+  const bool cached = folder.filename() == "conf-cache" || folder == "/run/slurm/conf";
+  return (slurm_conf == nullptr || cached ? "/etc/slurm" : folder) / "capacity.toml";
 }
 
 }  // namespace capacity

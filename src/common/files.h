@@ -16,6 +16,9 @@ Result<std::string> read_secret_file(const std::filesystem::path& path);
 // Readers see the old contents or the new, never a part.
 Result<> write_file(const std::filesystem::path& path, std::string_view text, mode_t mode = 0644);
 
+// The same for a file that is the site's: its owner, its mode and any link to it stay as they are.
+Result<> replace_file(const std::filesystem::path& path, std::string_view text);
+
 // CAPACITY_CONF, or capacity.toml beside slurm.conf.
 std::filesystem::path config_path();
 

@@ -21,9 +21,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Machine::State, {{Machine::State::kBooting, "bootin
 CAPACITY_JSON(Order, key, purpose, pool, source, zone, count, lease, needed, created, withdrawn,
               state, progress, reason, expected, orphaned)
 CAPACITY_JSON(Earmark, window, uid, user, account, after, from, until)
+CAPACITY_JSON(FailedLaunch, noticed, run)
 CAPACITY_JSON(Machine, name, order, addresses, lease_end, state, since, claim, earmark, generation,
               node, mode, run, registered, nodes_served, faulty, retiring, reason, stint, last_runs,
-              lost)
+              lost, said, failed_launch)
 CAPACITY_JSON(NodeUsage, sampled, idle_since, fault, fault_raised)
 CAPACITY_JSON(IdleWarning, notice, gpus, since, told, cancel_at)
 CAPACITY_JSON(Usage, nodes, warning)
@@ -39,7 +40,7 @@ CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry, held
 CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts, detail)
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
 CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused, booked_until,
-              queueing, size)
+              queueing, size, failed_launches, cannot_release)
 CAPACITY_JSON(NodeMemory, dead, admin_drain, unlisted, miscounted, blocked)
 CAPACITY_JSON(Pause, by, since, cancels_orders)
 

@@ -1,1 +1,1 @@
-capacity_library(node_service api_client spool Threads::Threads ${CMAKE_DL_LIBS})
+capacity_library(node_service api_client core_slurm_conf spool Threads::Threads ${CMAKE_DL_LIBS})

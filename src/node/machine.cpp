@@ -7,7 +7,8 @@
 #include "capacity/text.h"
 #include "common/clock.h"
 #include "common/files.h"
-#include "common/process.h"
+#include "common/network.h"
+#include "node/hosts_file.h"
 #include "node/journal.h"
 #include "node/nvml.h"
 
@@ -18,58 +19,39 @@ CAPACITY_JSON(MachineState, version, boot_id, orders, slurmd, ready, registered,
 
 namespace {
 
-constexpr Seconds kPastLease = 1min;      // the broker and the cloud get to end the machine first
-constexpr Seconds kSteady = 10s;          // a slurmd that lasts this long has registered
-constexpr Seconds kReadyPatience = 1min;  // for a mount or a driver that is still on its way
+constexpr Seconds kSteady = 10s;  // a slurmd that lasts this long has registered
 constexpr int kFailuresForAFault = 3;
+// It stands for no table of the broker's, so the first reply brings one.
+constexpr std::uint32_t kHostsUnknown = UINT32_MAX;
 
-// A machine does not know its pool until it has joined.
-Seconds longest_boot(const Config& config) {
-  Seconds boot{};
-  for (const auto& pool : config.pools) boot = std::max(boot, pool.boot_allowance);
-  return boot;
-}
-
-// Long enough that a broker outage which Slurm would wait out costs no machine.
-Seconds time_to_join(const Config& config) {
-  return config.slurm.resume_timeout + longest_boot(config);
-}
-
-Result<> run_ready_command(const Config& config) {
-  const auto ran = run_program(config.node.ready_command, {.timeout = longest_boot(config)});
-  if (!ran) return fail("ready_command failed: {}", ran.error());
-  if (ran->status == 0) return {};
-  const auto said = trim(trim(ran->errors).empty() ? ran->output : ran->errors);
-  return fail("ready_command exited with status {}{}{}", ran->status, said.empty() ? "" : ": ",
-              one_line(said.substr(said.rfind('\n') + 1)));
-}
-
-MachineState load_state(const std::filesystem::path& file, const Config& config) {
-  const std::string boot_id(trim(read_file("/proc/sys/kernel/random/boot_id").value_or("")));
+MachineState load_state(const std::filesystem::path& file, const BootSettings& settings) {
+  const auto boot_id = this_boot();
   try {
     auto state = Json::parse(read_file(file).value_or("{}")).get<MachineState>();
     if (state.version == 1 && state.boot_id == boot_id && !boot_id.empty()) return state;
   } catch (const Json::exception& e) {
     journal("ignoring {}: {}", file.string(), e.what());
   }
-  return {.boot_id = boot_id, .power_off = wall_clock() + time_to_join(config)};
+  return {.boot_id = boot_id, .power_off = wall_clock() + settings.time_to_join()};
 }
 
 }  // namespace
 
-Machine::Machine(const Config& config, std::string address, const std::filesystem::path& home,
-                 Reporter& reporter)
-    : config_(config),
+Machine::Machine(const BootSettings& settings, std::string address,
+                 const std::filesystem::path& home, Reporter& reporter)
+    : settings_(settings),
       address_(std::move(address)),
       state_file_(home / "machine.json"),
       reporter_(reporter),
-      state_(load_state(state_file_, config)),
-      slurmd_(state_.slurmd) {
+      state_(load_state(state_file_, settings)),
+      slurmd_(state_.slurmd, home / "slurmd.out"),
+      hosts_id_(kHostsUnknown) {
   if (state_.orders.node.empty()) reporter_.outbox().forget_runs();
   reporter_.set_node(state_.orders.node);
   // Without the broker's word, slurmd could revive a name that Slurm has powered down meanwhile.
   confirmed_ = slurmd_.running() || !reporter_.outbox().runs().empty();
-  state_.ready = state_.ready || confirmed_ || config_.node.ready_command.empty();
+  state_.ready = state_.ready || confirmed_;
+  slurmd_.listen_as(state_.orders.node, state_.orders.slurmd_log);
   if (config_.node.poweroff_command.empty()) {
     journal("node.poweroff_command is not set, so this machine will never power itself off");
   }
@@ -77,9 +59,8 @@ Machine::Machine(const Config& config, std::string address, const std::filesyste
 
 void Machine::join_forever() {
   Trouble trouble;
-  auto last_reply = Clock::now();
-  for (;;) {
-    get_ready();
+  get_ready();
+  for (auto last_reply = Clock::now();;) {
     const auto request = next_join();
     const auto asked = Clock::now();
     const auto reply = api::ask(config_.broker, request, {address_});
@@ -87,32 +68,49 @@ void Machine::join_forever() {
       trouble.clear();
       obey(*reply);
       last_reply = Clock::now();
-      if (reply->generation != request.generation) continue;
+      if (reply->generation != request.generation || reply->hosts) continue;
     } else {
       trouble.report(fmt::format("cannot join: {}", reply.error().message));
     }
-    // The machine is paid for while it waits, so ask often at first.
-    std::this_thread::sleep_until(
-        asked + std::clamp<Clock::duration>((Clock::now() - last_reply) / 20, 100ms, 5s));
+    std::this_thread::sleep_until(asked + pause_after(Clock::now() - last_reply));
   }
 }
 
 // Before joining, so that the broker counts the time as boot and gives no job a machine that is not
-// ready. Only this thread changes `ready`.
+// ready. The broker gives up on one that takes too long. Only this thread changes `ready`.
 void Machine::get_ready() {
-  if (state_.ready) return;
-  const auto report_at = started_ + std::min(kReadyPatience, longest_boot(config_) / 2);
   Trouble trouble;
-  auto ran = run_ready_command(config_);
-  while (!ran && Clock::now() < report_at) {
-    trouble.report(ran.error());
+  while (!state_.ready) {
+    const auto obstacle = obstacle_to_joining(settings_);
+    if (obstacle.empty()) {
+      const std::lock_guard lock(mutex_);
+      state_.ready = true;
+      return save();
+    }
+    trouble.report(obstacle);
+    static_cast<void>(api::ask(config_.broker, api::Boot{obstacle}, {address_, 5s}));
     std::this_thread::sleep_for(1s);
-    ran = run_ready_command(config_);
   }
-  const std::lock_guard lock(mutex_);
-  state_.ready = ran.has_value();
-  fault_ = fault_sent_ = ran ? "" : ran.error();
-  if (ran) save();
+}
+
+api::Join Machine::standing() {
+  const auto& errors = slurmd_.errors();
+  return {.generation = confirmed_ ? state_.orders.generation : -1,
+          .gpus = gpus_,
+          .fault = fault_,
+          .errors = errors.text(),
+          .failed_job = errors.failed_job(),
+          .hosts_id = hosts_id_,
+          .configless = !config_.node.controller.empty()};
+}
+
+// Before slurmd starts, so that no job runs without its nodes' names.
+void Machine::take_hosts(const api::JoinReply& orders) {
+  if (!orders.hosts) return;
+  const auto written =
+      write_hosts(config_.node.hosts_file, *orders.hosts, {orders.node, this_hosts_name()});
+  if (!written) journal("node names will not resolve: {}", written.error());
+  hosts_id_ = orders.hosts_id;
 }
 
 api::Join Machine::next_join() {
@@ -124,8 +122,7 @@ api::Join Machine::next_join() {
     gpus_ = nvml ? nvml->gpu_count() : 0;
     nvml_problem_ = nvml ? "" : ": " + nvml.error();
   }
-  fault_sent_ = fault_;
-  return {confirmed_ ? state_.orders.generation : -1, gpus_, fault_};
+  return sent_ = standing();
 }
 
 void Machine::obey(const api::JoinReply& orders) {
@@ -136,9 +133,13 @@ void Machine::obey(const api::JoinReply& orders) {
   if (changed) {
     leave_node();
     reporter_.set_node(orders.node);
+    // The errors under the last name are kept until there is a new one, to explain its end.
+    if (!orders.node.empty()) slurmd_.listen_as(orders.node, orders.slurmd_log);
     journal("{}", orders.node.empty() ? "serving no node" : "serving " + orders.node);
   }
+  take_hosts(orders);
   state_.orders = orders;
+  state_.orders.hosts.reset();
   if (orders.lease_end != Time{}) state_.power_off = orders.lease_end + kPastLease;
   confirmed_ = true;
   keep_slurmd_running();
@@ -162,10 +163,13 @@ void Machine::tick() {
   std::unique_lock lock(mutex_);
   keep_slurmd_running();
   power_off_if_due();
-  if (fault_.empty() || fault_ == fault_sent_) return;
+  auto report = standing();
+  const bool is_news = (!fault_.empty() && fault_ != sent_.fault) ||
+                       report.errors != sent_.errors || report.failed_job != sent_.failed_job;
+  if (!is_news || !confirmed_ || gpus_ < 0) return;
   // The join thread may be some seconds into a long poll.
-  fault_sent_ = fault_;
-  const api::Join report{state_.orders.generation, gpus_, fault_};
+  report.is_report = true;
+  sent_ = report;
   lock.unlock();
   static_cast<void>(api::ask(config_.broker, report, {address_, 2s}));
 }
@@ -211,13 +215,9 @@ void Machine::note_slurmd_failure(const std::string& how) {
 
 void Machine::power_off_if_due() {
   if (config_.node.poweroff_command.empty() || wall_clock() < state_.power_off) return;
-  journal("powering off: {}", state_.orders.lease_end == Time{} ? "the broker never took us in"
-                                                                : "the lease has ended");
   reporter_.flush();
-  const auto ran = run_program(config_.node.poweroff_command);
-  if (!ran || ran->status != 0) {
-    journal("node.poweroff_command failed: {}", ran ? one_line(ran->errors) : ran.error());
-  }
+  power_off(config_.node, state_.orders.lease_end == Time{} ? "the broker never took us in"
+                                                            : "the lease has ended");
   state_.power_off = wall_clock() + kPastLease;
 }
 

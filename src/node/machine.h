@@ -7,6 +7,7 @@
 
 #include "api/messages.h"
 #include "capacity/config.h"
+#include "node/boot.h"
 #include "node/reporter.h"
 #include "node/slurmd.h"
 
@@ -18,7 +19,7 @@ struct MachineState {
   std::string boot_id;
   api::JoinReply orders{.generation = -1};
   ProcessIdentity slurmd;
-  bool ready = false;       // ready_command has succeeded
+  bool ready = false;       // nothing stands in the way of joining
   bool registered = false;  // Slurm has heard of this boot
   Time power_off;
 };
@@ -27,7 +28,7 @@ struct MachineState {
 // off if it outlives its lease.
 class Machine {
  public:
-  Machine(const Config& config, std::string address, const std::filesystem::path& home,
+  Machine(const BootSettings& settings, std::string address, const std::filesystem::path& home,
           Reporter& reporter);
 
   // The whole life of a thread.
@@ -40,6 +41,8 @@ class Machine {
 
   void get_ready();
   api::Join next_join();
+  api::Join standing();
+  void take_hosts(const api::JoinReply& orders);
   void obey(const api::JoinReply& orders);
   void leave_node();
   void keep_slurmd_running();
@@ -47,11 +50,11 @@ class Machine {
   void power_off_if_due();
   void save() const;
 
-  const Config& config_;
+  const BootSettings& settings_;
+  const Config& config_ = settings_.config;
   const std::string address_;
   const std::filesystem::path state_file_;
   Reporter& reporter_;
-  const Clock::time_point started_ = Clock::now();
 
   std::mutex mutex_;
   MachineState state_;
@@ -60,7 +63,8 @@ class Machine {
   int gpus_ = -1;           // until they are counted
   std::string nvml_problem_;
   std::string fault_;
-  std::string fault_sent_;
+  api::Join sent_;  // the last that the broker has had
+  std::uint32_t hosts_id_;
   int failures_ = 0;  // of slurmd, in a row
   Clock::time_point slurmd_started_ = Clock::now();
   Clock::time_point next_start_;

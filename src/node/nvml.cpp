@@ -41,16 +41,29 @@ Result<Nvml> Nvml::open(const std::string& library) {
   if (status == 0) status = nvml.call("nvmlDeviceGetCount_v2", &count);
   for (unsigned index = 0; status == 0 && index < count; ++index) {
     status = nvml.call("nvmlDeviceGetHandleByIndex_v2", index, &nvml.devices_.emplace_back());
+    nvml.order_.push_back(static_cast<int>(index));
   }
   if (status != 0) return fail("NVML failed with error {}; see what nvidia-smi says", status);
   return nvml;
 }
 
-std::vector<std::optional<bool>> Nvml::busy() const {
-  std::vector<std::optional<bool>> states(devices_.size());
+std::vector<std::optional<int>> Nvml::minor_numbers() const {
+  std::vector<std::optional<int>> numbers(devices_.size());
   for (std::size_t index = 0; index < devices_.size(); ++index) {
+    unsigned number = 0;
+    if (call("nvmlDeviceGetMinorNumber", devices_[index], &number) == 0)
+      numbers[index] = static_cast<int>(number);
+  }
+  return numbers;
+}
+
+std::vector<std::optional<bool>> Nvml::busy() const {
+  std::vector<std::optional<bool>> states(order_.size());
+  for (std::size_t index = 0; index < order_.size(); ++index) {
+    if (order_[index] < 0) continue;
     NvmlUtilization use{};
-    const int status = call("nvmlDeviceGetUtilizationRates", devices_[index], &use);
+    const int status = call("nvmlDeviceGetUtilizationRates",
+                            devices_.at(static_cast<std::size_t>(order_[index])), &use);
     // A GPU split by MIG says this. Slurm numbers its slices, so from here on its indexes are not
     // NVML's.
     if (status == kNvmlNotSupported) break;
@@ -68,9 +81,10 @@ std::optional<XidEvent> Nvml::wait_for_xid(std::chrono::milliseconds timeout) {
   if (call("nvmlEventSetWait_v2", events_, &event, static_cast<unsigned>(timeout.count())) != 0) {
     return std::nullopt;
   }
-  const auto device = std::ranges::find(devices_, event.device);
-  if (event.type != kNvmlXidEvent || device == devices_.end()) return std::nullopt;
-  return XidEvent{static_cast<int>(device - devices_.begin()), static_cast<int>(event.data)};
+  const auto gpu =
+      std::ranges::find(order_, std::ranges::find(devices_, event.device) - devices_.begin());
+  if (event.type != kNvmlXidEvent || gpu == order_.end()) return std::nullopt;
+  return XidEvent{static_cast<int>(gpu - order_.begin()), static_cast<int>(event.data)};
 }
 
 }  // namespace capacity::node

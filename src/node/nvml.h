@@ -21,6 +21,10 @@ class Nvml {
   static Result<Nvml> open(const std::string& library);
 
   int gpu_count() const { return static_cast<int>(devices_.size()); }
+  // The N of /dev/nvidiaN for each GPU, where that can be told.
+  std::vector<std::optional<int>> minor_numbers() const;
+  // From now on GPU i is the one that NVML numbers `order[i]`, or none if that is -1.
+  void renumber(std::vector<int> order) { order_ = std::move(order); }
   // Whether each GPU ran a kernel in the last moment, where that can be told.
   std::vector<std::optional<bool>> busy() const;
   // Xids are heard from the first call on. Returns at once if the driver has no events to give.
@@ -33,6 +37,7 @@ class Nvml {
 
   void* library_ = nullptr;
   std::vector<void*> devices_;
+  std::vector<int> order_;
   void* events_ = nullptr;
 };
 

@@ -10,6 +10,7 @@
 #include "capacity/text.h"
 #include "common/clock.h"
 #include "common/descriptor.h"
+#include "node/gpu_order.h"
 #include "node/nvml.h"
 #include "node/sampler.h"
 #include "spool/spool.h"
@@ -49,7 +50,14 @@ void Reporter::sample_forever() {
   using Clock = std::chrono::steady_clock;
   auto nvml = wait_for_nvml(config_.node.nvml_library);
   Sampler sampler(config_.node.sample_interval, wall_clock());
-  for (;;) {
+  const auto minors = nvml.minor_numbers();
+  // Until the first job shows that slurmd has its files, the devices' order is the likeliest.
+  nvml.renumber(slurm_gpu_order("", "", minors));
+  for (std::string numbered_for;;) {
+    if (const auto runs = outbox_.runs(); !runs.empty() && runs.front().node != numbered_for) {
+      numbered_for = runs.front().node;
+      nvml.renumber(slurm_gpu_order(read_gres_conf(), numbered_for, minors));
+    }
     const auto next = Clock::now() + 1s;
     for (auto now = Clock::now(); now < next; now = Clock::now()) {
       const auto event =

@@ -42,7 +42,11 @@ Result<Descriptor> claim(const std::filesystem::path& home) {
 
 }  // namespace
 
-Result<> run_service(const Config& config, const ServiceOptions& options) {
+Result<> run_service(const Config& own, const ServiceOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);
+  const auto settings =
+      options.site_node.empty() ? settle(own, options.address) : BootSettings{own};
+  const auto& config = settings.config;
   const auto home = home_of(config, options);
   const auto claimed = claim(home);
   if (!claimed) return tl::unexpected(claimed.error());
@@ -52,12 +56,11 @@ Result<> run_service(const Config& config, const ServiceOptions& options) {
   sigaddset(&stop, SIGTERM);
   sigaddset(&stop, SIGINT);
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
 
   Reporter reporter(config, options.address, home);
   std::optional<Machine> machine;
   if (options.site_node.empty()) {
-    machine.emplace(config, options.address, home, reporter);
+    machine.emplace(settings, options.address, home, reporter);
     std::thread([&] { machine->join_forever(); }).detach();
   } else {
     reporter.set_node(options.site_node);

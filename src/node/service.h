@@ -12,6 +12,6 @@ struct ServiceOptions {
 };
 
 // Returns only if it cannot start. SIGTERM ends the process, and leaves slurmd running.
-Result<> run_service(const Config& config, const ServiceOptions& options);
+Result<> run_service(const Config& own, const ServiceOptions& options);
 
 }  // namespace capacity::node

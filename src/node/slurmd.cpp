@@ -1,10 +1,13 @@
 #include "node/slurmd.h"
 
+#include <fcntl.h>
 #include <csignal>
+#include <cstdio>
 #include <ctime>
 #include <thread>
 
 #include "capacity/text.h"
+#include "common/descriptor.h"
 #include "common/files.h"
 #include "common/process.h"
 
@@ -38,7 +41,30 @@ Result<> Slurmd::start(const Command& command, const std::string& node, bool boo
   words.insert(words.end(), {"-N", node});
   exit_status_.reset();
   if (booted) wait_for_uptime_to_tick();
-  return spawn(words).map([this](pid_t pid) { process_ = {pid, start_ticks(pid)}; });
+  const Descriptor output(
+      open(output_file_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+  return spawn(words, {.output = output.get(), .errors = output.get()}).map([this](pid_t pid) {
+    process_ = {pid, start_ticks(pid)};
+  });
+}
+
+void Slurmd::listen_as(const std::string& node, std::string log) {
+  // Slurm puts the node's name for both, since our nodes have no other host name.
+  for (const auto* pattern : {"%n", "%h"}) {
+    if (const auto at = log.find(pattern); at != std::string::npos) log.replace(at, 2, node);
+  }
+  errors();
+  errors_ = {};
+  log_ = Tail(log);
+}
+
+const SlurmdErrors& Slurmd::errors() {
+  const auto printed = output_.read();
+  std::fwrite(printed.data(), 1, printed.size(), stderr);
+  output_.shorten();
+  errors_.take(printed);
+  errors_.take(log_.read());
+  return errors_;
 }
 
 void Slurmd::stop() {

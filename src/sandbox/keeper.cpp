@@ -4,6 +4,8 @@
 #include <grp.h>
 #include <poll.h>
 #include <pwd.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -41,6 +43,15 @@ Result<> become(const std::string& user) {
   if (uid == geteuid()) return {};
   if (setgroups(0, nullptr) == 0 && setgid(gid) == 0 && setuid(uid) == 0) return {};
   return fail("cannot become {}: {}", user, std::strerror(errno));
+}
+
+// Mounting the file on itself makes writers change it in place, which /etc/hosts then shows. Where
+// we may not mount, the file is still written, and nothing reads it.
+void use_as_hosts_file(const std::string& file) {
+  static_cast<void>(unshare(CLONE_NEWNS) == 0 &&
+                    mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0 &&
+                    mount(file.c_str(), file.c_str(), nullptr, MS_BIND, nullptr) == 0 &&
+                    mount(file.c_str(), "/etc/hosts", nullptr, MS_BIND, nullptr) == 0);
 }
 
 Descriptor catch_signals() {
@@ -89,7 +100,8 @@ void end_descendants() {
   }
 }
 
-Result<> keep(const Command& command, const std::string& user) {
+Result<> keep(const Command& command, const std::string& user, const std::string& hosts) {
+  if (!hosts.empty()) use_as_hosts_file(hosts);
   if (auto changed = user.empty() ? Result<>() : become(user); !changed) return changed;
   adopt_orphans();
   const auto signals = catch_signals();
@@ -112,6 +124,7 @@ Result<std::unique_ptr<Kept>> Kept::start(const Program& program) {
   // This name for our own program stays right when the program is rebuilt under us.
   Command command{"/proc/self/exe", "keep"};
   if (!program.user.empty()) command.insert(command.end(), {"--user", program.user});
+  if (!program.hosts.empty()) command.insert(command.end(), {"--hosts", program.hosts});
   command.emplace_back("--");
   command.insert(command.end(), program.command.begin(), program.command.end());
   const auto keeper = spawn(command, {program.environment, input.get(), log.get(), log.get()});

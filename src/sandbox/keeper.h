@@ -19,7 +19,8 @@ struct Program {
   Command command;
   std::filesystem::path log;  // appended to
   std::map<std::string, std::string> environment;
-  std::string user;  // empty for our own
+  std::string user;             // empty for our own
+  std::filesystem::path hosts;  // what it sees as /etc/hosts, if we are root; empty for the host's
 };
 
 // A program under its keeper. Destroying it ends the program and all that it started.
@@ -41,7 +42,7 @@ class Kept {
 };
 
 // The keeper's main function.
-Result<> keep(const Command& command, const std::string& user);
+Result<> keep(const Command& command, const std::string& user, const std::string& hosts);
 
 void adopt_orphans();
 void end_descendants();

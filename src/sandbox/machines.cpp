@@ -16,18 +16,21 @@ Program on_machine(const Setup& setup, const std::string& address, int gpus, Com
     fs::create_directory(folder / "spool");
     must(write_file(folder / "capacity.toml",
                     machine_config(setup, address, fault == BootFault::kFail)));
+    must(write_file(folder / "hosts", read_file("/etc/hosts").value_or("")));
     write_machine_slurm_files(setup, folder);
   }
   return {.command = std::move(command),
           .log = setup.home.log("machine-" + address),
-          .environment = {
-              {"SLURM_CONF", folder / "slurm.conf"},
-              {"CAPACITY_CONF", folder / "capacity.toml"},
-              {"CAPACITY_SANDBOX_ADDRESS", address},
-              {"CAPACITY_SANDBOX_MACHINE", folder},
-              {"CAPACITY_SANDBOX_GPUS",
-               std::to_string(fault == BootFault::kShort ? std::max(gpus - 1, 0) : gpus)},
-          }};
+          .environment =
+              {
+                  {"SLURM_CONF", folder / "slurm.conf"},
+                  {"CAPACITY_CONF", folder / "capacity.toml"},
+                  {"CAPACITY_SANDBOX_ADDRESS", address},
+                  {"CAPACITY_SANDBOX_MACHINE", folder},
+                  {"CAPACITY_SANDBOX_GPUS",
+                   std::to_string(fault == BootFault::kShort ? std::max(gpus - 1, 0) : gpus)},
+              },
+          .hosts = folder / "hosts"};
 }
 
 Machines::Machines(const Setup& setup, std::chrono::milliseconds boot_time)

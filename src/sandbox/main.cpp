@@ -13,6 +13,7 @@ namespace {
 struct Arguments {
   UpOptions up;
   Request request{.number = 1};
+  std::string hosts;
   std::string user;
 };
 
@@ -119,7 +120,8 @@ void add_daemon_verbs(Verbs& verbs, Request& request) {
 
 Result<std::string> carry_out(const Arguments& arguments) {
   const auto& request = arguments.request;
-  if (request.verb == "keep") return keep(request.words, arguments.user).map([] { return ""; });
+  if (request.verb == "keep")
+    return keep(request.words, arguments.user, arguments.hosts).map([] { return ""; });
   if (request.verb == "config") return default_config();
   if (request.verb == "up") return bring_up(arguments.up);
   return find_home(arguments.up.dir).and_then([&](const Home& home) {
@@ -144,6 +146,7 @@ int run(int argc, char** argv) {
       ->footer("Example: capacity-sandbox config > mine.toml");
   auto* keeper = app.add_subcommand("keep")->group("");  // only the supervisor calls it
   keeper->add_option("--user", arguments.user);
+  keeper->add_option("--hosts", arguments.hosts);
   keeper->add_option("COMMAND", arguments.request.words)->required();
   try {
     app.parse(argc, argv);

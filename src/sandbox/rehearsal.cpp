@@ -74,6 +74,9 @@ std::string rehearsal_config(const Setup& setup, const std::string& text, const 
       {{"node"}, "slurmd_command", Command{CAPACITY_SLURM_SBIN_DIR "/slurmd"}},
       {{"node"}, "nvml_library", home.lib("sandbox_nvml.so").string()},
       {{"node"}, "spool", home.state("spool").string()},
+      {{"node"}, "hosts_file", home.state("hosts").string()},
+      {{"node"}, "wait_for", Command{}},
+      {{"node"}, "controller", ""},
       {{"slurm"}, "resume_timeout", "60s", true},
       {{"slurm"}, "suspend_timeout", "2s", true},
   };
@@ -87,6 +90,7 @@ std::string machine_config(const Setup& setup, const std::string& address, bool 
   const auto& home = setup.home;
   std::vector<ConfigEdit> edits{
       {{"node"}, "spool", (home.machine(address) / "spool").string()},
+      {{"node"}, "hosts_file", (home.machine(address) / "hosts").string()},
       {{"node"},
        "poweroff_command",
        Command{home.bin("capacity-sandbox"), "poweroff", home.root, address}},

@@ -16,14 +16,15 @@ namespace {
 constexpr Seconds kUnlimited = 365 * kDay;
 
 // How slurmctld's own reasons for draining a node begin.
-constexpr std::array kFaultReasons{"Low ",
-                                   "gres/",
-                                   "Kill task failed",
-                                   "Prolog error",
-                                   "Epilog error",
-                                   "batch job complete failure",
-                                   "Duplicate jobid",
-                                   "SlurmdSpoolDir is full"};
+constexpr std::array kLaunchFaults{"Prolog error", "Job env setup error",
+                                   "batch job complete failure"};
+constexpr std::array kOtherFaults{"Low ",         "gres/",           "Kill task failed",
+                                  "Epilog error", "Duplicate jobid", "SlurmdSpoolDir is full"};
+
+template <class Starts>
+bool starts_with_any(const std::string& reason, const Starts& starts) {
+  return std::ranges::any_of(starts, [&](const char* start) { return reason.starts_with(start); });
+}
 
 std::vector<std::string> expand_nodes(const char* list) {
   std::vector<std::string> names;
@@ -120,8 +121,8 @@ Node::Drain drain_of(std::uint32_t state, const std::string& reason, bool down) 
   if (reason == "POWER_DOWN_ASAP" || reason.empty() || down) return Node::Drain::kAsap;
   // A late reply from the node takes it out of DOWN, and leaves our reason on our drain.
   if (reason.starts_with(kMachineGone)) return Node::Drain::kAsap;
-  const bool fault = std::ranges::any_of(
-      kFaultReasons, [&](const char* start) { return reason.starts_with(start); });
+  const bool fault =
+      starts_with_any(reason, kLaunchFaults) || starts_with_any(reason, kOtherFaults);
   return fault ? Node::Drain::kFault : Node::Drain::kAdmin;
 }
 
@@ -184,6 +185,7 @@ Job convert_job(const slurm_job_info_t& info) {
                                                      WAIT_NODE_NOT_AVAIL};
     job.slurm_reason = pending_reason(info);
     job.runnable = !job.held && contains(kForNodes, info.state_reason);
+    job.launch_failed = job.held && text_of(info.state_desc).starts_with("launch failed");
     job.too_wide = info.state_reason == WAIT_PART_NODE_LIMIT;
   } else {
     job.gpus = gpus_allocated(info);
@@ -211,6 +213,7 @@ Node convert_node(const node_info_t& info) {
   if (!node.reason.empty() && node.reason != "POWER_DOWN_ASAP" &&
       !node.reason.starts_with("capacity: ")) {
     node.taken_out = from_epoch(info.reason_time);
+    node.launch_failed = starts_with_any(node.reason, kLaunchFaults);
   }
   node.unblocking = node.down && node.reason.starts_with(kUnblocking);
   return node;

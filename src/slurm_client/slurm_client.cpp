@@ -139,6 +139,7 @@ Result<> SlurmClient::read_rights() {
   resume_timeout_ = Seconds{(*conf)->resume_timeout};
   slurmd_timeout_ = Seconds{(*conf)->slurmd_timeout};
   cluster_.requeue_safe_after = (*conf)->epilog_slurmctld == nullptr ? kTimeToReachSlurmdbd : 0s;
+  cluster_.slurmd_log = text_of((*conf)->slurmd_logfile);
   rights_ = {.slurm_user = {(*conf)->slurm_user_id},
              .slurmd_user = {(*conf)->slurmd_user_id},
              .private_jobs = ((*conf)->private_data & PRIVATE_DATA_JOBS) != 0,

@@ -4,8 +4,11 @@ namespace capacity::e2e {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::Contains;
 using ::testing::HasSubstr;
+using ::testing::Not;
 using ::testing::SizeIs;
+using ::testing::StartsWith;
 
 using FailedBoot = SandboxTest;
 
@@ -40,6 +43,42 @@ TEST_F(FailedBoot, ItsOwnerCanReleaseTheJobAndThePauseEnds) {
   wait_for_state(job, "COMPLETED");
   EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(4));
   wait_until_nothing_left();
+}
+
+TEST_F(FailedBoot, AFailedPrologIsExplainedAfterItsMachineHasGoneAndThreePauseTheSource) {
+  put("page", fmt::format("#!/bin/sh\ncat >>{}/alerts\n", work()));
+  sh("chmod 755 page && : >alerts && chmod 666 alerts");
+  up({.config = fmt::format("notify_command = '{}/page'\n{}", work(), default_config()),
+      .slurm_lines = "Prolog=/no/such/prolog"});
+  const auto cause = AllOf(HasSubstr("could not start job"), HasSubstr("/no/such/prolog"));
+  const auto job = submit("--dws -N2 --gres=gpu:a100:8 -t 90");
+  wait_for_output("scapacity why " + job, "could not start");
+  wait_until_nothing_left();
+  EXPECT_THAT(why(job), AllOf(cause, HasSubstr("scontrol release " + job)));
+  wait_for_output("cat alerts", "failed-boot");
+  EXPECT_THAT(contents("alerts"), cause);
+
+  const auto checked = attempt("scapacity check --launch a100 --source flex");
+  EXPECT_EQ(checked.status, 1);
+  EXPECT_THAT(checked.output, cause);
+  EXPECT_THAT(sh("scapacity status"), Not(HasSubstr("paused")));
+
+  EXPECT_NE(attempt("srun --dws --gres=gpu:a100:8 -t 90 true").status, 0);
+  wait_for_output("scapacity status | grep flex", "paused");
+  wait_until_nothing_left();
+  wait_until("no node keeps an old reason",
+             [&] { return sh("sinfo -h -o %E | sort -u") == "none"; });
+}
+
+TEST_F(FailedBoot, WhatAMachineWaitsForIsShownWhileItDoesAndWhenItIsGivenUp) {
+  up({.config = replaced(default_config(), "rate = 0.80", "rate = 0.80\nboot_allowance = \"8s\"") +
+                "[node]\nready_command = ['ls', '/no/home']\n"});
+  const auto checked = attempt("scapacity check --launch l4");
+  EXPECT_EQ(checked.status, 1);
+  EXPECT_THAT(lines_of(checked.output),
+              AllOf(Contains(AllOf(StartsWith("..."), HasSubstr("/no/home"))),
+                    Contains(AllOf(StartsWith("error"), HasSubstr("boot_allowance of 8s"),
+                                   HasSubstr("/no/home")))));
 }
 
 TEST_F(FailedBoot, OneMachineThatNeverJoinsReplacesTheWholeSet) {

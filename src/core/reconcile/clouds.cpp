@@ -203,11 +203,28 @@ void note_health(Pass& pass, const std::string& source, const CloudError* error)
   }
 }
 
+// An order that the cloud has taken keeps its place, since withdrawing it may be refused too.
+void note_rights(Pass& pass, const std::string& source, const std::vector<std::string>& lacks) {
+  auto& problem = pass.state.sources[source].cannot_release;
+  if (lacks.empty()) return problem.clear();
+  problem = fmt::format(
+      "its credentials lack {}, so it could not give machines back; `scapacity policy` prints what "
+      "to grant",
+      one_line(join(lacks, ", ")));
+  pass.alert("source-error", source,
+             fmt::format("nothing is ordered from {}: {}", source, problem));
+  for (auto& [key, order] : pass.state.orders) {
+    if (order.source == source && order.state == Order::State::kIntended && !order.stray())
+      withdraw(pass, order, problem);
+  }
+}
+
 }  // namespace
 
 void absorb(Pass& pass, const CloudReport& report) {
   const auto* source = find_source(pass.config, report.source);
   if (source == nullptr) return;
+  if (report.lacks) note_rights(pass, source->name, *report.lacks);
   if (!report.seen) {
     note_health(pass, source->name, &report.seen.error());
     return;

@@ -38,6 +38,7 @@ std::string why_pending(const Job& job, const Run* last, bool ours) {
   if (last != nullptr && ended_by_evidence(*last)) {
     text += fmt::format(" Its last run ended because {}.", last->record.evidence);
   }
+  if (job.launch_failed) text += fmt::format(" `scontrol release {}` tries again.", job.label);
   return text;
 }
 
@@ -80,6 +81,14 @@ std::string why_waiting(const State& state, const Job& job, const Run* run, Time
                           reason.empty() ? "for its nodes to come up" : reason);
   if (const auto* search = search_of(state, job); search != nullptr && !search->detail.empty()) {
     text += '\n' + search->detail;
+  }
+  for (const auto& [id, machine] : state.machines) {
+    const bool boots_for_it =
+        machine.state == Machine::State::kBooting && !job.nodes.empty() &&
+        (machine.claim == job_purpose(job.id) || machine.claim == node_purpose(job.nodes.front()));
+    if (!boots_for_it || machine.said.empty()) continue;
+    text += fmt::format("\nMachine {} is up, and not ready: {}.", machine.name, machine.said);
+    break;
   }
   const auto memory = state.jobs.find(job.id);
   if (memory != state.jobs.end() && !memory->second.last_loss.empty()) {

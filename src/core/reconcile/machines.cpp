@@ -67,8 +67,9 @@ std::vector<JobId> jobs_behind(Pass& pass, const Purpose& purpose) {
 
 // All the machines that were to start together go, so that one bad order counts once.
 void fail_boot(Pass& pass, Machine& machine, const std::string& how) {
-  const auto what = fmt::format("machine {} {}", machine.name, how);
+  const auto what = describe_failure(machine, how);
   Order& order = pass.order_of(machine);
+  pass.alert("failed-boot", order.source, fmt::format("{}: {}", order.source, what));
   const bool serving = machine.state == Machine::State::kServing;
   const auto run = machine.run;
   // The job that an unclaimed machine was ordered for has had others since.
@@ -176,7 +177,9 @@ bool is_ending_steps(const Pass& pass, const Machine& machine) {
 void tend_serving(Pass& pass, Machine& machine) {
   const auto* node = pass.node(machine.node);
   if (node == nullptr) return;
-  if (node->drain == Node::Drain::kFault && !has_started_a_job(pass, machine)) {
+  watch_launches(pass, machine);
+  if (node->drain == Node::Drain::kFault && !machine.failed_launch && !machine.faulty &&
+      !has_started_a_job(pass, machine)) {
     fail_boot(pass, machine, "was refused by Slurm: " + one_line(node->reason));
     return;
   }
@@ -325,6 +328,21 @@ void hurry_requeued(Pass& pass, const std::string& node) {
   }
 }
 
+std::string describe_failure(const Machine& machine, const std::string& how) {
+  return fmt::format("machine {} {}{}", machine.name, how,
+                     machine.said.empty() ? "" : fmt::format(" ({})", machine.said));
+}
+
+void pause_source(Pass& pass, const std::string& source, const std::string& how) {
+  auto& health = pass.state.sources[source];
+  health.paused_until = pass.now + pass.config.broker.source_pause;
+  health.pause_reason = "machines failed to boot: " + how;
+  pass.alert("source-paused", source,
+             fmt::format("{} is paused until {}: {} tries failed; the last time, {}", source,
+                         format_time(health.paused_until), kMostFailedBoots, how),
+             pass.config.broker.source_pause);
+}
+
 void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,
                    const std::string& how) {
   const auto reason = fmt::format("{} tries failed; the last time, {}", kMostFailedBoots, how);
@@ -336,27 +354,30 @@ void count_failure(Pass& pass, const Purpose& purpose, const std::string& source
     hold(pass, job, {fmt::format("{}. `scontrol release {}` tries again", reason, job.value)});
     too_many = true;
   }
-  if (!too_many || source.empty()) return;
-  auto& health = pass.state.sources[source];
-  health.paused_until = pass.now + pass.config.broker.source_pause;
-  health.pause_reason = "machines failed to boot: " + how;
-  pass.alert(
-      "source-paused", source,
-      fmt::format("{} is paused until {}: {}", source, format_time(health.paused_until), reason),
-      pass.config.broker.source_pause);
+  if (too_many && !source.empty()) pause_source(pass, source, how);
 }
 
 void check_in(Pass& pass, const CheckIn& arrival) {
   const auto known = pass.state.machines.find(arrival.machine);
   if (known == pass.state.machines.end()) return;
   Machine& machine = known->second;
+  machine.said = arrival.said;
+  if (!arrival.ready) return;
+  machine.hosts_id = arrival.hosts_id;
+  if (arrival.failed_job != JobId{}) return take_failed_launch(pass, machine, arrival.failed_job);
   if (!machine.usable() || !pass.order_of(machine).delivered()) return;
   // A machine that has a job is never released on its own word: Slurm will tell.
   if (machine.registered) return;
   if (!machine.node.empty() && (pass.in.cluster == nullptr || has_started_a_job(pass, machine)))
     return;
   if (!arrival.fault.empty()) {
-    fail_boot(pass, machine, "cannot serve: " + one_line(arrival.fault));
+    const bool may_be_stale = !arrival.configless && arrival.fault.starts_with("slurmd");
+    fail_boot(
+        pass, machine,
+        fmt::format(
+            "{}cannot serve: {}",
+            may_be_stale ? "has its own copy of Slurm's files, which may be out of date, and " : "",
+            one_line(arrival.fault)));
   } else if (arrival.gpus < machine.stint.gpus) {
     fail_boot(pass, machine,
               fmt::format("has {} of its {}", arrival.gpus, counted(machine.stint.gpus, "GPU")));
@@ -377,7 +398,9 @@ void tend_machines(Pass& pass) {
     const auto allowance = pass.pool_of(machine).boot_allowance;
     if (pass.now > std::max(machine.since + allowance,
                             pass.in.up_since + std::min(allowance, kTimeToCheckIn))) {
-      fail_boot(pass, machine, "did not ask to join within " + format_duration(allowance));
+      fail_boot(
+          pass, machine,
+          "did not ask to join within its pool's boot_allowance of " + format_duration(allowance));
     }
   }
 }

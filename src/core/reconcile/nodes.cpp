@@ -71,6 +71,16 @@ void relist(Pass& pass, const std::string& name, const Node& node, NodeMemory& m
   memory.unlisted = false;
 }
 
+// Slurm keeps a node's last reason after it has powered down, and will not replace it with the
+// cause of a later drain. Setting the node idle clears it.
+void clear_old_reason(Pass& pass, const std::string& name, const Node& node,
+                      const NodeMemory& memory) {
+  const bool healthy = !node.down && node.drain == Node::Drain::kNone && memory.admin_drain.empty();
+  if (node.power == Node::Power::kOff && healthy && !node.busy && !node.reason.empty()) {
+    pass.act({.kind = Kind::kSetIdle, .node = name});
+  }
+}
+
 // When a job that has a node to itself goes on without it, Slurm never takes the job off the node's
 // count. Until it is reconfigured, it then shuns the node after every job. A static node is cleared
 // by its next answer to a ping, and one that is off only by being set DOWN.
@@ -111,6 +121,7 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
     pass.state.renewed.erase(name);
     if ((node.timed_out || node.unblocking) && memory.admin_drain.empty())
       pass.act({.kind = Kind::kResume, .node = name});
+    if (!memory.unlisted) clear_old_reason(pass, name, node, memory);
     relist(pass, name, node, memory);
     unblock(pass, name, node, memory);
     return;

@@ -66,6 +66,7 @@ Ask ask_of(const Pass& pass, const Need& need) { return {need.count, needed_for(
 // Why this source and zone cannot be asked now; empty if they can.
 std::string obstacle(Pass& pass, const Need& need, const Source& source, const std::string& zone) {
   const auto& health = pass.state.sources[source.name];
+  if (!health.cannot_release.empty()) return health.cannot_release;
   if (health.paused_until > pass.now) {
     return fmt::format("paused until {}, as {}", format_time(health.paused_until),
                        health.pause_reason);

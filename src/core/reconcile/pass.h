@@ -70,6 +70,7 @@ struct Pass {
   std::vector<Listed> listed;      // by id
   std::vector<JobId> unlisted;     // jobs that we remember, and Slurm does not list
   std::vector<Run*> earlier_runs;  // those that no listed job is on
+  bool a_launch_failed = false;    // Slurm holds some job for that reason
 
   std::map<std::string, Machine*> serving;  // by node
   std::vector<Need> needs;                  // most urgent first
@@ -125,6 +126,8 @@ void track_runs(Pass& pass);
 // Records that the cloud took a machine from under a run, which may have ended by now.
 void note_loss(Pass& pass, Run& run, const Machine& machine, Verdict verdict,
                const std::string& what);
+// Says who is to blame for a run, which may have ended and been counted as spent by now.
+void give_verdict(Pass& pass, Run& run, Verdict verdict, const std::string& evidence);
 // short_lists.cpp
 // Whether Slurm's list of jobs may be short, which it can be with no error.
 bool doubt_job_list(Pass& pass);
@@ -138,6 +141,16 @@ void lose(Pass& pass, Machine& machine, Verdict verdict, const std::string& how)
 void hurry_requeued(Pass& pass, const std::string& node);
 void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,
                    const std::string& how);
+void pause_source(Pass& pass, const std::string& source, const std::string& how);
+// "machine NAME HOW", and what the machine has said of it.
+std::string describe_failure(const Machine& machine, const std::string& how);
+// launches.cpp
+// Looks in Slurm for a job that a serving machine could not start.
+void watch_launches(Pass& pass, Machine& machine);
+// Reports that failure, once the machine has had its time to explain it.
+void await_last_words(Pass& pass, Machine& machine);
+// The machine itself says that it could not start this job.
+void take_failed_launch(Pass& pass, Machine& machine, JobId job);
 // stints.cpp
 Stint first_stint(const Config& config, const Source& source, std::string machine, Time from);
 void book(Pass& pass, Machine& machine, Time at);

@@ -20,13 +20,16 @@ void drop_finished(State& state, Time now) {
   std::erase_if(state.windows, [&](const auto& entry) { return entry.second.to <= now; });
 }
 
+bool may_be_deleted(const Machine& machine) { return !machine.usable() && !machine.failed_launch; }
+
 void release_empty_orders(Pass& pass) {
   for (const auto& [id, machine] : pass.state.machines) {
     if (machine.usable()) continue;
     Order& order = pass.order_of(machine);
     if (!order.delivered()) continue;
     const auto machines = pass.machines_of(order);
-    if (std::ranges::any_of(machines, &Machine::usable)) continue;
+    if (!std::ranges::all_of(machines, [](const Machine* one) { return may_be_deleted(*one); }))
+      continue;
     order.state = Order::State::kReleasing;
     order.withdrawn = pass.now;
     order.reason = machines.front()->reason;
@@ -86,7 +89,10 @@ Plan reconcile(const Config& config, State state, const Inputs& inputs) {
     write_notes(pass);
   }
   release_empty_orders(pass);
-  for (auto& [id, machine] : pass.state.machines) book(pass, machine, inputs.now);
+  for (auto& [id, machine] : pass.state.machines) {
+    await_last_words(pass, machine);
+    book(pass, machine, inputs.now);
+  }
   return std::move(pass.plan);
 }
 
@@ -110,7 +116,7 @@ std::map<std::string, std::vector<OrderSpec>> cloud_work(const State& state) {
     const auto spec = specs.find(machine.order);
     if (spec == specs.end() || machine.state == Machine::State::kGone) continue;
     spec->second.machines.push_back(machine.name);
-    if (!machine.usable()) spec->second.unwanted.push_back(machine.name);
+    if (reconciling::may_be_deleted(machine)) spec->second.unwanted.push_back(machine.name);
   }
   std::map<std::string, std::vector<OrderSpec>> work;
   for (auto& [key, spec] : specs) work[state.orders.at(key).source].push_back(std::move(spec));

@@ -156,6 +156,10 @@ void close_run(Pass& pass, Run& run, Time at, std::string outcome) {
   run.ended = at;
   run.outcome = std::move(outcome);
   if (!run.started || run.record.pool.empty()) return;
+  if (run.outcome == "COMPLETED") {
+    const auto health = pass.state.sources.find(run.record.source);
+    if (health != pass.state.sources.end()) health->second.failed_launches = 0;
+  }
   if (is_free(run)) return;
   pass.state.spent[run.family] += charged_so_far(run, at);
   if (run.record.verdict == Verdict::kNone) keep_machines(pass, run);
@@ -259,14 +263,18 @@ void forget_departed(Pass& pass) {
 
 }  // namespace
 
+void give_verdict(Pass& pass, Run& run, Verdict verdict, const std::string& evidence) {
+  const auto before = charged_so_far(run, pass.now);
+  run.record.verdict = verdict;
+  run.record.evidence = evidence;
+  if (run.ended) pass.state.spent[run.family] += charged_so_far(run, pass.now) - before;
+}
+
 void note_loss(Pass& pass, Run& run, const Machine& machine, Verdict verdict,
                const std::string& what) {
   if (!run.ended) run.lost_nodes.push_back(machine.node);
   if (run.record.verdict != Verdict::kNone) return;
-  const auto before = charged_so_far(run, pass.now);
-  run.record.verdict = verdict;
-  run.record.evidence = what;
-  if (run.ended) pass.state.spent[run.family] += charged_so_far(run, pass.now) - before;
+  give_verdict(pass, run, verdict, what);
   auto& memory = pass.state.jobs[run.record.key.job];
   const auto* job = pass.job(run.record.key.job);
   memory.hurry = !run.ended || job == nullptr || !job->allocated();
@@ -279,6 +287,8 @@ void track_runs(Pass& pass) {
   forget_departed(pass);
   for (auto& listed : pass.listed) {
     read_comment(pass, listed);
+    pass.a_launch_failed =
+        pass.a_launch_failed || (listed.state == Job::State::kPending && listed.job->launch_failed);
     if (listed.state != Job::State::kPending) follow_run(pass, listed);
   }
   for (auto* run : pass.earlier_runs) {

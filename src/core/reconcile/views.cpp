@@ -15,6 +15,7 @@ std::string problem_of(const State& state, const std::string& source, Time now) 
   const auto found = state.sources.find(source);
   if (found == state.sources.end()) return "";
   const SourceState& health = found->second;
+  if (!health.cannot_release.empty()) return health.cannot_release;
   if (health.paused_until > now) {
     return fmt::format("paused until {}, as {}", format_time(health.paused_until),
                        health.pause_reason);
@@ -64,7 +65,7 @@ std::string_view state_name(Machine::State state) {
 
 Status status_of(const Config& config, const State& state, const std::vector<Window>& windows,
                  const Viewer& viewer, Time now) {
-  Status status{.now = now};
+  Status status{.now = now, .currency = config.currency};
   std::map<std::string, PoolStatus> pools;
   std::set<std::string> visible;
   for (const auto& [key, run] : state.runs) {

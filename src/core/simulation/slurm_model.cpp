@@ -229,7 +229,9 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
       timers_[action.node] = now;
       break;
     case Kind::kSetIdle:
-      if (!node->busy) node->drain = Node::Drain::kNone;
+      if (node->busy) break;
+      node->drain = Node::Drain::kNone;
+      node->reason.clear();
       break;
     case Kind::kSetDown:
       fail_jobs_on(action.node, now);

@@ -1,5 +1,7 @@
 // A stand-in for NVIDIA's management library, with its ABI. CAPACITY_SANDBOX_GPUS is the number of
 // GPUs, and CAPACITY_SANDBOX_MACHINE the folder in which `capacity-sandbox gpu` leaves their state.
+// That state is by device number. As on many real machines, NVML's own indexes are in another
+// order.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -63,7 +65,7 @@ std::ifstream state_file(const std::string& name) {
   return std::ifstream(setting("CAPACITY_SANDBOX_MACHINE") + "/" + name);
 }
 
-unsigned index_of(const Device* device) { return static_cast<unsigned>(device - devices.data()); }
+unsigned minor_of(const Device* device) { return static_cast<unsigned>(device - devices.data()); }
 
 Status check(bool arguments_are_valid) {
   if (users == 0) return kUninitialized;
@@ -71,7 +73,7 @@ Status check(bool arguments_are_valid) {
 }
 
 Status check(const Device* device, const void* result) {
-  return check(device != nullptr && index_of(device) < gpu_count() && result != nullptr);
+  return check(device != nullptr && minor_of(device) < gpu_count() && result != nullptr);
 }
 
 // The file has one "GPU XID" a line.
@@ -126,26 +128,29 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) {
   const auto status = check(index < gpu_count() && device != nullptr);
-  if (status == kSuccess) *device = &devices.at(index);
+  if (status == kSuccess) *device = &devices.at(gpu_count() - 1 - index);
   return status;
 }
 
 int nvmlDeviceGetIndex(void* handle, unsigned* index) {
   const auto* device = static_cast<Device*>(handle);
   const auto status = check(device, index);
-  if (status == kSuccess) *index = index_of(device);
+  if (status == kSuccess) *index = gpu_count() - 1 - minor_of(device);
   return status;
 }
 
 int nvmlDeviceGetMinorNumber(void* handle, unsigned* minor) {
-  return nvmlDeviceGetIndex(handle, minor);
+  const auto* device = static_cast<Device*>(handle);
+  const auto status = check(device, minor);
+  if (status == kSuccess) *minor = minor_of(device);
+  return status;
 }
 
 int nvmlDeviceGetUUID(void* handle, char* uuid, unsigned size) {
   const auto* device = static_cast<Device*>(handle);
   if (const auto status = check(device, uuid); status != kSuccess) return status;
   const int length =
-      std::snprintf(uuid, size, "GPU-00000000-0000-4000-8000-%012x", index_of(device));
+      std::snprintf(uuid, size, "GPU-00000000-0000-4000-8000-%012x", minor_of(device));
   return static_cast<unsigned>(length) < size ? kSuccess : kInsufficientSize;
 }
 
@@ -156,7 +161,7 @@ int nvmlDeviceGetUtilizationRates(void* handle, void* result) {
   rates = {100, 100};
   // This GPU's load, or else the machine's, or else every machine's.
   for (const auto& name :
-       {"load-" + std::to_string(index_of(device)), std::string("load"), std::string("../load")}) {
+       {"load-" + std::to_string(minor_of(device)), std::string("load"), std::string("../load")}) {
     auto file = state_file(name);
     if (!file) continue;
     if (!(file >> rates.gpu)) return kNotSupported;
@@ -188,8 +193,8 @@ int nvmlDeviceRegisterEvents(void* handle, unsigned long long types, void* set_h
   auto* set = static_cast<EventSet*>(set_handle);
   if (const auto status = check(device, set); status != kSuccess) return status;
   auto file = state_file("xids");
-  set->registered.at(index_of(device)) = (types & kXidEvent) != 0;
-  set->heard.at(index_of(device)) = std::count(std::istreambuf_iterator<char>(file), {}, '\n');
+  set->registered.at(minor_of(device)) = (types & kXidEvent) != 0;
+  set->heard.at(minor_of(device)) = std::count(std::istreambuf_iterator<char>(file), {}, '\n');
   return kSuccess;
 }
 

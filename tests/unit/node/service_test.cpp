@@ -15,9 +15,10 @@ class NodeService : public ScriptedBroker {
     script("slurmd", "echo $$ >slurmd.pid; echo \"$@\" >>starts; exec sleep 300");
     write_config(
         fmt::format("node = {{ spool = '{}', slurmd_command = ['{}'], poweroff_command = ['{}'], "
-                    "nvml_library = '/nonexistent.so' }}\nslurm.scontrol = '{}'",
+                    "nvml_library = '/nonexistent.so', hosts_file = '{}', wait_for = [] "
+                    "}}\nslurm.scontrol = '{}'",
                     path("spool"), path("slurmd"), script("poweroff", "echo off >off"),
-                    script("scontrol", "echo \"$@\" >>notices")));
+                    path("hosts"), script("scontrol", "echo \"$@\" >>notices")));
     reply_to<api::Meter>({});
   }
 
@@ -29,7 +30,9 @@ class NodeService : public ScriptedBroker {
   void start(const Command& options = {}) {
     Command command{program("scapacity"), "--config", path("capacity.toml"), "node"};
     command.insert(command.end(), options.begin(), options.end());
-    service_ = spawn(command, {.own_session = true}).value();
+    service_ = spawn(command,
+                     {.environment = {{"PATH", path("") + ":/usr/bin:/bin"}}, .own_session = true})
+                   .value();
     groups_.push_back(service_);
   }
 
@@ -170,13 +173,101 @@ TEST_F(NodeService, StartsANewSlurmdOnlyOnceTheUptimeHasTicked) {
   EXPECT_GT(std::stoll(contents("starts")), before);
 }
 
-TEST_F(NodeService, ReportsAReadyCommandThatKeepsFailingAndStartsNoSlurmd) {
-  set_ready_command("printf 'mounting\\n/home is not mounted\\n' >&2; exit 4", "3s");
+TEST_F(NodeService, SaysWhatItWaitsForAndLeavesItToTheBrokerToGiveUp) {
+  set_ready_command("printf 'mounting\\n/home is not mounted\\n' >&2; exit 4", "1s");
   serve(1, "n1");
   start();
-  EXPECT_EQ(fault(), "ready_command exited with status 4: /home is not mounted");
-  ASSERT_TRUE(joins_again(2));
-  EXPECT_EQ(contents("starts"), "");
+  ASSERT_TRUE(soon([&] { return heard<api::Boot>().size() >= 3; }));
+  EXPECT_EQ(heard<api::Boot>().back().waits_for,
+            "ready_command exited with status 4: /home is not mounted");
+  EXPECT_TRUE(heard<api::Join>().empty());
+}
+
+TEST_F(NodeService, WaitsForTheCloudsStartupScripts) {
+  auto config = contents("capacity.toml");
+  ASSERT_TRUE(write_file(path("capacity.toml"), config.erase(config.find(", wait_for = []"), 15)));
+  script("systemctl", "[ -e finished ] || echo '93 google-startup-scripts.service start running'");
+  serve(1, "n1");
+  start();
+  ASSERT_TRUE(soon([&] { return heard<api::Boot>().size() >= 2; }));
+  EXPECT_EQ(heard<api::Boot>().back().waits_for, "google-startup-scripts.service has not finished");
+  EXPECT_TRUE(heard<api::Join>().empty());
+  ASSERT_TRUE(write_file(path("finished"), ""));
+  EXPECT_TRUE(started("-D -b -N n1\n"));
+}
+
+TEST_F(NodeService, AConfiglessImageTakesItsSettingsFromTheBrokerOnceABoot) {
+  write_config(
+      fmt::format("node = {{ controller = '127.0.0.9', spool = '{}', slurmd_command = ['false'] }}",
+                  path("image")));
+  serve(1, "n1");
+  start();
+  ASSERT_TRUE(soon([&] { return heard<api::Boot>().size() >= 2; }));
+  EXPECT_TRUE(heard<api::Join>().empty());
+  reply_to<api::Boot>({.node = {.wait_for = {},
+                                .hosts_file = path("hosts"),
+                                .slurmd_command = {path("slurmd"), "-v"},
+                                .spool = path("spool")},
+                       .resume_timeout = 1h,
+                       .boot_allowance = 1min});
+  ASSERT_TRUE(started("-v --conf-server 127.0.0.9 -D -b -N n1\n"));
+  EXPECT_TRUE(heard<api::Join>().back().configless);
+  meter(MeterRecord::Kind::kProlog, 7);
+  ASSERT_TRUE(soon([&] {
+    return records_heard() == 1 &&
+           contents("spool/machine/machine.json").find("\"registered\":true") != std::string::npos;
+  }));
+  server.reset();
+  stop();
+  kill(slurmd(), SIGKILL);
+  start();
+  EXPECT_TRUE(
+      started("-v --conf-server 127.0.0.9 -D -b -N n1\n-v --conf-server 127.0.0.9 -D -N n1\n"));
+}
+
+TEST_F(NodeService, AConfiglessImagePowersOffIfItNeverGetsItsSettings) {
+  write_config(
+      fmt::format("node = {{ controller = '127.0.0.9', spool = '{}', poweroff_command = ['{}'] }}",
+                  path("image"), path("poweroff")));
+  start();
+  ASSERT_TRUE(soon([&] { return !heard<api::Boot>().empty(); }));
+  stop();
+  // A restart must not start the time afresh.
+  auto record = Json::parse(contents("image/settings.json"));
+  EXPECT_GT(record["power_off"].get<Time>(), wall_clock() + 1h);
+  record["power_off"] = wall_clock();
+  ASSERT_TRUE(write_file(path("image/settings.json"), dump_json(record)));
+  start();
+  EXPECT_TRUE(soon([&] { return contents("off") == "off\n"; }));
+}
+
+TEST_F(NodeService, WritesItsPeersBeforeSlurmdStartsAndAgainWhenTheyChange) {
+  script("slurmd", "cut -d ' ' -f 1,2 hosts >>starts; exec sleep 300");
+  reply_to<api::Join>(
+      {1, "n1", wall_clock() + 1h, 0, 5, Hosts{{"n1", "10.0.0.1"}, {"n2", "10.0.0.2"}}});
+  start();
+  ASSERT_TRUE(started("10.0.0.1 n1\n10.0.0.2 n2\n"));
+  reply_to<api::Join>({1, "n1", wall_clock() + 1h, 0, 6, Hosts{{"n1", "10.0.0.1"}}});
+  ASSERT_TRUE(soon([&] { return heard<api::Join>().back().hosts_id == 6; }));
+  EXPECT_THAT(contents("hosts"), testing::Not(HasSubstr("n2")));
+  EXPECT_EQ(contents("starts"), "10.0.0.1 n1\n10.0.0.2 n2\n");
+}
+
+TEST_F(NodeService, SendsSlurmdsErrorsFromItsOutputAndItsLog) {
+  ASSERT_TRUE(write_file(path("n1.log"), "error: of an earlier slurmd\n"));
+  script("slurmd",
+         "echo 'error: [job 9] prolog failed status=1:0' >>n1.log; echo 'slurmd: fatal: no such "
+         "node' >&2; exit 1");
+  reply_to<api::Join>({.generation = 1,
+                       .node = "n1",
+                       .lease_end = wall_clock() + 1h,
+                       .slurmd_log = path("%n.log")});
+  start();
+  EXPECT_THAT(fault(), HasSubstr("keeps failing"));
+  const auto told = heard<api::Join>().back();
+  EXPECT_THAT(told.errors, testing::AllOf(HasSubstr("no such node"), HasSubstr("prolog failed"),
+                                          testing::Not(HasSubstr("earlier"))));
+  EXPECT_EQ(told.failed_job, JobId{9});
 }
 
 TEST_F(NodeService, PowersOffAfterItsLease) {
