@@ -58,8 +58,8 @@ void check_broker(const Config& config, Findings& findings) {
   const auto status = api::ask(config.broker, api::GetStatus{});
   if (!status) {
     return findings.error("broker", status.error().message,
-                          "on its host, run systemctl enable --now capacityd, and read "
-                          "journalctl -u capacityd");
+                          "on its host, run systemctl enable capacityd and systemctl restart "
+                          "capacityd, and read journalctl -u capacityd");
   }
   findings.ok("broker", fmt::format("answers at {}:{}", config.broker.host, config.broker.port));
   if (status->version != CAPACITY_VERSION) {
@@ -98,12 +98,49 @@ Finding check_backstop(const Config& config, const Source& source) {
   return {Level::kWarning, kRisk, "monitor capacityd, and set a budget alert in the cloud"};
 }
 
+// The rights that release come first, since lacking one of those costs money.
+std::vector<Finding> check_cloud_rights(Provider& provider, const Source& source) {
+  const auto rights = provider.rights();
+  if (!rights) {
+    return {
+        {Level::kWarning, "the cloud does not say which rights we hold: " + rights.error().message,
+         "mend that, or compare the grant with `scapacity policy " + source.cloud + "` yourself"}};
+  }
+  std::vector<Finding> found;
+  const auto fix = fmt::format("grant what `scapacity policy {}` prints", source.cloud);
+  for (const bool releases : {true, false}) {
+    std::vector<std::string> lacking;
+    std::int64_t asked = 0;
+    for (const auto& right : *rights) {
+      if (right.releases != releases) continue;
+      ++asked;
+      if (!right.held) lacking.push_back(right.name);
+    }
+    if (asked == 0) continue;
+    if (lacking.empty()) {
+      found.push_back(
+          {Level::kOk, fmt::format("the cloud confirms {} for {}", counted(asked, "right"),
+                                   releases ? "releasing" : "its other calls")});
+    } else {
+      found.push_back(
+          {Level::kError,
+           fmt::format(
+               "its credentials lack {}{}", join(lacking, ", "),
+               releases ? ", so it could not release, and the broker orders nothing from it" : ""),
+           fix});
+    }
+  }
+  return found;
+}
+
 void check_sources(const Config& config, Findings& findings) {
   Connections connections(config);
   std::map<const Source*, std::vector<Finding>> found;
   for (const auto& line : connections.lines()) found[line.source];
-  for_all_at_once(connections.lines(),
-                  [&](const auto& line) { found.at(line.source) = line.provider->check(); });
+  for_all_at_once(connections.lines(), [&](const auto& line) {
+    auto& list = found.at(line.source) = check_cloud_rights(*line.provider, *line.source);
+    std::ranges::move(line.provider->check(), std::back_inserter(list));
+  });
   for (const auto& line : connections.lines()) {
     const auto subject = "source " + line.source->name;
     for (const auto& finding : found.at(line.source)) findings.add(subject, finding);
@@ -146,6 +183,11 @@ void Findings::add(const std::string& subject, const Finding& finding) {
   fmt::print("{} {}: {}\n", coloured(fmt::format("{:8}", level), colour), subject,
              one_line(finding.what, 1000));
   if (!finding.fix.empty()) fmt::print("{:8} fix: {}\n", "", one_line(finding.fix, 1000));
+  std::fflush(stdout);
+}
+
+void Findings::progress(const std::string& subject, const std::string& text) const {
+  fmt::print(json_ ? stderr : stdout, "{:8} {}: {}\n", "...", subject, one_line(text, 1000));
   std::fflush(stdout);
 }
 

@@ -1,3 +1,4 @@
+#include <pwd.h>
 #include <csignal>
 #include <set>
 #include <thread>
@@ -8,6 +9,7 @@
 #include "cli/checks.h"
 #include "cli/scontrol.h"
 #include "common/clock.h"
+#include "core/operations/probe.h"
 
 // Takes one real job along the whole path, as a user's would go.
 namespace capacity::cli {
@@ -15,16 +17,34 @@ namespace {
 
 constexpr auto kLaunchPoll = 500ms;
 constexpr Seconds kTimeToRelease = 20min;
-constexpr const char* kBootAdvice =
-    "read the machine's console and journalctl -u scapacity-node there; docs/nodes.md lists what "
-    "it needs";
+constexpr Seconds kQuietAtMost = 30s;
+// A job fails a moment before its machine has said why.
+constexpr Seconds kTimeToExplain = 8s;
+constexpr std::size_t kUsersProbed = 50;
 
 volatile std::sig_atomic_t launch_interrupted = 0;
 
+// The caller, and as many of Slurm's other users as it may see and this host knows.
+std::map<std::string, Uid> users_to_probe(const Config& config) {
+  std::map<std::string, Uid> users;
+  if (const auto* self = getpwuid(geteuid())) users[self->pw_name] = {self->pw_uid};
+  for (const auto& record : show_users(config)) {
+    const auto name = record.get("UserName").substr(0, record.get("UserName").find('('));
+    const auto* entry = users.size() < kUsersProbed ? getpwnam(name.c_str()) : nullptr;
+    if (entry != nullptr) users[name] = {entry->pw_uid};
+  }
+  return users;
+}
+
 class Trial {
  public:
-  Trial(const Config& config, std::string job, std::set<std::string> older, Findings& findings)
-      : config_(config), job_(std::move(job)), older_(std::move(older)), findings_(findings) {}
+  Trial(const Config& config, std::string job, std::set<std::string> older, ProbeTarget target,
+        Findings& findings)
+      : config_(config),
+        job_(std::move(job)),
+        older_(std::move(older)),
+        target_(std::move(target)),
+        findings_(findings) {}
 
   void follow(Seconds max_wait) {
     const auto failure = wait_for_job(max_wait);
@@ -45,8 +65,10 @@ class Trial {
     if (!status) return std::nullopt;
     for (const auto& machine : status->machines) {
       if (machine.purpose != purpose()) continue;
+      if (!machine.address.empty()) target_.address = machine.address;
       if (older_.contains(machine.name)) borrowed_ = machine.name;
       if (older_.contains(machine.name) || !machines_.insert(machine.name).second) continue;
+      source_ = machine.source;
       findings_.ok("launch", fmt::format("{} delivered {} after {}", machine.source, machine.name,
                                          since_start()));
     }
@@ -59,12 +81,35 @@ class Trial {
     return jobs.empty() ? "" : jobs.front().get("JobState");
   }
 
+  std::string boot_advice(const std::string& outcome) const {
+    if (outcome.find("did not ask to join") == std::string::npos) {
+      return "mend the image or the template; docs/nodes.md lists what a machine needs";
+    }
+    return fmt::format(
+        "if it is only slow, raise boot_allowance; else check that its image was prepared, has the "
+        "cluster's munge key, and can reach {}:{}",
+        config_.broker.host, config_.broker.port);
+  }
+
+  // Text that differs only in its numbers, such as the time waited, is no news.
+  void show_progress(const std::string& text) {
+    auto gist = text;
+    std::erase_if(gist, [](unsigned char c) { return std::isdigit(c) != 0; });
+    if (gist == last_gist_ && wall_clock() < last_shown_ + kQuietAtMost) return;
+    findings_.progress("launch", text);
+    last_gist_ = gist;
+    last_shown_ = wall_clock();
+  }
+
   Finding outcome_of(const Explanation& why) {
     const auto state = slurm_state();
     if (state != "COMPLETED") {
-      return {Finding::Level::kError, why.text,
-              machines_.empty() ? "try another --source, or a longer --max-wait"
-                                : "read slurmd's log on the machine: it needs the cluster's users"};
+      return {
+          Finding::Level::kError, why.text,
+          state == "CANCELLED"
+              ? "run it again; if it had waited too long, try another --source or a longer "
+                "--max-wait"
+              : "the image needs the cluster's users, and Slurm's commands on the PATH of jobs"};
     }
     if (!borrowed_.empty()) {
       return {Finding::Level::kError,
@@ -74,22 +119,35 @@ class Trial {
     }
     findings_.ok("launch", fmt::format("a machine joined and ran job {}, {} after it was submitted",
                                        job_, since_start()));
+    const auto comment = run_slurm(config_, "squeue",
+                                   {"--noheader", "--states=all", "--format=%k", "--jobs=" + job_});
+    for (const auto& finding : judge_probe(comment.value_or(""), target_))
+      findings_.add("launch", finding);
     return {};
   }
 
   // Returns what went wrong, if anything did.
   Finding wait_for_job(Seconds max_wait) {
-    for (;; std::this_thread::sleep_for(kLaunchPoll)) {
+    for (std::optional<Time> ended;; std::this_thread::sleep_for(kLaunchPoll)) {
       if (launch_interrupted != 0) return {Finding::Level::kError, "interrupted", "run it again"};
       const auto status = look();
       const auto why = api::ask(config_.broker, api::Why{job_});
       // A user's job would be given two more machines.
       for (const auto& attempt : why ? why->attempts : std::vector<Attempt>()) {
         if (attempt.outcome.starts_with("failed to boot")) {
-          return {Finding::Level::kError, attempt.outcome, kBootAdvice};
+          return {Finding::Level::kError, attempt.outcome, boot_advice(attempt.outcome)};
         }
       }
-      if (why && why->state == "ended" && slurm_state() != "COMPLETING") return outcome_of(*why);
+      if (why && why->state == "ended") {
+        ended = ended.value_or(wall_clock());
+        const auto state = slurm_state();
+        const bool may_be_explained =
+            state != "COMPLETED" && !machines_.empty() && wall_clock() < *ended + kTimeToExplain;
+        if (state != "COMPLETING" && !may_be_explained) return outcome_of(*why);
+      } else if (why) {
+        // Its last line is about the cost.
+        show_progress(why->text.substr(0, why->text.rfind('\n')));
+      }
       if ((why && why->state == "held") || wall_clock() > began_ + max_wait + 1min) {
         return {Finding::Level::kError, why ? why->text : why.error().message,
                 "mend that, and run it again"};
@@ -112,6 +170,13 @@ class Trial {
     return true;
   }
 
+  std::string describe_release(const Status& status) const {
+    const auto source = std::ranges::find(status.sources, source_, &SourceStatus::name);
+    const auto problem = source == status.sources.end() ? "" : source->problem;
+    return "waiting for its machine to be released" +
+           (problem.empty() ? "" : fmt::format(" ({}: {})", source_, problem));
+  }
+
   void wait_for_release() {
     launch_interrupted = 0;
     for (const auto until = wall_clock() + kTimeToRelease;
@@ -119,7 +184,9 @@ class Trial {
          std::this_thread::sleep_for(kLaunchPoll)) {
       // A machine is kept for the owner of a job that failed early.
       static_cast<void>(api::ask(config_.broker, api::Release{.job = job_}));
-      if (const auto status = look(); status && is_clear(*status)) return;
+      const auto status = look();
+      if (status && is_clear(*status)) return;
+      if (status && !machines_.empty()) show_progress(describe_release(*status));
     }
     findings_.error("launch", "its release has not been confirmed yet",
                     "watch `scapacity status`: the broker keeps trying");
@@ -128,10 +195,14 @@ class Trial {
   const Config& config_;
   const std::string job_;
   const std::set<std::string> older_;  // the machines that there were before our job
+  ProbeTarget target_;
   Findings& findings_;
   const Time began_ = wall_clock();
   std::set<std::string> machines_;
+  std::string source_;
   std::string borrowed_;
+  std::string last_gist_;
+  Time last_shown_;
 };
 
 }  // namespace
@@ -144,6 +215,15 @@ void check_launch(const Config& config, const Launch& launch, Findings& findings
   if (!before) return findings.error("launch", before.error().message, "start capacityd");
   std::set<std::string> older;
   for (const auto& machine : before->machines) older.insert(machine.name);
+  const auto users = users_to_probe(config);
+  const auto settings =
+      parse_live_settings(run_slurm(config, "scontrol", {"show", "config"}).value_or(""));
+  const ProbeTarget target{
+      .pool = &pool,
+      .users = users.size(),
+      .writes_etc_hosts = config.node.hosts_file == NodeConfig{}.hosts_file,
+      .real_hardware = LiveSlurm{settings}.setting("SlurmdParameters").find("config_overrides") ==
+                       std::string::npos};
   // The broker gives a job of this name only a machine that was ordered for it.
   Command options{"--parsable",
                   "--job-name=capacity-check",
@@ -154,7 +234,7 @@ void check_launch(const Config& config, const Launch& launch, Findings& findings
                   "--output=/dev/null",
                   "--no-requeue",
                   "--max-wait=" + format_duration(*max_wait),
-                  "--wrap=true"};
+                  "--wrap=" + probe_script(users)};
   if (pool.gpus > 0) options.push_back(fmt::format("--gres=gpu:{}:{}", pool.gpu, pool.gpus));
   if (!launch.source.empty()) options.push_back("--capacity=" + launch.source);
   if (!launch.account.empty()) options.push_back("--account=" + launch.account);
@@ -168,7 +248,7 @@ void check_launch(const Config& config, const Launch& launch, Findings& findings
   }
   const std::string job(trim(std::string_view(*printed).substr(0, printed->find(';'))));
   findings.ok("launch", fmt::format("submitted job {0}; `scapacity why {0}` follows it", job));
-  Trial(config, job, std::move(older), findings).follow(*max_wait);
+  Trial(config, job, std::move(older), target, findings).follow(*max_wait);
 }
 
 }  // namespace capacity::cli

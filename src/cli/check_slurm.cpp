@@ -1,11 +1,10 @@
-#include <arpa/inet.h>
-#include <netdb.h>
 #include <filesystem>
 
 #include "capacity/text.h"
 #include "cli/checks.h"
 #include "cli/plugin_file.h"
 #include "cli/scontrol.h"
+#include "common/network.h"
 
 namespace capacity::cli {
 namespace {
@@ -21,11 +20,18 @@ void check_settings(const Config& config, const LiveSlurm& live, Findings& findi
                           ? fmt::format("{} lacks {}", change.file,
                                         change.wanted.substr(0, change.wanted.find(" State=")))
                           : fmt::format("{} has {}", change.file, change.now);
-    findings.add("slurm", {change.required ? Finding::Level::kError : Finding::Level::kWarning,
-                           what + ". " + change.why,
-                           change.wanted.empty() ? "take that line out"
-                           : change.now.empty()  ? "add it, as `scapacity slurm-conf --diff` shows"
-                                                 : "make it " + change.wanted});
+    findings.add("slurm",
+                 {change.required ? Finding::Level::kError : Finding::Level::kWarning,
+                  what + ". " + change.why,
+                  change.wanted.empty() ? "take that line out"
+                  : change.now.empty()  ? "`scapacity setup` adds it; then restart slurmctld"
+                                        : "make it " + change.wanted});
+  }
+  if (live.gres_conf_is_newer) {
+    findings.warn("slurm",
+                  "gres.conf has changed since slurmctld started, and jobs get no GPUs on nodes "
+                  "that it lacked then",
+                  "restart slurmctld");
   }
   if (changes.empty()) {
     findings.ok("slurm",
@@ -89,40 +95,28 @@ void check_rights(const Config& config, const LiveSlurm& live, Findings& finding
                          fmt::format("it runs as {}, who has far more rights than it needs", user),
                          "give it a user of its own in [broker]");
   }
-  const auto shown = run_slurm(config, "scontrol",
-                               {"--oneliner", "show", "assoc_mgr", "flags=users", "users=" + user});
-  const auto users = parse_live_records(shown.value_or(""), "UserName=");
-  // Slurm may hide other users from us, and the broker reports a lack of rights too.
-  if (users.empty() && lower(live.setting("PrivateData")).find("user") != std::string::npos) return;
-  if (!users.empty() && users.front().get("AdminLevel") == "Administrator") {
+  const auto needed = command_for_rights(config, live);
+  if (needed.empty()) {
     return findings.ok("broker", fmt::format("its user {} is a Slurm administrator", user));
   }
-  findings.error(
-      "broker", fmt::format("its user {} is not a Slurm administrator", user),
-      users.empty()
-          ? fmt::format("sacctmgr add user {} account=root adminlevel=Administrator", user)
-          : fmt::format("sacctmgr modify user {} set adminlevel=Administrator", user));
-}
-
-bool is_loopback(const std::string& host) {
-  addrinfo* list = nullptr;
-  if (getaddrinfo(host.c_str(), nullptr, nullptr, &list) != 0) return false;
-  const bool loopback =
-      list->ai_family == AF_INET
-          ? ntohl(reinterpret_cast<sockaddr_in*>(list->ai_addr)->sin_addr.s_addr) >> 24U ==
-                IN_LOOPBACKNET
-          : IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<sockaddr_in6*>(list->ai_addr)->sin6_addr);
-  freeaddrinfo(list);
-  return loopback;
+  // Slurm may hide other users from us, and the broker reports a lack of rights too.
+  if (needed.front() == "add" &&
+      lower(live.setting("PrivateData")).find("user") != std::string::npos)
+    return;
+  findings.error("broker", fmt::format("its user {} is not a Slurm administrator", user),
+                 "sacctmgr " + join(needed, " "));
 }
 
 void check_reach(const Config& config, const LiveSlurm& live, Findings& findings) {
   const bool on_one_host = live.setting("SlurmctldHost").find("(127.") != std::string::npos;
-  if (config.clouds.empty() || on_one_host || !is_loopback(config.broker.host)) return;
-  findings.error("broker",
-                 fmt::format("its host {} is a loopback address here, so no machine could join",
-                             config.broker.host),
-                 "set host in [broker] to an address that cloud machines reach");
+  const auto addresses = addresses_of(config.broker.host);
+  if (config.clouds.empty() || on_one_host || addresses.empty() || !is_loopback(addresses.front()))
+    return;
+  findings.error(
+      "broker",
+      fmt::format("its host {} is a loopback address here, so no machine could join",
+                  config.broker.host),
+      "set host in [broker] to an address that cloud machines reach, and restart capacityd");
 }
 
 }  // namespace

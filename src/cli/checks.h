@@ -25,6 +25,8 @@ class Findings {
   void error(const std::string& subject, std::string what, std::string fix) {
     add(subject, {Finding::Level::kError, std::move(what), std::move(fix)});
   }
+  // For someone who is watching. It is no finding.
+  void progress(const std::string& subject, const std::string& text) const;
   int errors() const { return errors_; }
   Result<> finish() const;
 

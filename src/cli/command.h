@@ -15,6 +15,7 @@ namespace capacity::cli {
 void add_backup(CLI::App& app);
 void add_check(CLI::App& app);
 void add_classify(CLI::App& node);
+void add_hosts(CLI::App& app);
 void add_init(CLI::App& app);
 void add_log(CLI::App& app);
 void add_node(CLI::App& app);
@@ -22,6 +23,7 @@ void add_pause(CLI::App& app);
 void add_policy(CLI::App& app);
 void add_release(CLI::App& app);
 void add_resume(CLI::App& app);
+void add_setup(CLI::App& app);
 void add_simulate(CLI::App& app);
 void add_slurm_conf(CLI::App& app);
 void add_status(CLI::App& app);

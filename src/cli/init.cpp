@@ -1,13 +1,16 @@
 #include <unistd.h>
-#include <array>
 #include <random>
 
 #include "capacity/text.h"
 #include "cli/command.h"
+#include "cli/scontrol.h"
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/network.h"
+#include "config_file/load.h"
 #include "core/config/values.h"
 #include "core/operations/starter.h"
+#include "core/slurm_conf/disown.h"
 #include "providers/clouds.h"
 #include "providers/kinds.h"
 
@@ -19,28 +22,55 @@ struct InitOptions {
   Starter starter;
   MachineShape given;  // where it says nothing, the cloud is asked
   std::string output;
+  bool add = false;
 };
 
-std::string this_hosts_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
+// The file that is being written, as it will be with a starter in it.
+struct Draft {
+  const CloudKind& kind;
+  std::optional<std::string> existing;
+
+  Result<std::string> text(const Starter& starter) const {
+    if (!existing) return starter_config(kind, starter);
+    return starter_pool(kind, starter).map([&](const std::string& pool) {
+      return *existing + (existing->ends_with('\n') ? "" : "\n") + pool;
+    });
+  }
+  Result<Config> config(const Starter& starter) const {
+    return text(starter).and_then([](const std::string& toml) {
+      return parse_config(toml, "the new config", cloud_kinds());
+    });
+  }
+};
+
+// An address and not a name: Debian gives a host's own name to loopback, and machines may have
+// another DNS. On a host with several, it is the one that Slurm uses.
+Result<std::string> address_for_broker() {
+  auto own = own_addresses();
+  auto tree = ConfTree::load(slurm_conf_path(), read_if_there, kOwnFile);
+  for (const auto* line : tree ? tree->lines() : std::vector<std::string*>()) {
+    const auto fields = fields_of(*line);
+    const auto* host = field_named(fields, "SlurmctldHost");
+    for (const auto& address : own) {
+      if (host != nullptr && host->value.ends_with('(' + address + ')')) return address;
+    }
+  }
+  std::erase_if(own, is_loopback);
+  if (own.empty())
+    return fail("this host has no address that a machine could reach; give --broker-host");
+  return own.front();
 }
 
-Result<Config> checked(const Result<std::string>& text) {
-  return text.and_then(
-      [](const std::string& toml) { return parse_config(toml, "the new config", cloud_kinds()); });
-}
-
-Result<MachineShape> shape_from_cloud(const CloudKind& kind, Starter starter) {
+Result<MachineShape> shape_from_cloud(const Draft& draft, Starter starter) {
   // Every key is checked, with a made-up shape, before anything is sent.
   starter.shape = {.cpus = 1, .memory_mb = 1024};
-  const auto config = checked(starter_config(kind, starter));
+  starter.pool = "shape-not-yet-known";
+  const auto config = draft.config(starter);
   if (!config) return tl::unexpected(config.error());
-  const auto& source = config->pools.front().sources.front();
+  const auto& source = config->pools.back().sources.front();
   const auto zone = starter.zones.empty() ? "" : starter.zones.front();
   auto shape =
-      make_cloud({config->install_id, config->clouds.at(kind.name), wall_clock, config->pools})
+      make_cloud({config->install_id, config->clouds.at(source.cloud), wall_clock, config->pools})
           ->shape(starter.machine_type, source.settings.get("location", zone));
   if (shape) return shape;
   const auto cause = one_line(shape.error(), 1000);
@@ -51,12 +81,14 @@ Result<MachineShape> shape_from_cloud(const CloudKind& kind, Starter starter) {
       cause.ends_with('.') ? cause.substr(0, cause.size() - 1) : cause);
 }
 
-Result<MachineShape> settle_shape(const CloudKind& kind, const Starter& starter,
+Result<MachineShape> settle_shape(const Draft& draft, const Starter& starter,
                                   const MachineShape& given) {
-  auto shape = given.cpus > 0 ? given : shape_from_cloud(kind, starter);
+  auto shape = given.cpus > 0 ? given : shape_from_cloud(draft, starter);
   if (!shape) return shape;
   if (given.gpus > 0) shape->gpus = given.gpus;
   if (!given.gpu.empty()) shape->gpu = given.gpu;
+  if (given.sockets > 0) shape->sockets = given.sockets;
+  if (given.threads_per_core > 0) shape->threads_per_core = given.threads_per_core;
   if (shape->gpus > 0 && gres_type(shape->gpu).empty()) {
     return fail("the type of its {} is not known; name it, as in --gpu a100",
                 counted(shape->gpus, "GPU"));
@@ -64,29 +96,58 @@ Result<MachineShape> settle_shape(const CloudKind& kind, const Starter& starter,
   return shape;
 }
 
+// Fills in what `starter` takes from the file, or from this host if there is none. Returns the
+// names of the file's pools.
+Result<std::vector<std::string>> open_draft(const std::string& path, bool add, Draft& draft,
+                                            Starter& starter) {
+  std::vector<std::string> pools;
+  if (add) {
+    const auto from = path == "-" ? config_path().string() : path;
+    const auto config = load_config(from);
+    if (!config) return tl::unexpected(config.error());
+    draft.existing = read_file(from).value_or("");
+    choose_cloud(*config, draft.kind, starter);
+    for (const auto& pool : config->pools) pools.push_back(pool.name);
+    return pools;
+  }
+  if (path != "-" && access(path.c_str(), F_OK) == 0) {
+    return fail(
+        "{} exists already; give it this pool with --add, or name another file with --output",
+        path);
+  }
+  starter.install_id = fmt::format("{:08x}", std::random_device()());
+  const auto host = starter.broker_host.empty() ? address_for_broker() : starter.broker_host;
+  if (!host) return tl::unexpected(host.error());
+  starter.broker_host = *host;
+  return pools;
+}
+
 Result<> write_starter(const InitOptions& options) {
   const auto path = options.output.empty() ? config_path().string() : options.output;
-  if (path != "-" && access(path.c_str(), F_OK) == 0) {
-    return fail("{} exists already; name another file with --output, or - to print it", path);
-  }
-  const auto& kind = *std::ranges::find(cloud_kinds(), options.cloud, &CloudKind::name);
+  Draft draft{*std::ranges::find(cloud_kinds(), options.cloud, &CloudKind::name)};
   auto starter = options.starter;
-  starter.install_id = fmt::format("{:08x}", std::random_device()());
-  if (starter.broker_host.empty()) starter.broker_host = this_hosts_name();
-  const auto shape = settle_shape(kind, starter, options.given);
+  const auto pools = open_draft(path, options.add, draft, starter);
+  if (!pools) return tl::unexpected(pools.error());
+  const auto shape = settle_shape(draft, starter, options.given);
   if (!shape) return tl::unexpected(shape.error());
   starter.shape = *shape;
-  const auto text = starter_config(kind, starter);
-  if (const auto config = checked(text); !config) return tl::unexpected(config.error());
+  if (contains(*pools, pool_name(starter)))
+    return fail("there is a pool {} already; name this one with --pool", pool_name(starter));
+  if (const auto config = draft.config(starter); !config) return tl::unexpected(config.error());
+  const auto text = draft.text(starter).value_or("");
   if (path == "-") {
-    fmt::print("{}", *text);
+    fmt::print("{}", text);
     return {};
   }
-  if (auto written = write_file(path, *text); !written) return written;
+  if (auto written = replace_file(path, text); !written) return written;
+  fmt::print("{} {}, with pool {}: machines with {}, {} MB and {}.\n",
+             options.add ? "Added to" : "Wrote", path, pool_name(starter),
+             counted(shape->cpus, "CPU"), shape->memory_mb, counted(shape->gpus, "GPU"));
+  if (!options.add) fmt::print("Machines will reach the broker at {}.\n", starter.broker_host);
   fmt::print(
-      "Wrote {}, for machines with {}, {} MB and {}. Read it, and then run:\n"
-      "  scapacity policy {}\n  scapacity slurm-conf --diff\n",
-      path, counted(shape->cpus, "CPU"), shape->memory_mb, counted(shape->gpus, "GPU"), kind.name);
+      "`scapacity policy {}` prints the rights that it needs in the cloud. Read the file, and "
+      "run:\n  scapacity setup\n",
+      starter.cloud.empty() ? draft.kind.name : starter.cloud);
   return {};
 }
 
@@ -109,7 +170,8 @@ CLI::Option* add_parsed(CLI::App& command, const std::string& name, Field& field
 void add_init(CLI::App& app) {
   const auto options = std::make_shared<InitOptions>();
   auto& command = add_plain_command(
-      app, "init", "Write a starter config, with a machine type's shape as its cloud gives it",
+      app, "init",
+      "Write a starter config or add a pool, with a machine type's shape as its cloud gives it",
       "scapacity init gce a2-highgpu-8g --zone us-central1-a --price 16 project=my-project \\\n"
       "    credentials=/etc/slurm-capacity/gce-key.json template=slurm-a100",
       [options] { return write_starter(*options); });
@@ -146,8 +208,13 @@ void add_init(CLI::App& app) {
   command.add_option("--max-machines", starter.max_machines, "The most at once")
       ->check(CLI::Range(1, 10'000))
       ->capture_default_str();
-  command.add_option("--broker-host", starter.broker_host,
-                     "Where machines reach the broker; by default, this host's name");
+  auto* host =
+      command.add_option("--broker-host", starter.broker_host,
+                         "Where machines reach the broker; by default, this host's address");
+  command
+      .add_flag("--add", options->add,
+                "Add the pool to the config that exists, in one of its clouds if the keys agree")
+      ->excludes(host);
   auto* cpus =
       command.add_option("--cpus", options->given.cpus, "With --memory: do not ask the cloud")
           ->check(CLI::Range(1, 10'000));
@@ -157,6 +224,12 @@ void add_init(CLI::App& app) {
           ->type_name("SIZE"));
   command.add_option("--gpus", options->given.gpus, "How many GPUs, where the cloud does not say")
       ->check(CLI::Range(1, 1'000));
+  command.add_option("--sockets", options->given.sockets, "Where the cloud does not say")
+      ->check(CLI::Range(1, 64));
+  command
+      .add_option("--threads-per-core", options->given.threads_per_core,
+                  "Where the cloud does not say")
+      ->check(CLI::Range(1, 8));
   command.add_option("--gpu", options->given.gpu, "Their type, such as a100");
   command
       .add_option("-o,--output", options->output, "In place of the config's own path; - prints it")

@@ -24,11 +24,13 @@ int main(int argc, char** argv) {
   add_resume(app);
   add_init(app);
   add_policy(app);
+  add_setup(app);
   add_slurm_conf(app);
   add_check(app);
   add_backup(app);
   add_teardown(app);
   add_simulate(app);
+  add_hosts(app);
   add_node(app);
   app.footer(
       "Example:\n  scapacity why 42\n\n"

@@ -11,6 +11,8 @@ Result<> print_node_settings(const Config& config) {
   fmt::print("node.ready_command {}\nnode.slurmd_command {}\nnode.poweroff_command {}\n",
              join(config.node.ready_command, " "), join(config.node.slurmd_command, " "),
              join(config.node.poweroff_command, " "));
+  fmt::print("node.controller {}\nnode.nvml_library {}\n", config.node.controller,
+             config.node.nvml_library);
   return {};
 }
 

@@ -1,5 +1,6 @@
 #include "cli/scontrol.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 #include <filesystem>
 
@@ -10,6 +11,8 @@
 
 namespace capacity::cli {
 namespace {
+
+constexpr std::size_t kLargestSlurmFile = 16U << 20U;
 
 // "gpu:a100:2(S:0,1),gpu:l4:1,shard:8" is 3.
 int gpus_in_gres(std::string_view gres) {
@@ -34,7 +37,7 @@ Result<std::string> run_slurm(const Config& config, const std::string& program, 
   std::filesystem::path path = config.slurm.scontrol;
   if (program != "scontrol") path.replace_filename(program);
   arguments.insert(arguments.begin(), path);
-  const auto ran = run_program(arguments);
+  const auto ran = run_program(arguments, {.environment = {{"SLURM_TIME_FORMAT", "%s"}}});
   if (!ran) return fail("{}; install Slurm's commands, or set scontrol in [slurm]", ran.error());
   if (ran->status != 0) {
     return fail("{} failed: {}", program, one_line(trim(ran->errors + ran->output), 1000));
@@ -67,11 +70,41 @@ Result<LiveSlurm> read_live_slurm(const Config& config) {
   const char* own_conf = std::getenv("SLURM_CONF");
   std::filesystem::path conf = own_conf != nullptr ? own_conf : live.setting("SLURM_CONF");
   live.gres_conf = read_file(conf.replace_filename("gres.conf")).value_or("");
+  struct stat gres {};
+  const auto started = parse_count(live.setting("BOOT_TIME"));
+  live.gres_conf_is_newer = stat(conf.c_str(), &gres) == 0 && started && gres.st_mtime > *started;
   live.has_gate_link = access(conf.replace_filename("capacity-gate").c_str(), X_OK) == 0;
   live.has_our_options =
       run_slurm(config, "sbatch", {"--help"}).value_or("").find("--capacity-mode") !=
       std::string::npos;
   return live;
+}
+
+std::vector<ConfLine> show_users(const Config& config, const std::string& name) {
+  Command arguments{"--oneliner", "show", "assoc_mgr", "flags=users"};
+  if (!name.empty()) arguments.push_back("users=" + name);
+  return parse_live_records(run_slurm(config, "scontrol", arguments).value_or(""), "UserName=");
+}
+
+Command command_for_rights(const Config& config, const LiveSlurm& live) {
+  const auto& user = config.broker.user;
+  if (user == "root" || live.setting("SlurmUser").starts_with(user + '(')) return {};
+  const auto users = show_users(config, user);
+  if (users.empty()) return {"add", "user", user, "account=root", "adminlevel=Administrator"};
+  if (users.front().get("AdminLevel") == "Administrator") return {};
+  return {"modify", "user", user, "set", "adminlevel=Administrator"};
+}
+
+std::filesystem::path slurm_conf_path() {
+  const char* named = std::getenv("SLURM_CONF");
+  return std::filesystem::absolute(named != nullptr ? named : "/etc/slurm/slurm.conf");
+}
+
+Result<std::optional<std::string>> read_if_there(const std::filesystem::path& path) {
+  if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
+  return read_file(path, kLargestSlurmFile).map([](std::string text) {
+    return std::optional(std::move(text));
+  });
 }
 
 SlurmSite this_site(const LiveSlurm* live) {

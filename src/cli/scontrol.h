@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
 #include "core/slurm_conf/live.h"
@@ -15,6 +16,15 @@ Result<std::vector<ConfLine>> show_nodes(const Config& config);
 std::vector<SiteNode> as_site_nodes(const std::vector<ConfLine>& nodes);
 
 Result<LiveSlurm> read_live_slurm(const Config& config);
+
+// Slurm's record of one user, or of all. Slurm may hide others from the caller.
+std::vector<ConfLine> show_users(const Config& config, const std::string& name = "");
+// What sacctmgr must be told to make the broker's user an administrator; empty if it is one.
+Command command_for_rights(const Config& config, const LiveSlurm& live);
+
+std::filesystem::path slurm_conf_path();
+// None if there is no such file.
+Result<std::optional<std::string>> read_if_there(const std::filesystem::path& path);
 
 // Where this installation's programs and plugins lie. `live` may be null.
 SlurmSite this_site(const LiveSlurm* live);

@@ -73,6 +73,8 @@ Table budget_table(const Status& status, const std::string& currency) {
 
 Result<> show_status(const Config& config, const StatusOptions& options) {
   return show_reply(config, api::GetStatus{options.pool}, options.json, [&](const Status& status) {
+    // A cloud machine's own config has no currency, and an older broker sends none.
+    const auto& currency = status.currency.empty() ? config.currency : status.currency;
     for (const auto& problem : status.problems) {
       fmt::print("{} {}\n", coloured("Problem:", Colour::kRed), one_line(problem, 1000));
     }
@@ -84,7 +86,7 @@ Result<> show_status(const Config& config, const StatusOptions& options) {
     fmt::print("{}", pool_table(status).text());
     for (const auto& table :
          {source_table(status), order_table(status), machine_table(status), window_table(status),
-          idle_table(status, config.currency), budget_table(status, config.currency)}) {
+          idle_table(status, currency), budget_table(status, currency)}) {
       if (!table.empty()) fmt::print("\n{}", table.text());
     }
   });

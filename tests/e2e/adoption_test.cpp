@@ -128,12 +128,60 @@ TEST_F(Adoption, AClusterKeepsItsOwnFourProgramsAndItsCommentsAndCanGoBack) {
   EXPECT_THAT(sandbox("resources"), IsEmpty());
 }
 
+TEST_F(Adoption, SetupShowsMakesRepeatsFollowsAndUndoesItsChanges) {
+  up({.flags = "--no-broker"});
+  undo_adoption();
+  const auto files = "cd ${SLURM_CONF%/*} && tail -n +1 *.conf capacity.toml";
+  const auto before =
+      sh("(cd ${SLURM_CONF%/*} && tail -n +1 slurm.conf plugstack.conf capacity.toml)");
+  const auto untouched = sh(files);
+  EXPECT_THAT(
+      sh("scapacity setup"),
+      AllOf(HasSubstr("- JobSubmitPlugins=lua\n"), HasSubstr("+ JobSubmitPlugins=lua,capacity\n"),
+            HasSubstr("+ previous_prolog = "), HasSubstr("Add --apply")));
+  EXPECT_EQ(sh(files), untouched);
+
+  EXPECT_THAT(sh("scapacity setup --apply"), HasSubstr("slurmctld must be restarted"));
+  EXPECT_EQ(sh("cat $SLURM_CONF.before-*"), sh("cat before.conf"));
+  EXPECT_THAT(sh("scapacity setup --apply"),
+              AllOf(HasSubstr("have all that"), HasSubstr("must be restarted")));
+  restart_slurmctld();
+  sandbox("broker start");
+  EXPECT_THAT(sh("scapacity setup"), Not(HasSubstr("restart")));
+  EXPECT_THAT(sh("scapacity check"), Not(HasSubstr("warning  slurm")));
+  const auto theirs = submit("-p site");
+  wait_for_output("cat prolog.log", theirs);
+
+  // A pool grows, and then would lose a node under its job.
+  sh("sed -i 's/^max_machines = 8$/max_machines = 9/' $CAPACITY_CONF && scapacity setup --apply");
+  restart_slurmctld();
+  const auto job = submit("--dws --gres=gpu:l4:1 -w l4-excl-9 -t 20", kUntilFinished);
+  wait_for_state(job, "RUNNING");
+  sh("sed -i 's/^max_machines = 9$/max_machines = 8/' $CAPACITY_CONF");
+  for (const auto* command : {"scapacity setup --apply", "scapacity setup --undo --apply"}) {
+    EXPECT_THAT(attempt(command).errors,
+                HasSubstr("nothing was changed: node l4-excl-9 is in use"));
+  }
+  finish(job);
+  wait_until_nothing_left();
+
+  sandbox("broker stop");
+  sh("scapacity setup --undo --apply");
+  EXPECT_EQ(sh("(cd ${SLURM_CONF%/*} && tail -n +1 slurm.conf plugstack.conf capacity.toml)"),
+            before);
+  restart_slurmctld();
+  sh("scontrol reconfigure");
+  EXPECT_EQ(sh("srun -p site echo ran"), "ran");
+}
+
 TEST_F(Adoption, CheckNamesEachFaultWithItsFixAndALaunchLeavesNothing) {
   up();
   const auto launched = sh("scapacity check --launch l4");
-  EXPECT_THAT(launched, AllOf(HasSubstr("l4-flex delivered"), HasSubstr("a machine joined and ran"),
-                              HasSubstr("nothing of it is left"),
-                              HasSubstr("job_submit_capacity.so is for Slurm")));
+  EXPECT_THAT(launched,
+              AllOf(HasSubstr("l4-flex delivered"), HasSubstr("a machine joined and ran"),
+                    HasSubstr("nothing of it is left"), HasSubstr("srun ran a step"),
+                    HasSubstr("the step has its 1 GPU"), HasSubstr("the machine knows the"),
+                    HasSubstr("job_submit_capacity.so is for Slurm")));
   EXPECT_THAT(sandbox("resources"), IsEmpty());
   EXPECT_EQ(machines_booted(), 1);
 

@@ -128,13 +128,17 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
     const char* shape;
   } cases[] = {
       {"google", "gce a2-highgpu-8g --zone us-central1-a template=slurm-a100",
-       "[pool.a100]\ncpus = 96\nmemory = \"680G\"\ngpu = \"a100\"\ngpus = 8\n"},
+       "[pool.a100]\ncpus = 96\nsockets = 2\nthreads_per_core = 2\nmemory = \"680G\"\ngpu = "
+       "\"a100\"\ngpus = 8\n"},
       {"aws", "ec2 p5.48xlarge --zone us-east-1a template=slurm-h100",
-       "[pool.h100]\ncpus = 192\nmemory = \"1900G\"\ngpu = \"h100\"\ngpus = 8\n"},
+       "[pool.h100]\ncpus = 192\nsockets = 2\nthreads_per_core = 2\nmemory = \"1900G\"\ngpu = "
+       "\"h100\"\ngpus = 8\n"},
       {"campus", "openstack g1 --gpus 1 --gpu T4 image=11111111-aaaa-4bbb-8ccc-dddddddddddd",
-       "[pool.t4]\ncpus = 4\nmemory = \"28G\"\ngpu = \"t4\"\ngpus = 1\n"},
-      {"castle", "terraform any --cpus 4 --memory 7500M instances=node1,node2",
-       "[pool.cpu]\ncpus = 4\nmemory = \"7500M\"\n#"},
+       "tests\nmemory = \"28G\"\ngpu = \"t4\"\ngpus = 1\n"},
+      {"castle",
+       "terraform any --cpus 4 --sockets 1 --threads-per-core 1 --memory 7500M "
+       "instances=node1,node2",
+       "[pool.cpu]\ncpus = 4\nsockets = 1\nthreads_per_core = 1\nmemory = \"7500M\"\n#"},
   };
   for (const auto& c : cases) {
     SCOPED_TRACE(c.cloud);
@@ -142,6 +146,12 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
     EXPECT_THAT(contents(std::string(c.cloud) + ".toml"), HasSubstr(c.shape));
   }
   EXPECT_THAT(init("google", cases[0].arguments).errors, HasSubstr("exists already"));
+  const std::string add =
+      "scapacity init --add -o google.toml --price 1 --zone us-central1-a template=t ";
+  EXPECT_THAT(attempt(add + "gce a2-highgpu-8g").errors, HasSubstr("name this one with --pool"));
+  EXPECT_THAT(sh(add + "gce g2-standard-8"), HasSubstr("with pool l4"));
+  EXPECT_THAT(sh(add + "gce any --cpus 2 --memory 4G project=other credentials=/key"),
+              HasSubstr("policy gce-2"));
 
   sh("capacity-sandbox down " + dir() + " && rm -r " + dir());
   up({.config = contents("google.toml")});

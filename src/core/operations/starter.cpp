@@ -34,21 +34,20 @@ poweroff_command = ["systemctl", "poweroff"]
 # No new order is placed that could take the month's cloud bill past this:
 # [budget]
 # site = 10000
+)";
 
-[cloud.{kind}]
-kind = "{kind}"
-{cloud_keys}
+constexpr std::string_view kStarterPool = R"({cloud_table}
 # The shape of {machine_type}.
 [pool.{pool}]
 cpus = {cpus}
-memory = "{memory}"
+{topology}memory = "{memory}"
 {gpu_keys}# The most machines at once. At that, the pool costs {hourly} an hour.
 max_machines = {max_machines}
 # What users are charged per {unit}-hour.
 rate = {rate}
 # The time limit of a job that gives none.
 default_time = "1h"
-
+{boot_allowance}
 # With this table, short and small jobs share machines that stay warm between them:
 # [pool.{pool}.semi_static]
 # idle = "20m"
@@ -56,7 +55,7 @@ default_time = "1h"
 # Add more sources to fall back on. This cloud's kinds are {kinds}.
 [[pool.{pool}.source]]
 name = "{source_name}"
-cloud = "{kind}"
+cloud = "{cloud}"
 kind = "{source_kind}"
 # What the cloud charges per machine-hour. Budgets and reports rest on it.
 price = {price}
@@ -127,6 +126,31 @@ const SourceKind* choose_source(const CloudKind& cloud, const Starter& starter) 
   return best == kinds.end() ? &kinds.front() : &*best;
 }
 
+std::string topology_keys(const MachineShape& shape) {
+  constexpr int kMostCoresInASocket = 32;
+  // Nearly every cloud machine with an even number of CPUs has two threads a core.
+  const int threads = shape.threads_per_core > 0 ? shape.threads_per_core : 2 - shape.cpus % 2;
+  const int cores = shape.cpus / threads;
+  const int sockets = shape.sockets > 0                               ? shape.sockets
+                      : cores > kMostCoresInASocket && cores % 2 == 0 ? 2
+                                                                      : 1;
+  const auto line = [](std::string_view key, int value, int known) {
+    return fmt::format("{} = {}{}\n", key, value,
+                       known > 0 ? "" : "  # a guess, which `scapacity check --launch` tests");
+  };
+  return line("sockets", sockets, shape.sockets) +
+         line("threads_per_core", threads, shape.threads_per_core);
+}
+
+std::string setting_text(const Settings::Value& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  if (const auto* number = std::get_if<std::int64_t>(&value)) return std::to_string(*number);
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
+  return join(std::get<std::vector<std::string>>(value), ",");
+}
+
+}  // namespace
+
 std::string pool_name(const Starter& starter) {
   if (!starter.pool.empty()) return starter.pool;
   if (starter.shape.gpus == 0) return "cpu";
@@ -135,7 +159,29 @@ std::string pool_name(const Starter& starter) {
                                                                                       : "gpu";
 }
 
-}  // namespace
+void choose_cloud(const Config& config, const CloudKind& cloud, Starter& starter) {
+  const auto key_of = [](const std::string& pair) { return pair.substr(0, pair.find('=')); };
+  const auto is_the_clouds = [&](const std::string& pair) {
+    return std::ranges::count(cloud.keys, key_of(pair), &KeySpec::name) > 0;
+  };
+  for (const auto& [name, known] : config.clouds) {
+    const auto& values = known.settings.values;
+    const bool agrees =
+        known.kind == cloud.name && std::ranges::all_of(starter.keys, [&](const std::string& pair) {
+          const auto value = values.find(key_of(pair));
+          return !is_the_clouds(pair) || (value != values.end() &&
+                                          pair == value->first + '=' + setting_text(value->second));
+        });
+    if (!agrees) continue;
+    starter.cloud = name;
+    starter.cloud_exists = true;
+    std::erase_if(starter.keys, is_the_clouds);
+    return;
+  }
+  starter.cloud = cloud.name;
+  for (int number = 2; config.clouds.contains(starter.cloud); ++number)
+    starter.cloud = fmt::format("{}-{}", cloud.name, number);
+}
 
 std::string gres_type(std::string_view cloud_name) {
   auto name = lower(cloud_name);
@@ -150,6 +196,17 @@ std::string gres_type(std::string_view cloud_name) {
 }
 
 Result<std::string> starter_config(const CloudKind& cloud, const Starter& starter) {
+  return starter_pool(cloud, starter).map([&](const std::string& pool) {
+    return fmt::format(kStarter, fmt::arg("kind", cloud.name),
+                       fmt::arg("install_id", starter.install_id),
+                       fmt::arg("broker_host", toml_text(starter.broker_host))) +
+           pool;
+  });
+}
+
+Result<std::string> starter_pool(const CloudKind& cloud, const Starter& starter) {
+  constexpr int kGpusOfASlowMachine = 4;
+  const auto& name = starter.cloud.empty() ? cloud.name : starter.cloud;
   const auto kinds = join(names_of(cloud.sources), ", ");
   const auto* source = choose_source(cloud, starter);
   if (source == nullptr) return fail("--kind must be one of: {}", kinds);
@@ -163,7 +220,10 @@ Result<std::string> starter_config(const CloudKind& cloud, const Starter& starte
     if (contains(kMachineTypeKeys, key.name)) given.try_emplace(key.name, starter.machine_type);
   }
   std::vector<std::string> missing;
-  const auto cloud_keys = write_keys(cloud.keys, given, missing);
+  const auto cloud_table = starter.cloud_exists
+                               ? ""
+                               : fmt::format("\n[cloud.{}]\nkind = \"{}\"\n{}", name, cloud.name,
+                                             write_keys(cloud.keys, given, missing));
   auto source_keys = write_keys(source->keys, given, missing);
   if (!given.empty()) {
     return fail("{} has no key '{}'. Its keys are {}, and for a source of kind {}: {}", cloud.name,
@@ -183,8 +243,12 @@ Result<std::string> starter_config(const CloudKind& cloud, const Starter& starte
   const std::int64_t per_cent = std::int64_t{10'000} * std::max(shape.gpus, 1);
   const Money at_cost{(starter.price.micros + per_cent - 1) / per_cent * 10'000};
   return fmt::format(
-      kStarter, fmt::arg("kind", cloud.name), fmt::arg("install_id", starter.install_id),
-      fmt::arg("broker_host", toml_text(starter.broker_host)), fmt::arg("cloud_keys", cloud_keys),
+      kStarterPool, fmt::arg("cloud", name), fmt::arg("cloud_table", cloud_table),
+      fmt::arg("topology", topology_keys(shape)),
+      fmt::arg("boot_allowance", shape.gpus < kGpusOfASlowMachine
+                                     ? ""
+                                     : "# Machines this large can take well over the usual 10 "
+                                       "minutes to boot.\nboot_allowance = \"30m\"\n"),
       fmt::arg("machine_type", one_line(starter.machine_type)), fmt::arg("pool", pool),
       fmt::arg("cpus", shape.cpus),
       fmt::arg("memory", shape.memory_mb % 1024 == 0 ? fmt::format("{}G", shape.memory_mb / 1024)

@@ -7,6 +7,7 @@
 #include "capacity/pool.h"
 #include "capacity/text.h"
 #include "core/config/values.h"
+#include "core/slurm_conf/gres.h"
 
 namespace capacity {
 namespace {
@@ -18,18 +19,6 @@ constexpr std::int64_t kSlurmUnset = 65534;
 constexpr std::array<std::string_view, 8> kOnlyAdvised{
     "EpilogSlurmctld", "PluginDir", "PrologSlurmctld", "ResumeRate",
     "SuspendRate",     "TreeWidth", "ResumeTimeout",   "SelectTypeParameters"};
-
-struct Hook {
-  const char* key;
-  const char* previous_key;
-  std::string SlurmConfig::*previous;
-  const char* passed_on;
-};
-constexpr std::array kHooks{
-    Hook{"PrologSlurmctld", "previous_prolog", &SlurmConfig::previous_prolog,
-         "every job outside our cloud partitions"},
-    Hook{"ResumeProgram", "previous_resume", &SlurmConfig::previous_resume, "your own nodes"},
-    Hook{"SuspendProgram", "previous_suspend", &SlurmConfig::previous_suspend, "your own nodes"}};
 
 Items items_of(std::string_view list, char separator = ',') {
   const auto parts = split(list, separator);
@@ -191,15 +180,19 @@ void fit_settings(SlurmConf& conf, const LiveSlurm& live, Changes& changes) {
       setting.why = "Your plugins see each job first, and ours places what they pass on.";
     }
     if (lower(setting.value) == lower(now)) continue;
+    // An image that holds its own copy of Slurm's files does without.
+    const bool only_configless =
+        lower(setting.value) == lower(fmt::format("{},{}", now, kConfigless));
     if (as_set(now).contains("cloud_dns"))
       setting.why += " Our nodes are not in DNS, so cloud_dns must go.";
     if (setting.key == "SelectTypeParameters") {
       setting.why +=
           " Your own jobs then need a DefMemPerCPU, or each takes a whole node's memory.";
     }
-    changes.push_back({"slurm.conf", now.empty() ? "" : setting.key + '=' + now,
-                       setting.key + '=' + setting.value, setting.why,
-                       !only_misplaced && !contains(kOnlyAdvised, setting.key)});
+    changes.push_back(
+        {"slurm.conf", now.empty() ? "" : setting.key + '=' + now,
+         setting.key + '=' + setting.value, setting.why,
+         !only_misplaced && !only_configless && !contains(kOnlyAdvised, setting.key)});
     if (!now.empty()) setting.why += fmt::format(" It replaces {}={}.", setting.key, now);
   }
   if (const auto now = live.setting("AccountingStorageType");
@@ -246,6 +239,11 @@ void compare_partition(const ConfLine& wanted, const LiveSlurm& live, Changes& c
                      "The partition differs from its pool."});
 }
 
+// Without the sockets that Slurm adds in brackets, as it does for "(null)".
+std::string gres_of(const ConfLine& node) {
+  return node.get("Gres").substr(0, node.get("Gres").find('('));
+}
+
 void compare_nodes(const CloudNodes& wanted, const std::map<std::string, const ConfLine*>& live,
                    Changes& changes) {
   for (const auto& name : wanted.names) {
@@ -256,16 +254,12 @@ void compare_nodes(const CloudNodes& wanted, const std::map<std::string, const C
       return;
     }
     const ConfLine& now = *found->second;
-    const auto gres = now.get("Gres").substr(0, now.get("Gres").find('('));
-    if (now.get("CPUTot") == wanted.node.get("CPUs") && gres == wanted.node.get("Gres") &&
-        now.get("RealMemory") == wanted.node.get("RealMemory") &&
-        contains(items_of(now.get("State"), '+'), "CLOUD")) {
-      continue;
-    }
+    if (has_shape_of(now, wanted) && contains(items_of(now.get("State"), '+'), "CLOUD")) continue;
     changes.push_back(
         {"slurm.conf",
-         fmt::format("NodeName={} State={} CPUs={} RealMemory={} Gres={}", name, now.get("State"),
-                     now.get("CPUTot"), now.get("RealMemory"), gres),
+         fmt::format("NodeName={} State={} CPUs={} ThreadsPerCore={} RealMemory={} Gres={}", name,
+                     now.get("State"), now.get("CPUTot"), now.get("ThreadsPerCore"),
+                     now.get("RealMemory"), gres_of(now)),
          wanted.node.text(), "The nodes differ from their pool."});
     return;
   }
@@ -286,49 +280,52 @@ void find_borrowers(const Config& config, const LiveSlurm& live, Changes& change
   }
 }
 
-// A line that names no node, such as AutoDetect=nvml, covers them all.
-bool describes_gpus(std::string_view gres_conf, const CloudNodes& nodes) {
-  const auto text = lower(gres_conf);
-  return std::ranges::any_of(parse_live_records(text, ""), [&](const ConfLine& line) {
-    if (line.fields.empty() || (line.get("name") != "gpu" && line.get("autodetect").empty())) {
-      return false;
-    }
-    const auto& first = line.fields.front().key;
-    if (first == "name" || first == "autodetect") return true;
-    return first == "nodename" && std::ranges::includes(nodes_in(line.get("nodename")),
-                                                        nodes_in(nodes.node.get("NodeName")));
-  });
-}
-
-std::string without_comments(std::string_view text) {
-  std::string kept;
-  for (const auto line : split(text, '\n'))
-    kept += one_line(trim(line.substr(0, line.find('#'))), 4000) + '\n';
-  return kept;
+void compare_gres(const SlurmConf& conf, const LiveSlurm& live, Changes& changes) {
+  const auto lines = gres_lines(live.gres_conf);
+  for (const auto& wanted : conf.nodes) {
+    if (wanted.gpus == 0 || names_gpus_of(lines, wanted)) continue;
+    // A line for all nodes, or AutoDetect, may well do.
+    const bool vaguely = std::ranges::any_of(lines, [&](const ConfLine& line) {
+      return (line.get("name") == "gpu" || !line.get("autodetect").empty()) &&
+             applies_to(line, wanted.names.back());
+    });
+    if (vaguely) continue;
+    changes.push_back(
+        {"gres.conf", "", wanted.gres.text(),
+         "Without it slurmctld gives jobs no GPUs on these nodes, and refuses their machines."});
+  }
 }
 
 }  // namespace
 
-std::vector<SlurmChange> fit_to_live(SlurmConf& conf, const Config& config, const LiveSlurm& live) {
+bool has_shape_of(const ConfLine& now, const CloudNodes& wanted) {
+  // Where a pool does not give its threads, Slurm may have taken them from a machine.
+  const auto threads = wanted.node.get("ThreadsPerCore");
+  return now.get("CPUTot") == wanted.node.get("CPUs") && gres_of(now) == wanted.node.get("Gres") &&
+         (threads == "1" || now.get("ThreadsPerCore") == threads) &&
+         now.get("RealMemory") == wanted.node.get("RealMemory");
+}
+
+std::vector<SlurmChange> merge_settings(SlurmConf& conf, const Config& config,
+                                        const LiveSlurm& live) {
   Changes changes;
   Changes gate;
   settle_gate(conf, config, live, gate);
   chain_hooks(conf, config, live, changes);
   std::ranges::move(gate, std::back_inserter(changes));
   fit_settings(conf, live, changes);
+  return changes;
+}
 
+std::vector<SlurmChange> fit_to_live(SlurmConf& conf, const Config& config, const LiveSlurm& live) {
+  auto changes = merge_settings(conf, config, live);
   std::map<std::string, const ConfLine*> nodes;
   for (const auto& node : live.nodes) nodes[node.get("NodeName")] = &node;
   for (const auto& wanted : conf.nodes) compare_nodes(wanted, nodes, changes);
   for (const auto& wanted : conf.partitions) compare_partition(wanted, live, changes);
   find_borrowers(config, live, changes);
 
-  const auto gres = without_comments(live.gres_conf);
-  for (const auto& wanted : conf.nodes) {
-    if (wanted.gpus == 0 || describes_gpus(gres, wanted)) continue;
-    changes.push_back({"gres.conf", "", wanted.gres.text(),
-                       "slurmd on a cloud machine needs it to find the GPUs.", false});
-  }
+  compare_gres(conf, live, changes);
   if (!live.has_our_options) {
     changes.push_back({"plugstack.conf", "", conf.plugstack,
                        "It adds our options to sbatch, and meters jobs on the nodes."});

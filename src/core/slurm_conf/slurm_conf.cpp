@@ -44,6 +44,10 @@ void add_power_settings(std::vector<SlurmSetting>& all, const Config& config,
   all.push_back({"SuspendRate", "0", "No machine waits to be given back."});
   all.push_back({"SlurmctldParameters", "idle_on_node_suspend,power_save_interval=1",
                  "Nodes power up within a second, and their names come free again.", true});
+  if (config.slurm.configless) {
+    all.back().value += fmt::format(",{}", kConfigless);
+    all.back().why += " Cloud machines get these files from slurmctld.";
+  }
   all.push_back({"TreeWidth", "65533", "Cloud nodes cannot forward to each other by name."});
   if (site.release < 2311) {
     all.push_back({"CommunicationParameters", "NoAddrCache",
@@ -81,8 +85,8 @@ CloudNodes cloud_nodes(const Pool& pool, Mode mode) {
       .set("State", "CLOUD")
       .set("CPUs", std::to_string(pool.cpus))
       .set("Sockets", std::to_string(sockets))
-      .set("CoresPerSocket", std::to_string(pool.cpus / sockets))
-      .set("ThreadsPerCore", "1")
+      .set("CoresPerSocket", std::to_string(cores_of(pool) / sockets))
+      .set("ThreadsPerCore", std::to_string(threads_of(pool)))
       .set("RealMemory", std::to_string(usable_memory_mb(pool)));
   if (pool.gpus == 0) return nodes;
   nodes.node.set("Gres", fmt::format("gpu:{}:{}", pool.gpu, pool.gpus));

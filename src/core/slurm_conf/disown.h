@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "capacity/slurm_conf.h"
+#include "core/slurm_conf/conf_tree.h"
+#include "core/slurm_conf/marks.h"
+
+// Takes all that is ours out of Slurm's files, whether `scapacity setup` or an admin put it there.
+namespace capacity {
+
+// The file that holds our lines of slurm.conf, and how it begins if `scapacity setup` wrote it.
+constexpr const char* kOwnFile = "capacity.conf";
+constexpr std::string_view kOwnFileHeader =
+    "# scapacity setup writes this file from capacity.toml.";
+
+struct Disowned {
+  // Our node and partition lines, by line_subject(), for the fields that an admin has added.
+  std::map<std::string, ConfLine> records;
+  std::set<std::string> edited_keys;  // in lower case
+};
+
+// "nodename=a100-excl" for any range of that partition's nodes, or "partitionname=a100-excl".
+std::string line_subject(const ConfLine& line);
+
+// Afterwards slurm.conf no longer includes kOwnFile.
+Disowned disown_slurm_conf(ConfTree& tree, const Config& config);
+// These two return whether the file exists only for our lines. `devices` gets each partition's
+// File.
+bool disown_gres_conf(Lines& lines, std::map<std::string, std::string>& devices);
+bool disown_plugstack_conf(Lines& lines);
+
+}  // namespace capacity
