@@ -41,11 +41,12 @@ install_command(sbill sbill 1)
 
 install_command(client scapacity 1)
 install_targets(client spank_capacity)
+install_unit(client scapacity-hosts)
 install(FILES etc/sysusers.conf DESTINATION lib/sysusers.d RENAME slurm-capacity.conf
         COMPONENT client)
 
 install_targets(controller job_submit_capacity capacity-gate-helper capacity-resume capacity-suspend)
-install(PROGRAMS src/hooks/capacity-gate DESTINATION bin COMPONENT controller)
+install(PROGRAMS src/hooks/capacity-gate etc/capacity-make-image DESTINATION bin COMPONENT controller)
 
 install_command(broker capacityd 8)
 install_unit(broker capacityd)
