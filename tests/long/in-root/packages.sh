@@ -37,7 +37,7 @@ fails has slurmctld
 
 step "nothing is enabled, and the units are sound"
 apt install ./packages/*.deb systemd man-db apt-utils
-for unit in capacityd scapacity-node scapacity-site-node; do
+for unit in capacityd scapacity-hosts scapacity-node scapacity-site-node; do
   [[ $(systemctl is-enabled "$unit" || true) == disabled ]]
   systemd-analyze verify "$unit.service" >last.log 2>&1
   [[ ! -s last.log ]]
@@ -74,7 +74,13 @@ fails capacity-prepare-image --slurm-files given --munge-key /dev/null
 for cause in 'set poweroff_command' 'set host in' 'not a munge key'; do said "$cause"; done
 [[ ! -e /etc/slurm/capacity.toml ]]
 cp /usr/share/slurm-capacity/capacity.toml given
-for _ in first again; do capacity-prepare-image --slurm-files given --munge-key key >last.log 2>&1; done
+printf 'Prolog=/etc/slurm/prolog.sh\nInclude nodes.inc\n' >>given/slurm.conf
+fails capacity-prepare-image --slurm-files given --munge-key key --offline
+for cause in 'names /etc/slurm/prolog.sh' 'names /etc/slurm/nodes.inc'; do said "$cause"; done
+install -m 755 /dev/null given/prolog.sh
+echo 'Epilog=/bin/true' >given/nodes.inc
+for _ in first again; do capacity-prepare-image --slurm-files given --munge-key key --offline >last.log 2>&1; done
+[[ -x /etc/slurm/prolog.sh && -e /etc/slurm/nodes.inc ]]
 cmp key /etc/munge/munge.key
 [[ -e /etc/slurm/capacity.toml && ! -e /etc/slurm/slurmdbd.conf && ! -e /etc/slurm/jwt_hs256.key ]]
 [[ $(systemctl is-enabled slurmd scapacity-node | xargs || true) == "masked enabled" ]]
