@@ -122,6 +122,14 @@ Instance& Account::start(Instance instance) {
   if (!instance.doomed) {
     instance.address = world.options.hardware.boot(setups.at(instance.source).pool);
   }
+  for (auto& interface : instance.interfaces) {
+    if (interface.primary()) interface.addresses = {instance.address};
+    while (std::ssize(interface.addresses) < interface.address_count()) {
+      ++serial;
+      interface.addresses.push_back(
+          fmt::format("10.{}.{}.{}", serial / 65536 % 256, serial / 256 % 256, serial % 256));
+    }
+  }
   return instances[instance.id] = instance;
 }
 
@@ -132,6 +140,10 @@ void Account::change(Instance& instance, const std::string& state, const std::st
   instance.changed = world.now();
   instance.listed = false;
   if (!reason_code.empty()) instance.reason_code = reason_code;
+  if (state == "terminated" && std::exchange(instance.keeps_volume, false)) {
+    kept_volumes.push_back(fmt::format("{} volume {} of install {}", instance.source, new_id("vol"),
+                                       field(instance.volume_tags, "slurm-capacity:install")));
+  }
   if (was_up && !instance.up() && !instance.address.empty()) {
     world.options.hardware.halt(std::exchange(instance.address, {}));
   }
@@ -150,6 +162,12 @@ void Account::tick() {
   std::erase_if(instances, [&](const auto& entry) {
     return entry.second.state == "terminated" && world.now() > entry.second.changed + 1h;
   });
+}
+
+void stop_if_dry_run(const Query& query) {
+  if (query.text("DryRun") == "true") {
+    throw Refusal{"DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412};
+  }
 }
 
 int require_capacity(const Account& account, const Setup& setup, const std::string& zone,

@@ -15,6 +15,18 @@ namespace capacity::standins::ec2 {
 
 constexpr const char* kAccountId = "111122223333";
 
+struct Interface {
+  int card = 0;
+  int device = 0;
+  std::string type = "interface";
+  std::string subnet;
+  int more_addresses = 0;
+  std::vector<std::string> addresses;
+
+  bool primary() const { return card == 0 && device == 0; }
+  int address_count() const { return type == "efa-only" ? 0 : 1 + more_addresses; }
+};
+
 struct Instance {
   std::string id;
   std::string launch;  // the r- id that its batch shares
@@ -26,6 +38,9 @@ struct Instance {
   std::string reservation;
   std::string market;  // empty for on-demand
   Fields tags;
+  Fields volume_tags;
+  bool keeps_volume = false;  // after it is terminated
+  std::vector<Interface> interfaces;
   bool strangers = false;
   bool terminates_on_shutdown = false;
   bool protected_ = false;
@@ -59,6 +74,10 @@ struct Reservation {
   bool listed = false;
   bool doomed = false;
   Fields tags;
+  std::string platform = "Linux/UNIX";
+  std::string owner = kAccountId;
+  std::string unused_payer;  // if the owner has assigned that bill to another account
+  bool interruptible = false;
 };
 
 struct Offering {
@@ -75,6 +94,10 @@ struct Setup {
   Source source;
   std::string reservation;  // its existing one, if any
   std::string template_group;
+  int template_cards = 0;  // each with an EFA interface
+  std::string image;
+  std::string platform;         // of that image
+  std::set<std::string> keeps;  // what outlives an instance: "root", "data" or "interfaces"
   bool zonal_reserved_instance = false;
   bool dooms = false;  // EC2 accepts its next call, and then fails to deliver
   std::set<std::string> empty_zones;
@@ -94,7 +117,12 @@ struct Account {
   std::map<std::string, Instance> instances;
   std::map<std::string, Reservation> reservations;
   std::map<std::string, Offering> offerings;
-  std::map<std::string, Answered> tokens;  // by action, zone and ClientToken
+  std::map<std::string, Answered> tokens;   // by action, zone and ClientToken
+  std::map<std::string, int> subnet_sizes;  // in addresses; plenty if absent
+  std::vector<std::string> kept_volumes;    // a line for each
+  bool has_spot_role = false;
+  bool has_p5_spot_quota = true;
+  bool lists_card_types = false;
   std::uint64_t serial = 0;
 
   std::string new_id(const std::string& prefix);
@@ -130,10 +158,13 @@ std::string describe_offerings(Account& account, const Query& query);
 std::string purchase_block(Account& account, const Query& query);
 std::string describe_instance_types(Account& account, const Query& query);
 std::string describe_template_versions(Account& account, const Query& query);
+std::string describe_images(Account& account, const Query& query);
 std::string describe_placement_groups(Account& account, const Query& query);
 std::string describe_reserved_instances(Account& account, const Query& query);
 
 // Shared between them.
+// For when a call has been authorized, and has changed nothing yet.
+void stop_if_dry_run(const Query& query);
 std::string instance_xml(const Instance& instance, const std::string& state);
 // The source whose template the query names, under `prefix`.
 Setup& template_named(Account& account, const Query& query, const std::string& prefix,

@@ -17,7 +17,7 @@ const std::map<std::string, Action>& known_actions() {
       {"RunInstances",
        {run_instances, 5, 2,
         "AdditionalInfo BlockDeviceMapping CapacityReservationSpecification ClientToken CpuOptions "
-        "CreditSpecification DisableApiStop DisableApiTermination DryRun EbsOptimized "
+        "CreditSpecification DisableApiStop DisableApiTermination EbsOptimized "
         "ElasticGpuSpecification ElasticInferenceAccelerator EnablePrimaryIpv6 EnclaveOptions "
         "HibernationOptions IamInstanceProfile ImageId InstanceInitiatedShutdownBehavior "
         "InstanceMarketOptions InstanceType Ipv6Address Ipv6AddressCount KernelId KeyName "
@@ -46,7 +46,8 @@ const std::map<std::string, Action>& known_actions() {
       {"DescribeInstanceTypes", {describe_instance_types, 100, 20, "InstanceType"}},
       {"DescribeLaunchTemplateVersions",
        {describe_template_versions, 100, 20,
-        "LaunchTemplateId LaunchTemplateName LaunchTemplateVersion"}},
+        "LaunchTemplateId LaunchTemplateName LaunchTemplateVersion ResolveAlias"}},
+      {"DescribeImages", {describe_images, 100, 20, "ImageId"}},
       {"DescribePlacementGroups", {describe_placement_groups, 100, 20, "GroupName"}},
       {"DescribeReservedInstances", {describe_reserved_instances, 100, 20, "Filter"}},
   };
@@ -79,11 +80,14 @@ std::string Actions::perform(Account& account, const Query& query) {
   const auto allowed = split(action.parameters, ' ');
   for (const auto& [parameter, value] : query.fields) {
     const auto root = parameter.substr(0, parameter.find('.'));
-    if (root != "Action" && root != "Version" && !contains(allowed, root)) {
+    if (root != "Action" && root != "Version" && root != "DryRun" && !contains(allowed, root)) {
       throw Refusal{"UnknownParameter", fmt::format("The parameter {} is not recognized", root)};
     }
   }
-  if (name.starts_with("Describe")) account.iam.authorize("ec2:" + name, "*");
+  if (name.starts_with("Describe")) {
+    account.iam.authorize("ec2:" + name, "*");
+    stop_if_dry_run(query);
+  }
 
   // A second bucket counts the instances that are launched or terminated.
   const bool launches = name == "RunInstances";

@@ -1,9 +1,18 @@
-// What the site set up beforehand: templates, placement groups, and the shapes it uses.
+// What the site set up beforehand: templates, images, placement groups, and the shapes it uses.
 #include <algorithm>
 
 #include "standins/ec2/account.h"
+#include "standins/ec2/network.h"
 
 namespace capacity::standins::ec2 {
+namespace {
+
+std::string volume_xml(const std::string& device, bool kept) {
+  return branch("item", leaf("deviceName", device) +
+                            branch("ebs", leaf("deleteOnTermination", kept ? "false" : "true")));
+}
+
+}  // namespace
 
 Setup& template_named(Account& account, const Query& query, const std::string& prefix,
                       const Fields& tags) {
@@ -36,20 +45,43 @@ std::string describe_instance_types(Account& account, const Query& query) {
     throw Refusal{"InvalidInstanceType", "The following instance types do not exist: " + type};
   }
   const auto& pool = setup->pool;
+  const int threads = type.starts_with("p6e-gb") || pool.cpus % 2 != 0 ? 1 : 2;
+  const auto cpus = leaf("defaultVCpus", pool.cpus) + leaf("defaultCores", pool.cpus / threads) +
+                    leaf("defaultThreadsPerCore", threads);
   const auto gpus =
       branch("gpus", branch("item", leaf("name", pool.gpu) + leaf("count", pool.gpus)));
   return branch("instanceTypeSet",
-                branch("item", leaf("instanceType", type) +
-                                   branch("vCpuInfo", leaf("defaultVCpus", pool.cpus)) +
+                branch("item", leaf("instanceType", type) + branch("vCpuInfo", cpus) +
+                                   network_info_xml(account, type) +
                                    branch("memoryInfo", leaf("sizeInMiB", pool.memory_mb)) +
                                    (pool.gpus > 0 ? branch("gpuInfo", gpus) : "")));
 }
 
 std::string describe_template_versions(Account& account, const Query& query) {
   const auto& setup = template_named(account, query, "");
-  const auto data = branch("placement", leaf("groupName", setup.template_group));
-  return branch("launchTemplateVersionSet",
-                branch("item", leaf("versionNumber", 1) + branch("launchTemplateData", data)));
+  // The root volume is only made larger, so the image still says whether it is deleted.
+  const auto root = leaf("deviceName", "/dev/sda1") + branch("ebs", leaf("volumeSize", 200));
+  const auto volumes = branch("item", root) + volume_xml("/dev/sdf", setup.keeps.contains("data"));
+  const auto data = leaf("imageId", setup.image) + branch("blockDeviceMappingSet", volumes) +
+                    template_interfaces_xml(setup) +
+                    branch("placement", leaf("groupName", setup.template_group));
+  return branch(
+      "launchTemplateVersionSet",
+      branch("item", leaf("versionNumber", 1) +
+                         leaf("createdBy", fmt::format("arn:aws:iam::{}:user/admin", kAccountId)) +
+                         branch("launchTemplateData", data)));
+}
+
+std::string describe_images(Account& account, const Query& query) {
+  const auto id = query.required("ImageId.1");
+  for (const auto& [name, setup] : account.setups) {
+    if (setup.image != id) continue;
+    const auto root = volume_xml("/dev/sda1", setup.keeps.contains("root"));
+    return branch("imagesSet",
+                  branch("item", leaf("imageId", id) + leaf("platformDetails", setup.platform) +
+                                     branch("blockDeviceMapping", root)));
+  }
+  throw Refusal{"InvalidAMIID.NotFound", fmt::format("The image id '[{}]' does not exist", id)};
 }
 
 std::string describe_placement_groups(Account& account, const Query& query) {

@@ -46,6 +46,9 @@ Outcome set_reservation(Account& account, const Words& words) {
   const std::map<std::string, std::string*> texts = {{"state", &held.state},
                                                      {"type", &held.type},
                                                      {"zone", &held.zone},
+                                                     {"platform", &held.platform},
+                                                     {"owner", &held.owner},
+                                                     {"unused-payer", &held.unused_payer},
                                                      {"placement-group", &held.placement_group}};
   Result<> done;
   if (const auto text = texts.find(words[1]); text != texts.end()) {
@@ -54,12 +57,16 @@ Outcome set_reservation(Account& account, const Words& words) {
     held.groups.insert(value);
   } else if (words[1] == "match") {
     held.open = value == "open";
+  } else if (words[1] == "interruptible") {
+    held.interruptible = value == "yes";
   } else if (words[1] == "size") {
     done = machine_count(value).map([&](int count) { held.total = count; });
   } else if (words[1] == "ends-in") {
     done = parse_duration(value).map([&](Seconds left) { held.end = account.world.now() + left; });
   } else {
-    return fail("FIELD is state, type, zone, placement-group, group, match, size or ends-in");
+    return fail(
+        "FIELD is state, type, zone, platform, owner, unused-payer, placement-group, group, "
+        "match, interruptible, size or ends-in");
   }
   return done.map([] { return std::string(); });
 }
@@ -110,6 +117,17 @@ std::vector<Control> source_controls(Account& account) {
       setting("fail-late SOURCE", [](Setup& s, const Words&) { s.dooms = true; }),
       setting("template-group SOURCE NAME",
               [](Setup& s, const Words& w) { s.template_group = w[1]; }),
+      setting("image-platform SOURCE PLATFORM",
+              [](Setup& s, const Words& w) { s.platform = w[1]; }),
+      setting("keep SOURCE root|data|interfaces",
+              [](Setup& s, const Words& w) { s.keeps.insert(w[1]); }),
+      on_source(account, "template-cards SOURCE N",
+                [](Setup& setup, const Words& words) {
+                  return machine_count(words[1]).map([&](int count) {
+                    setup.template_cards = count;
+                    return std::string();
+                  });
+                }),
       setting("reserved-instance SOURCE",
               [](Setup& s, const Words&) { s.zonal_reserved_instance = true; }),
       on_source(account, "stranger SOURCE",
@@ -138,7 +156,8 @@ Reservation& add_site_reservation(Account& account, const Setup& setup, const st
                                   .total = machines,
                                   .block = source.kind == "capacity-block",
                                   .created = now,
-                                  .start = now};
+                                  .start = now,
+                                  .platform = setup.platform};
   if (held.block) held.end = next_changeover(now + 7 * kDay);
   return held;
 }
@@ -148,6 +167,25 @@ std::vector<Control> account_controls(Account& account) {
   std::ranges::move(source_controls(account), std::back_inserter(controls));
   controls.push_back({"set-reservation ID|SOURCE FIELD VALUE",
                       [&account](const Words& words) { return set_reservation(account, words); }});
+  controls.push_back({"subnet-size SUBNET ADDRESSES", [&account](const Words& words) {
+                        return machine_count(words[1]).map([&](int count) {
+                          account.subnet_sizes[words[0]] = count;
+                          return std::string();
+                        });
+                      }});
+  controls.push_back({"deny ACTION", [&account](const Words& words) {
+                        account.iam.deny(words[0]);
+                        return "";
+                      }});
+  const auto flag = [&](const char* usage, bool* value) {
+    controls.push_back({usage, [value](const Words& words) {
+                          *value = words[0] == "yes";
+                          return "";
+                        }});
+  };
+  flag("spot-role yes|no", &account.has_spot_role);
+  flag("p5-spot-quota yes|no", &account.has_p5_spot_quota);
+  flag("card-types yes|no", &account.lists_card_types);
   return controls;
 }
 

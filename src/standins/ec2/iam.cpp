@@ -43,6 +43,7 @@ Result<> Iam::attach(const std::string& document) {
     return fail("not an IAM policy: {}", error.what());
   }
   statements_ = std::move(statements);
+  denied_.clear();
   return {};
 }
 
@@ -53,12 +54,14 @@ void Iam::authorize(const std::string& action, const std::string& resource, cons
              return contains(condition.second, field(context, condition.first));
            });
   };
-  if (statements_ && std::ranges::none_of(*statements_, allows)) {
-    throw Refusal{"UnauthorizedOperation",
-                  fmt::format("You are not authorized to perform: {} on resource: {} because no "
-                              "identity-based policy allows it.",
-                              action, resource),
-                  403};
+  if (denied_.contains(action) || (statements_ && std::ranges::none_of(*statements_, allows))) {
+    throw Refusal{
+        "UnauthorizedOperation",
+        fmt::format("You are not authorized to perform this operation. User: "
+                    "arn:aws:sts::111122223333:assumed-role/broker/i-0 is not authorized to "
+                    "perform: {} on resource: {} because no identity-based policy allows it.",
+                    action, resource),
+        403};
   }
   used_.insert(action);
 }

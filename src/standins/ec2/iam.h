@@ -13,6 +13,8 @@ namespace capacity::standins::ec2 {
 class Iam {
  public:
   Result<> attach(const std::string& document);
+  // Takes an action out of the policy, until the next is attached.
+  void deny(const std::string& action) { denied_.insert(action); }
   // Throws Refusal unless a statement allows it. `context` holds the request's condition keys.
   void authorize(const std::string& action, const std::string& resource,
                  const Fields& context = {});
@@ -27,6 +29,7 @@ class Iam {
   };
 
   std::optional<std::vector<Statement>> statements_;
+  std::set<std::string> denied_;
   std::set<std::string> used_;
 };
 

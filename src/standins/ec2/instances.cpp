@@ -1,5 +1,6 @@
 // Listing and terminating instances.
 #include "standins/ec2/account.h"
+#include "standins/ec2/network.h"
 
 namespace capacity::standins::ec2 {
 namespace {
@@ -23,7 +24,8 @@ std::string instance_xml(const Instance& instance, const std::string& state) {
          leaf("amiLaunchIndex", instance.launch_index) + leaf("instanceType", instance.type) +
          leaf("launchTime", instance.launched) +
          branch("placement", leaf("availabilityZone", instance.zone)) +
-         leaf("privateIpAddress", instance.address) + leaf("instanceLifecycle", instance.market) +
+         leaf("privateIpAddress", instance.address) + instance_interfaces_xml(instance) +
+         leaf("instanceLifecycle", instance.market) +
          (state == "pending" ? "" : leaf("capacityReservationId", instance.reservation)) +
          (ended ? branch("stateReason", reason) : "") + tag_set(instance.tags);
 }
@@ -64,6 +66,7 @@ std::string terminate_instances(Account& account, const Query& query) {
                                 id)};
     }
   }
+  stop_if_dry_run(query);
   std::string items;
   for (const auto& id : ids) {
     auto& instance = account.instances.at(id);

@@ -3,6 +3,7 @@
 
 #include "capacity/text.h"
 #include "standins/ec2/account.h"
+#include "standins/ec2/network.h"
 #include "standins/shared/keys.h"
 
 namespace capacity::standins::ec2 {
@@ -39,12 +40,6 @@ std::string launch_zone(const Account& account, const Query& query, const Setup&
   auto zone = query.text("Placement.AvailabilityZone");
   std::vector subnets = {query.text("SubnetId")};
   for (const auto& interface : query.members("NetworkInterface")) {
-    if (query.has("SubnetId") || query.has("SecurityGroupId")) {
-      throw Refusal{"InvalidParameterCombination",
-                    "Network interfaces and an instance-level subnet ID or security groups may not "
-                    "be specified on the same request"};
-    }
-    query.required(interface + ".DeviceIndex");
     subnets.push_back(query.text(interface + ".SubnetId"));
   }
   std::erase(subnets, "");
@@ -79,6 +74,9 @@ Request read_request(Account& account, const Query& query) {
                                                           : setup.template_group,
       .least = query.number("MinCount"),
       .most = query.number("MaxCount")};
+  request.model.interfaces = interfaces_of(query, setup, request.model.type);
+  request.model.volume_tags = query.tags("TagSpecification", "volume");
+  request.model.keeps_volume = setup.keeps.contains("root") || setup.keeps.contains("data");
   if (request.least > request.most)
     throw Refusal{"InvalidParameterValue", "MinCount exceeds MaxCount"};
   if (query.has("Placement.GroupName")) require_placement_group(account, request.placement_group);
@@ -111,8 +109,28 @@ void authorize_launch(Account& account, const Query& query, const Request& reque
   }
 }
 
+// An account's first Spot launch makes this role, with the caller's own rights.
+void require_spot_role(Account& account) {
+  if (account.has_spot_role) return;
+  try {
+    account.iam.authorize(
+        "iam:CreateServiceLinkedRole",
+        fmt::format(
+            "arn:aws:iam::{}:role/aws-service-role/spot.amazonaws.com/AWSServiceRoleForEC2Spot",
+            kAccountId),
+        {{"iam:AWSServiceName", "spot.amazonaws.com"}});
+  } catch (const Refusal&) {
+    throw Refusal{"AuthFailure.ServiceLinkedRoleCreationNotPermitted",
+                  "The provided credentials do not have permission to create the service-linked "
+                  "role for EC2 Spot Instances.",
+                  403};
+  }
+  account.has_spot_role = true;
+}
+
 bool matches(const Reservation& reservation, const Request& request) {
   return reservation.type == request.model.type && reservation.zone == request.model.zone &&
+         reservation.platform == request.setup.platform &&
          (reservation.placement_group.empty() ||
           reservation.placement_group == request.placement_group);
 }
@@ -122,8 +140,10 @@ void require_targetable(const Reservation& reservation, const Request& request) 
     throw Refusal{"InvalidParameterValue", fmt::format("{}: {}", reservation.id, why)};
   };
   if (!matches(reservation, request)) refuse("its attributes do not match the instance's");
-  if (reservation.block != (request.model.market == "capacity-block") ||
-      request.model.market == "spot") {
+  const auto* market = reservation.block           ? "capacity-block"
+                       : reservation.interruptible ? "interruptible-capacity-reservation"
+                                                   : "";
+  if (request.model.market != market) {
     refuse("the market type (purchasing) option is not valid");
   }
   if (reservation.block && !request.placement_group.empty()) {
@@ -148,7 +168,7 @@ std::vector<std::string> find_slots(Account& account, const Query& query, const 
   } else if (request.model.market.empty() && query.text(kPreference) != "none") {
     for (const auto& [id, held] : account.reservations) {
       const bool chosen = group.empty() ? held.open : held.groups.contains(group);
-      if (chosen && held.state == "active" && matches(held, request))
+      if (chosen && !held.interruptible && held.state == "active" && matches(held, request))
         use(id, account.free_in(held));
     }
   }
@@ -184,14 +204,15 @@ std::string launch_xml(const Account& account, const std::vector<std::string>& i
 std::string run_instances(Account& account, const Query& query) {
   auto request = read_request(account, query);
   authorize_launch(account, query, request);
-  if (query.text("DryRun") == "true") {
-    throw Refusal{"DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412};
-  }
+  stop_if_dry_run(query);
+  if (request.model.market == "spot") require_spot_role(account);
   // A token holds in one zone only.
   const auto token = join({"run", request.model.zone, query.text("ClientToken")}, " ");
   if (const auto* earlier = account.recall(token, query)) return launch_xml(account, earlier->made);
   auto& answered = account.tokens[token] = {query.fields};
 
+  request.most =
+      std::min(request.most, require_addresses(account, request.model.interfaces, request.least));
   const auto slots = find_slots(account, query, request);
   request.model.launch = account.new_id("r");
   request.model.doomed = std::exchange(request.setup.dooms, false);

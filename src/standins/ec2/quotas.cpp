@@ -17,6 +17,7 @@ nlohmann::json get_service_quota(Account& account, const WireRequest& request) {
   static const std::map<std::string, KnownQuota> quotas = {
       {"L-417A185B", {"Running On-Demand P instances", "p", false}},
       {"L-7212CCBC", {"All P Spot Instance Requests", "p", true}},
+      {"L-C4BD4855", {"All P5 Spot Instance Requests", "p", true}},
       {"L-DB2E81BA", {"Running On-Demand G and VT instances", "gv", false}},
       {"L-3819A6DF", {"All G and VT Spot Instance Requests", "gv", true}},
       {"L-1216C47A", {"Running On-Demand Standard instances", "acdhimrtz", false}},
@@ -34,7 +35,8 @@ nlohmann::json get_service_quota(Account& account, const WireRequest& request) {
   account.iam.authorize(
       "servicequotas:GetServiceQuota",
       fmt::format("arn:aws:servicequotas:{}:111122223333:ec2/{}", account.region, code));
-  if (asked.at("ServiceCode") != "ec2" || !quotas.contains(code)) {
+  if (asked.at("ServiceCode") != "ec2" || !quotas.contains(code) ||
+      (code == "L-C4BD4855" && !account.has_p5_spot_quota)) {
     throw Refusal{"NoSuchResourceException", "The specified quota does not exist."};
   }
   // Ours are kept by source, so the smallest of those in this class stands for it.
@@ -42,7 +44,9 @@ nlohmann::json get_service_quota(Account& account, const WireRequest& request) {
   double vcpus = 1e9;
   for (const auto& [name, setup] : account.setups) {
     const auto type = setup.source.settings.get("instance_type");
-    if (type.find_first_of(quota.letters) == 0 && quota.spot == (setup.source.kind == "spot")) {
+    const bool apart = quota.spot && account.has_p5_spot_quota && type.starts_with("p5");
+    if (apart == (code == "L-C4BD4855") && type.find_first_of(quota.letters) == 0 &&
+        quota.spot == (setup.source.kind == "spot")) {
       vcpus = std::min(vcpus, 1.0 * account.world.quota(name) * setup.pool.cpus);
     }
   }
@@ -59,7 +63,7 @@ bool is_for_quotas(const WireRequest& request) { return request.headers.contains
 
 WireReply answer_quotas(Account& account, const Identity& identity, const WireRequest& request) {
   try {
-    identity.verify(request, "servicequotas");
+    identity.verify_broker(request, "servicequotas");
     return {200, get_service_quota(account, request).dump(), kAmazonJson};
   } catch (const Refusal& refusal) {
     return quota_error(refusal.status == 403   ? "AccessDeniedException"

@@ -15,7 +15,9 @@ std::string reservation_xml(const Account& account, const Reservation& held) {
          leaf("instanceMatchCriteria", held.open ? "open" : "targeted") +
          leaf("reservationType", held.block ? "capacity-block" : "default") +
          leaf("placementGroupArn", group.empty() ? "" : account.arn("placement-group/" + group)) +
-         tag_set(held.tags);
+         leaf("instancePlatform", held.platform) + leaf("ownerId", held.owner) +
+         leaf("unusedReservationBillingOwnerId", held.unused_payer) +
+         leaf("interruptible", held.interruptible ? "true" : "") + tag_set(held.tags);
 }
 
 std::string keep(Account& account, Reservation made) {
@@ -35,6 +37,7 @@ Setup& setup_for_type(Account& account, const Query& query, const Fields& tags =
 Reservation& changeable(Account& account, const Query& query) {
   auto& held = account.reservation(query.required("CapacityReservationId"));
   account.authorize_change(query.text("Action"), "capacity-reservation/" + held.id, held.tags);
+  stop_if_dry_run(query);
   if (held.block) throw Refusal{"InvalidParameterValue", "A Capacity Block cannot be changed"};
   if (held.state != "active") {
     throw Refusal{"IncorrectCapacityReservationState", "The reservation is " + held.state};
@@ -65,14 +68,15 @@ std::string create_reservation(Account& account, const Query& query) {
                    .open = query.text("InstanceMatchCriteria") != "targeted",
                    .state = "pending",
                    .start = account.world.now(),
-                   .tags = tags};
-  query.required("InstancePlatform");
+                   .tags = tags,
+                   .platform = query.required("InstancePlatform")};
   if (made.total > 1000) throw Refusal{"InvalidParameterValue", "InstanceCount is at most 1000"};
   if (query.text("EndDateType") == "limited") made.end = query.time("EndDate");
   if (!group.empty()) {
     require_placement_group(account, made.placement_group);
     account.iam.authorize("ec2:CreateCapacityReservation", group);
   }
+  stop_if_dry_run(query);
   const auto token = "reserve " + query.text("ClientToken");
   auto* answered = account.recall(token, query);
   if (answered == nullptr) {
@@ -125,6 +129,7 @@ std::string groups_for_reservation(Account& account, const Query& query) {
   const auto& held = account.reservation(query.required("CapacityReservationId"));
   account.iam.authorize("ec2:GetGroupsForCapacityReservation",
                         account.arn("capacity-reservation/" + held.id));
+  stop_if_dry_run(query);
   std::vector<Listed> items;
   for (const auto& group : held.groups) items.push_back({group, leaf("groupArn", group)});
   return page(query, "capacityReservationGroupSet", items, account.world.page_size);
@@ -161,7 +166,8 @@ std::string describe_offerings(Account& account, const Query& query) {
 std::string purchase_block(Account& account, const Query& query) {
   const auto tags = query.tags("TagSpecification", "capacity-reservation");
   account.authorize_creation("PurchaseCapacityBlock", "capacity-reservation/*", tags);
-  query.required("InstancePlatform");
+  const auto platform = query.required("InstancePlatform");
+  stop_if_dry_run(query);
   const auto found = account.offerings.find(query.required("CapacityBlockOfferingId"));
   if (found == account.offerings.end()) {
     throw Refusal{"InvalidCapacityBlockOfferingId.NotFound", "The offering does not exist"};
@@ -176,7 +182,8 @@ std::string purchase_block(Account& account, const Query& query) {
                 .state = "payment-pending",
                 .start = offering.start,
                 .end = offering.end,
-                .tags = tags});
+                .tags = tags,
+                .platform = platform});
   return branch("capacityReservation", reservation_xml(account, account.reservations.at(id)));
 }
 

@@ -5,6 +5,7 @@
 #include "standins/ec2/controls.h"
 #include "standins/ec2/identity.h"
 #include "standins/ec2/quotas.h"
+#include "standins/ec2/sts.h"
 #include "standins/shared/keys.h"
 
 namespace capacity::standins {
@@ -30,13 +31,19 @@ class Ec2Service final : public Service {
 
   Settings connection() const override {
     const auto& world = account_.world;
-    const bool by_role = world.options.cloud.settings.get("credentials") == "instance-role";
-    return {{{"region", account_.region},
-             {"endpoint", world.url},
-             {"metadata_endpoint", world.url},
-             {"quotas_endpoint", world.url},
-             {"credentials", by_role ? "instance-role" : identity_.file()},
-             {"profile", std::string("default")}}};
+    const auto asked = world.options.cloud.settings.get("credentials");
+    const bool keyless = asked == "instance-role" || asked == "web-identity";
+    Settings settings{{{"region", account_.region},
+                       {"endpoint", world.url},
+                       {"metadata_endpoint", world.url},
+                       {"quotas_endpoint", world.url},
+                       {"sts_endpoint", world.url},
+                       {"credentials", keyless ? asked : identity_.file()},
+                       {"profile", std::string("default")}}};
+    if (asked == "web-identity") {
+      settings.values["web_identity_token_file"] = identity_.web_token_file();
+    }
+    return settings;
   }
 
   void add_source(const Pool& pool, const Source& source) override {
@@ -44,6 +51,8 @@ class Ec2Service final : public Service {
     setup.pool = pool;
     setup.source = source;
     const auto& settings = source.settings;
+    setup.image = account_.new_id("ami");
+    setup.platform = settings.get<std::string>("platform", "Linux/UNIX");
     if (source.kind != "reservation" && !settings.has("reservation")) return;
     setup.reservation = settings.get("reservation", account_.new_id("cr"));
     if (account_.reservations.contains(setup.reservation)) return;
@@ -71,6 +80,7 @@ class Ec2Service final : public Service {
                                    held.state, held.total),
                        !held.block});
     }
+    for (const auto& line : account_.kept_volumes) found.push_back({line});
     return found;
   }
 
@@ -102,13 +112,16 @@ class Ec2Service final : public Service {
     return query.text("Action") + (query.text("DryRun") == "true" ? ".DryRun" : "");
   }
 
-  bool carries_secret(const std::string& /*action*/) const override { return false; }
+  bool carries_secret(const std::string& action) const override {
+    return action == "AssumeRoleWithWebIdentity";
+  }
 
   WireReply answer(const WireRequest& request) override {
     if (is_for_metadata(request)) return identity_.answer_metadata(request);
     if (is_for_quotas(request)) return answer_quotas(account_, identity_, request);
+    if (is_for_sts(request)) return answer_sts(account_.world, identity_, request);
     try {
-      identity_.verify(request);
+      identity_.verify_broker(request, "ec2");
       const Query query{decode_form(request.body)};
       const auto inner = actions_.perform(account_, query);
       return {200,
@@ -122,7 +135,12 @@ class Ec2Service final : public Service {
     }
   }
 
-  WireReply refuse(const WireRequest& /*request*/, Fault::Kind kind) override {
+  WireReply refuse(const WireRequest& request, Fault::Kind kind) override {
+    if (is_for_sts(request)) {
+      return sts_error(kind == Fault::Kind::kThrottle
+                           ? Refusal{"Throttling", "Rate exceeded"}
+                           : Refusal{"InternalFailure", "An internal error has occurred", 500});
+    }
     return error_reply(kind == Fault::Kind::kThrottle
                            ? Refusal{"RequestLimitExceeded", "Request limit exceeded.", 503}
                            : Refusal{"InternalError", "An internal error has occurred", 500});
