@@ -88,6 +88,7 @@ struct Machine {
   bool retiring = false;               // to be released, never handed on
   std::string reason;                  // for its release
   Stint stint;                         // the open one
+  std::optional<Time> unbilled;        // while it starts: when it was last seen not yet billed
 
   bool operator==(const Machine&) const = default;
   bool served() const { return !nodes_served.empty(); }

@@ -23,7 +23,7 @@ CAPACITY_JSON(Order, key, purpose, pool, source, zone, count, lease, needed, cre
 CAPACITY_JSON(Earmark, window, uid, user, account, after, from, until)
 CAPACITY_JSON(Machine, name, order, addresses, lease_end, state, since, claim, earmark, generation,
               node, mode, run, registered, nodes_served, faulty, retiring, reason, stint, last_runs,
-              lost)
+              lost, unbilled)
 CAPACITY_JSON(NodeUsage, sampled, idle_since, fault, fault_raised)
 CAPACITY_JSON(IdleWarning, notice, gpus, since, told, cancel_at)
 CAPACITY_JSON(Usage, nodes, warning)

@@ -61,6 +61,7 @@ bool CloudModel::try_grant(Request& request, Time now) {
           .zone = spec.zone,
           .boot = failing_boots > 0 ? failure : Boot::kGood,
           .ready = now + boot};
+    vm.seen.billed = free_start == 0s;
     if (source.traits.backstop == Backstop::kCloud) vm.seen.ends = now + spec.lease;
     request.vms.push_back(&(vms[address] = std::move(vm)));
     failing_boots = std::max(failing_boots - 1, 0);
@@ -77,6 +78,7 @@ void CloudModel::end(Vm& vm, VmState how, Time now) {
 void CloudModel::tick(Time now) {
   for (auto& [key, request] : requests) {
     for (auto* vm : request.vms) {
+      if (vm->up() && free_start > 0s) vm->seen.billed = now >= *vm->seen.started + free_start;
       if (vm->seen.ends && now >= *vm->seen.ends) end(*vm, VmState::kGone, *vm->seen.ends);
       if (vm->seen.state == VmState::kEnding && now >= *vm->ended) vm->seen.state = VmState::kGone;
     }

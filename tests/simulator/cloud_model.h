@@ -48,6 +48,7 @@ class CloudModel {
   std::vector<OrderSpec> placed;     // every order that reached a cloud
   Seconds boot = 20s;
   Seconds time_to_delete = 0s;
+  Seconds free_start = 0s;  // how long a new machine is not billed
   int failing_boots = 0;
   Boot failure = Boot::kHangs;
   std::function<void(const Vm&)> on_delete;

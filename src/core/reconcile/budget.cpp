@@ -140,7 +140,10 @@ void Budgets::commit_machines() {
                              std::max(tally_->until, earmark.from), earmark.until);
     }
     until = std::max(std::min(until, machine.lease_end), pass_.now);
-    committed_.paid += cost_of(machine.stint.price, 1, std::max(until - tally_->until, 0s));
+    // One that is still starting is free for now, and will not be for long.
+    const auto price =
+        machine.unbilled ? find_source(pool, machine.stint.source)->price : machine.stint.price;
+    committed_.paid += cost_of(price, 1, std::max(until - tally_->until, 0s));
   }
 }
 

@@ -11,6 +11,8 @@ using ErrorKind = CloudError::Kind;
 
 // A cloud that only fails now and then keeps getting orders.
 constexpr Seconds kPatienceWithErrors = 1min;
+// A machine that was starting, and has ended by a look this much later, is taken to have run.
+constexpr Seconds kLongestFreeGap = 5min;
 
 std::string in_words(const CloudError& error) {
   auto words = one_line(error.message);
@@ -44,6 +46,10 @@ Machine& machine_for(Pass& pass, const Order& order, const CloudMachine& seen) {
       order.stray() ? pass.state.sources[source.name].booked_until : order.created;
   machine.stint = first_stint(pass.config, source, seen.name, std::max(started, earliest));
   machine.lease_end = machine.stint.from + order.lease;
+  if (!seen.billed) {
+    machine.stint.price = {};
+    machine.unbilled = machine.stint.from;
+  }
   if (order.state == Order::State::kReleasing) release(pass, machine, order.reason);
   return machine;
 }
@@ -58,18 +64,51 @@ void mark_gone(Pass& pass, Machine& machine) {
   if (machine.served()) end_rest(pass, pass.order_of(machine));
 }
 
+// Billing began at some time since the last look, so the site's bill errs on the high side.
+void start_paying(Pass& pass, Machine& machine, const CloudMachine& seen) {
+  const bool up = seen.state == CloudMachine::State::kUp;
+  const auto from = std::min(
+      std::max(machine.unbilled.value_or(pass.now), seen.started.value_or(Time{})), pass.now);
+  const bool ran_unseen = !up && (seen.billed || seen.started) && pass.now - from > kLongestFreeGap;
+  const bool billed = seen.billed && (up || seen.state == CloudMachine::State::kEnding);
+  machine.unbilled = up && !billed ? std::optional(pass.now) : std::nullopt;
+  if (machine.stint.price == Money{} && (billed || ran_unseen)) {
+    reprice(pass, machine, find_source(pass.config, machine.stint.source)->price, from);
+  }
+}
+
+void stop_paying(Pass& pass, Machine& machine) {
+  if (machine.stint.price == Money{}) return;
+  const auto& source = *find_source(pass.config, machine.stint.source);
+  // If we were away, its backstop stopped it at the end of its lease.
+  const auto backstop = std::max(machine.lease_end, pass.state.observed[source.name]);
+  const auto at =
+      source.traits.backstop == Backstop::kNothing ? pass.now : std::min(backstop, pass.now);
+  // A boot that has failed must be booked as that before it is closed.
+  if (machine.stint.use == Use::kBoot) book(pass, machine, at);
+  reprice(pass, machine, {}, at);
+}
+
 void update_machine(Pass& pass, Machine& machine, const CloudMachine& seen) {
   if (machine.state == Machine::State::kGone) return;
   if (!seen.addresses.empty()) machine.addresses = seen.addresses;
   if (seen.ends) machine.lease_end = std::min(machine.lease_end, *seen.ends);
-  if (seen.state == CloudMachine::State::kUp) return;
+  start_paying(pass, machine, seen);
+  if (seen.state == CloudMachine::State::kUp) {
+    if (!seen.billed) stop_paying(pass, machine);
+    return;
+  }
   if (seen.state == CloudMachine::State::kPreempted) {
     lose(pass, machine, Verdict::kPreempted, "was preempted by the cloud");
   } else {
     lose(pass, machine, Verdict::kSiteFault,
          pass.now >= machine.lease_end ? "reached the end of its lease" : "was ended in the cloud");
   }
-  if (seen.state != CloudMachine::State::kEnding) mark_gone(pass, machine);
+  if (seen.state != CloudMachine::State::kEnding) {
+    mark_gone(pass, machine);
+  } else if (!seen.billed) {
+    stop_paying(pass, machine);
+  }
 }
 
 void grant(Pass& pass, Order& order, std::set<Purpose>& won) {

@@ -141,6 +141,7 @@ void count_failure(Pass& pass, const Purpose& purpose, const std::string& source
 // stints.cpp
 Stint first_stint(const Config& config, const Source& source, std::string machine, Time from);
 void book(Pass& pass, Machine& machine, Time at);
+void reprice(Pass& pass, Machine& machine, Money price, Time at);
 void book_unused(Pass& pass, const Source& source, int unused);
 // admission.cpp
 void admit_jobs(Pass& pass);

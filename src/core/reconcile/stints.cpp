@@ -82,6 +82,17 @@ void book(Pass& pass, Machine& machine, Time at) {
   open.run = run;
 }
 
+void reprice(Pass& pass, Machine& machine, Money price, Time at) {
+  Stint& open = machine.stint;
+  if (open.to || open.price == price) return;
+  at = std::max(at, open.from);
+  // A boot is booked from the cloud's first charge, so a free start is left out.
+  if (at > open.from && (open.use != Use::kBoot || open.price != Money{}))
+    close_stint(pass, open, at);
+  open.from = at;
+  open.price = price;
+}
+
 void book_unused(Pass& pass, const Source& source, int unused) {
   auto& open = pass.state.sources[source.name].unused;
   if ((open ? open->count : 0) == unused) return;
