@@ -6,14 +6,10 @@
 
 #include "providers/ec2/credentials.h"
 #include "providers/ec2/pacer.h"
-#include "providers/shared/encoding.h"
-#include "providers/shared/http.h"
+#include "providers/ec2/wire.h"
 
 namespace capacity::ec2 {
 
-// How the broker should react to one of EC2's error codes.
-CloudError::Kind kind_of_code(std::string_view code, int http_status);
-bool has_code(const CloudError& error, std::string_view code);
 // Appends "Filter.N.Name" and its values.
 void add_filter(FormFields& fields, const std::string& name,
                 const std::vector<std::string>& values);
@@ -41,7 +37,6 @@ class Api {
   CloudResult<Quota> read_quota(const std::string& code);
 
  private:
-  CloudResult<HttpResponse> send_signed(HttpRequest request, const char* service, const Keys& keys);
   CloudResult<pugi::xml_document> send(const std::string& action, FormFields fields);
 
   std::function<Time()> now_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "providers/ec2/platform.h"
 
 namespace capacity::ec2 {
 namespace {
@@ -52,6 +53,24 @@ CloudResult<std::vector<Offer>> list_offerings(const Channel& channel, const std
   });
 }
 
+// A block is prepaid and final, so its platform is never guessed.
+CloudResult<std::string> block_platform(const Channel& channel) {
+  const auto recipe = channel.recipe();
+  if (!recipe) return ruled_out("{}", recipe.error());
+  const auto image = read_image(channel.api, *recipe);
+  auto platform = platform_to_reserve(channel, image);
+  if (!platform || !platform->empty()) return platform;
+  if (image) {
+    return ruled_out(
+        "the image is billed as '{}'; set platform to that of the reservations it can use",
+        one_line(image->platform, 80));
+  }
+  return ruled_out(
+      "a Capacity Block must have the image's platform; set platform, or attach what `scapacity "
+      "policy {}` prints, so that the image can be read ({})",
+      channel.cloud, image.error().message);
+}
+
 }  // namespace
 
 CloudResult<std::vector<Offer>> block_offers(const Channel& channel, const OfferQuery& query) {
@@ -72,6 +91,8 @@ CloudResult<std::vector<Offer>> block_offers(const Channel& channel, const Offer
   if (days > kLongestBlockDays) {
     return ruled_out("a Capacity Block lasts at most {} days", kLongestBlockDays);
   }
+  if (const auto platform = block_platform(channel); !platform)
+    return tl::unexpected(platform.error());
   auto offers = list_offerings(channel, type,
                                {{"InstanceType", type},
                                 {"InstanceCount", std::to_string(query.machines)},
@@ -112,8 +133,9 @@ CloudResult<std::string> buy_block(const Channel& channel, const Offer& offer,
   for (const auto& reservation : *held) {
     if (reservation.has_tags(marks) && !reservation.failed()) return reservation.id;
   }
-  FormFields fields = {{"CapacityBlockOfferingId", offer.id},
-                       {"InstancePlatform", channel.platform()}};
+  const auto platform = block_platform(channel);
+  if (!platform) return tl::unexpected(platform.error());
+  FormFields fields = {{"CapacityBlockOfferingId", offer.id}, {"InstancePlatform", *platform}};
   add_reservation_tags(fields, "TagSpecification.1", marks);
   const auto reply = channel.api.call("PurchaseCapacityBlock", fields);
   if (reply) return read_reservation(reply->document_element().child("capacityReservation")).id;

@@ -21,6 +21,7 @@ bool Channel::could_use(const Recipe& recipe, const Reservation& reservation) co
     return false;
   }
   if (reservation.id == recipe.reservation) return true;
+  if (reservation.interruptible && !recipe.interruptible) return false;
   if (recipe.block) return reservation.has_tags(marks());
   return recipe.reservation.empty() && (reservation.open || !recipe.resource_group.empty());
 }

@@ -20,9 +20,6 @@ struct Channel {
   Overrides overrides;
 
   bool reserves_per_job() const { return source.kind == "job-reservation"; }
-  std::string platform() const {
-    return source.settings.get<std::string>("platform", "Linux/UNIX");
-  }
   // Our install's and this source's tags, and `more`.
   Tags marks(Tags more = {}) const;
   // As the overrides file stands now.

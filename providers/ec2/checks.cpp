@@ -1,9 +1,11 @@
 #include "providers/ec2/checks.h"
 
-#include <thread>
-
 #include "capacity/text.h"
+#include "providers/ec2/dry_run.h"
+#include "providers/ec2/leftovers.h"
+#include "providers/ec2/platform.h"
 #include "providers/ec2/quota.h"
+#include "providers/ec2/shape.h"
 
 namespace capacity::ec2 {
 namespace {
@@ -36,13 +38,12 @@ class Checker {
   }
 
   void refused(const std::string& what, const CloudError& error, std::string fix) {
+    // A missing right is for rights() to report.
+    if (is_unauthorized(error)) return;
     auto level = Level::kError;
     if (error.kind == CloudError::Kind::kAuth) {
       fix =
           "the keys are missing, wrong or expired, or this host's clock is off; check credentials";
-    } else if (has_code(error, "UnauthorizedOperation")) {
-      fix = "the keys are right but a rule refuses this; attach what `scapacity policy " +
-            channel_.cloud + "` prints";
     } else if (error.kind == CloudError::Kind::kThrottled) {
       level = Level::kWarning;
       fix = "run the check again";
@@ -67,16 +68,12 @@ class Checker {
 
   void check_shape(const Pool& pool) {
     const auto& type = recipe_.instance_type;
-    const auto reply = channel_.api.call("DescribeInstanceTypes", {{"InstanceType.1", type}});
-    if (!reply) return refused("instance type " + type, reply.error(), "correct instance_type");
-    const auto item = reply->document_element().child("instanceTypeSet").child("item");
-    const int cpus = item.child("vCpuInfo").child("defaultVCpus").text().as_int();
+    const auto found = describe_type(channel_.api, type);
+    if (!found) return refused("instance type " + type, found.error(), "correct instance_type");
+    const int cpus = found->shape.cpus;
+    const int gpus = found->shape.gpus;
+    const auto memory_mb = found->shape.memory_mb;
     vcpus_ = cpus;
-    const auto memory_mb = item.child("memoryInfo").child("sizeInMiB").text().as_llong();
-    int gpus = 0;
-    for (const auto model : item.child("gpuInfo").child("gpus").children("item")) {
-      gpus += model.child("count").text().as_int();
-    }
     if (cpus >= pool.cpus && memory_mb >= pool.memory_mb && gpus >= pool.gpus) return;
     add(Level::kError,
         fmt::format("{} has {} CPUs, {} MB and {} GPUs, and pool {} promises {}, {} and {}", type,
@@ -84,23 +81,35 @@ class Checker {
         "correct instance_type, or the pool's cpus, memory and gpus");
   }
 
+  void check_image(const LaunchTemplate& launch_template) {
+    const auto image = read_image(channel_.api, recipe_);
+    if (image) {
+      platform_ = platform_of(*image);
+    } else if (!is_unauthorized(image.error())) {
+      add(Level::kWarning,
+          "the image's platform and volumes were not checked: " + image.error().message,
+          "name an image that exists, by its id");
+    }
+    const bool own_interfaces = recipe_.arguments.contains("NetworkInterfaces") ||
+                                channel_.source.settings.get<std::int64_t>("efa_interfaces") > 0;
+    for (auto& finding :
+         check_leftovers(recipe_, launch_template, image.value_or(Image{}), !own_interfaces)) {
+      findings_.push_back(std::move(finding));
+    }
+    if (!image) return;
+    if (const auto fits = platform_to_reserve(channel_, image); !fits) {
+      add(Level::kError, fits.error().message, fmt::format("set platform = \"{}\"", platform_));
+    }
+  }
+
   // The template may bring a placement group of its own.
   void check_template() {
     group_ = recipe_.placement_group;
-    FormFields fields = {{"LaunchTemplateVersion.1", "$Default"}};
-    for (const auto& [name, value] : recipe_.arguments.at("LaunchTemplate").items()) {
-      const auto text = value.is_string() ? value.get<std::string>() : value.dump();
-      if (name == "Version") {
-        fields.front().second = text;
-      } else {
-        fields.emplace_back(name, text);
-      }
-    }
-    const auto reply = channel_.api.call("DescribeLaunchTemplateVersions", fields);
-    if (!reply) return refused("launch template", reply.error(), "create it, or correct template");
+    const auto found = read_template(channel_.api, recipe_);
+    if (!found) return refused("launch template", found.error(), "create it, or correct template");
+    check_image(*found);
     if (!group_.empty()) return;
-    const auto version = reply->document_element().child("launchTemplateVersionSet").child("item");
-    group_ = version.child("launchTemplateData").child("placement").child_value("groupName");
+    group_ = found->placement_group;
     if (group_.empty() || !(recipe_.block || channel_.reserves_per_job())) return;
     add(Level::kError, "the template's placement group " + group_ + " is not the reservation's",
         recipe_.block ? "remove it: a Capacity Block has its own placement"
@@ -138,6 +147,18 @@ class Checker {
 
   void check_usable(const Reservation& reservation) {
     const auto name = "reservation " + reservation.id;
+    if (recipe_.reserved && !platform_.empty() && !reservation.platform.empty() &&
+        reservation.platform != platform_) {
+      return add(
+          Level::kError,
+          fmt::format("{} is for {}, and the image is {}", name, reservation.platform, platform_),
+          "use an image of that platform, or another reservation");
+    }
+    if (reservation.interruptible) {
+      add(Level::kWarning,
+          name + " is interruptible, so its owner can end machines under their jobs",
+          "use it only for jobs that can be requeued");
+    }
     // Reservations give their group's name, so a group that is given by its id cannot be compared.
     const bool same_group = reservation.placement_group == group_ ||
                             (group_.starts_with("pg-") && !reservation.placement_group.empty());
@@ -180,7 +201,13 @@ class Checker {
         if (!*member) continue;
       }
       any = any || fits;
-      if (!fits) {
+      if (!fits && reservation.interruptible && !recipe_.interruptible) {
+        add(Level::kWarning,
+            fmt::format(
+                "reservation {} of the group is interruptible, so this source cannot use it",
+                reservation.id),
+            "add a source that names it in reservation");
+      } else if (!fits) {
         add(Level::kWarning,
             fmt::format("reservation {} of the group is for {} in {}, so this source cannot use it",
                         reservation.id, reservation.instance_type, reservation.zone),
@@ -221,32 +248,31 @@ class Checker {
     }
   }
 
-  CloudResult<> dry_run(const std::string& zone, const Tags& marks) {
-    auto recipe = recipe_;
-    // Which block a launch goes into is settled only when there is one.
-    if (recipe.block && recipe.reservation.empty()) recipe.arguments.erase("InstanceMarketOptions");
-    auto call = launch_call(channel_.source, recipe, {.zone = zone, .marks = marks});
-    if (!call) return cloud_error(CloudError::Kind::kPermanent, call.error());
-    call->parameters.emplace_back("DryRun", "true");
-    for (int i = 0; i < 50 && !channel_.api.has_room("RunInstances"); ++i) {
-      std::this_thread::sleep_for(100ms);
-    }
-    const auto reply = channel_.api.call("RunInstances", call->parameters);
-    if (reply || has_code(reply.error(), "DryRunOperation")) return {};
-    return tl::unexpected(reply.error());
+  CloudResult<> try_launch(const std::string& zone, const Tags& marks) {
+    return trial_launch(channel_, recipe_, zone, marks).and_then([&](const FormFields& fields) {
+      wait_for_launch_room(channel_.api, 5s);
+      return dry_run(channel_.api, "RunInstances", fields);
+    });
   }
 
   void check_launches() {
     if (std::ranges::count(findings_, Level::kError, &Finding::level) > 0) return;
     for (const auto& zone : channel_.source.zones) {
-      if (const auto tried = dry_run(zone, channel_.marks()); tried) {
+      const auto tried = try_launch(zone, channel_.marks());
+      if (tried) {
         add(Level::kOk, fmt::format("EC2 would launch {} in {}", recipe_.instance_type, zone));
+      } else if (is_unauthorized(tried.error())) {
+        // Only the first zone is tried by rights().
+        if (zone == channel_.source.zones.front()) return;
+        add(Level::kError, "a dry run in " + zone + " was refused: " + tried.error().message,
+            "the keys are right but a rule refuses this; attach what `scapacity policy " +
+                channel_.cloud + "` prints");
       } else {
         refused("a dry run in " + zone + " was refused", tried.error(),
                 "correct the source's keys, its template or its override");
       }
     }
-    if (dry_run(channel_.source.zones.front(), {})) {
+    if (try_launch(channel_.source.zones.front(), {})) {
       add(Level::kWarning, "these keys can launch instances that lack this install's tag",
           "give them only what `scapacity policy " + channel_.cloud + "` prints");
     }
@@ -255,7 +281,8 @@ class Checker {
   const Channel& channel_;
   Recipe recipe_;
   int vcpus_ = 0;
-  std::string group_;  // the placement group of a launch, from wherever it comes
+  std::string platform_;  // the image's, if it is known
+  std::string group_;     // the placement group of a launch, from wherever it comes
   std::vector<Finding> findings_;
 };
 

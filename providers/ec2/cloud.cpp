@@ -4,6 +4,7 @@
 #include "providers/ec2/launcher.h"
 #include "providers/ec2/policy.h"
 #include "providers/ec2/releaser.h"
+#include "providers/ec2/rights.h"
 #include "providers/ec2/shape.h"
 #include "providers/ec2/survey.h"
 
@@ -23,12 +24,14 @@ class SourceProvider final : public Provider {
     Observation seen;
     for (const auto* standings : {&survey->orders, &survey->strays}) {
       for (const auto& standing : *standings) {
-        seen.orders.push_back(standing.view(survey->reservations, channel_.now()));
+        seen.orders.push_back(standing.view(survey->reservations, survey->usable, channel_.now()));
       }
     }
     if (channel_.source.traits.prepaid && survey->recipe) {
       int unused = 0;
-      for (const auto& held : survey->usable) unused += held.active() ? held.available : 0;
+      for (const auto& held : survey->usable) {
+        if (held.active() && held.paid_by_us) unused += held.available;
+      }
       seen.unused = unused;
       seen.size = 0;
       for (const auto& held : survey->usable) *seen.size += held.total;
@@ -55,6 +58,8 @@ class SourceProvider final : public Provider {
   }
 
   std::vector<Finding> check() override { return check_source(channel_, pool_); }
+
+  CloudResult<std::vector<Right>> rights() override { return ask_rights(channel_); }
 
   CloudResult<std::vector<Offer>> offers(const OfferQuery& query) override {
     return sells_blocks() ? block_offers(channel_, query) : Provider::offers(query);
@@ -93,7 +98,9 @@ class Region final : public Cloud {
 
   Result<MachineShape> shape(const std::string& machine_type,
                              const std::string& /*zone*/) override {
-    return find_shape(api_, machine_type).map_error([](const CloudError& e) { return e.message; });
+    const auto type = describe_type(api_, machine_type);
+    if (!type) return tl::unexpected(type.error().message);
+    return type->shape;
   }
 
  private:

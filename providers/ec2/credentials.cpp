@@ -8,6 +8,7 @@
 #include "capacity/text.h"
 #include "common/files.h"
 #include "common/json.h"
+#include "providers/ec2/sts.h"
 
 namespace capacity::ec2 {
 namespace {
@@ -41,7 +42,9 @@ Result<Keys> environment_keys() {
 
 Result<Keys> file_keys(const std::string& path, const std::string& profile) {
   if (!path.starts_with('/')) {
-    return fail("credentials must be \"environment\", \"instance-role\" or a file's absolute path");
+    return fail(
+        "credentials must be \"environment\", \"instance-role\", \"web-identity\" or a file's "
+        "absolute path");
   }
   return read_secret_file(path).and_then([&](const std::string& text) {
     return parse_profile(text, profile).map_error([&](const std::string& error) {
@@ -75,13 +78,26 @@ Result<Keys> parse_profile(std::string_view text, const std::string& profile) {
 }
 
 Credentials::Credentials(const CloudContext& context, HttpClient& http)
-    : settings_(context.config.settings),
+    : cloud_(context),
       http_(http),
-      role_keys_(context.now, [this] { return fetch_role_keys(); }) {}
+      role_keys_(context.now, [this] { return fetch_role_keys(); }),
+      web_keys_(context.now, [this] { return assume_web_identity(cloud_, http_); }),
+      assumed_keys_(context.now, [this] {
+        return base_keys().and_then(
+            [this](const Keys& base) { return assume_role(cloud_, http_, base); });
+      }) {}
 
 CloudResult<Keys> Credentials::get() {
+  if (const auto sound = check_role_keys(settings_); !sound) {
+    return cloud_error(CloudError::Kind::kAuth, sound.error());
+  }
+  return settings_.has("assume_role") ? assumed_keys_.get() : base_keys();
+}
+
+CloudResult<Keys> Credentials::base_keys() {
   const auto place = settings_.get("credentials");
   if (place == "instance-role") return role_keys_.get();
+  if (place == "web-identity") return web_keys_.get();
   const auto keys = place == "environment"
                         ? environment_keys()
                         : file_keys(place, settings_.get<std::string>("profile", "default"));
@@ -90,8 +106,9 @@ CloudResult<Keys> Credentials::get() {
 }
 
 bool Credentials::forget() {
-  role_keys_.forget();
-  return settings_.get("credentials") == "instance-role";
+  for (auto* keys : {&role_keys_, &web_keys_, &assumed_keys_}) keys->forget();
+  const auto place = settings_.get("credentials");
+  return place == "instance-role" || place == "web-identity" || settings_.has("assume_role");
 }
 
 CloudResult<Expiring<Keys>> Credentials::fetch_role_keys() {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "capacity/text.h"
+
 namespace capacity::ec2 {
 namespace {
 
@@ -15,13 +17,32 @@ Tags read_tags(pugi::xml_node item) {
   return tags;
 }
 
+// A machine with several interfaces may call the broker from any of their addresses.
+std::vector<std::string> read_addresses(pugi::xml_node item) {
+  std::vector<std::string> addresses;
+  const auto add = [&](pugi::xml_node holder) {
+    const std::string address = holder.child_value("privateIpAddress");
+    if (!address.empty() && !contains(addresses, address)) addresses.push_back(address);
+  };
+  add(item);
+  // Until the primary is known, another would be taken for it.
+  if (addresses.empty()) return addresses;
+  for (const auto interface : item.child("networkInterfaceSet").children("item")) {
+    add(interface);
+    for (const auto more : interface.child("privateIpAddressesSet").children("item")) add(more);
+  }
+  // EC2's order varies, which must not read as a change.
+  std::sort(addresses.begin() + 1, addresses.end());
+  return addresses;
+}
+
 Instance read_instance(pugi::xml_node item) {
   return {.id = item.child_value("instanceId"),
           .state = item.child("instanceState").child_value("name"),
           .reason_code = item.child("stateReason").child_value("code"),
           .reason = item.child("stateReason").child_value("message"),
           .zone = item.child("placement").child_value("availabilityZone"),
-          .address = item.child_value("privateIpAddress"),
+          .addresses = read_addresses(item),
           .reservation = item.child_value("capacityReservationId"),
           .launched = time_in(item, "launchTime"),
           .order = order_of(read_tags(item), item.child("amiLaunchIndex").text().as_uint())};
@@ -52,6 +73,13 @@ CloudResult<std::vector<Reservation>> describe_reservations(Api& api, const Form
 
 }  // namespace
 
+bool Instance::never_ran() const {
+  return terminating() &&
+         (reason_code == "Server.InsufficientInstanceCapacity" ||
+          reason_code.ends_with(".InternalError") || reason_code.ends_with("LimitExceeded") ||
+          reason_code.starts_with("Client.Invalid"));
+}
+
 bool Reservation::has_tags(const Tags& wanted) const { return std::ranges::includes(tags, wanted); }
 
 std::optional<Time> Reservation::usable_until() const {
@@ -73,6 +101,7 @@ std::optional<Time> time_in(pugi::xml_node item, const char* name) {
 Reservation read_reservation(pugi::xml_node item) {
   const auto text = [&](const char* name) { return std::string(item.child_value(name)); };
   const auto group = text("placementGroupArn");
+  const auto assigned = text("unusedReservationBillingOwnerId");
   return {.id = text("capacityReservationId"),
           .state = text("state"),
           .instance_type = text("instanceType"),
@@ -84,7 +113,10 @@ Reservation read_reservation(pugi::xml_node item) {
           .block = text("reservationType") == "capacity-block",
           .start = time_in(item, "startDate"),
           .end = time_in(item, "endDate"),
-          .tags = read_tags(item)};
+          .tags = read_tags(item),
+          .platform = text("instancePlatform"),
+          .interruptible = text("interruptible") == "true",
+          .payer = assigned.empty() ? text("ownerId") : assigned};
 }
 
 void add_reservation_tags(FormFields& fields, const std::string& prefix, const Tags& tags) {

@@ -16,7 +16,7 @@ struct Instance {
   std::string reason_code;
   std::string reason;
   std::string zone;
-  std::string address;
+  std::vector<std::string> addresses;  // the primary first
   std::string reservation;
   std::optional<Time> launched;
   std::optional<OrderKey> order;
@@ -26,6 +26,8 @@ struct Instance {
   bool preempted() const {
     return terminating() && reason_code == "Server.SpotInstanceTermination";
   }
+  // EC2 accepted its launch, and ended it before it ran.
+  bool never_ran() const;
   bool gone() const { return state == "terminated" || preempted(); }
 };
 
@@ -42,6 +44,10 @@ struct Reservation {
   std::optional<Time> start;
   std::optional<Time> end;
   Tags tags;
+  std::string platform;
+  bool interruptible = false;  // its owner can take it back
+  std::string payer;           // the account that is billed for its empty slots
+  bool paid_by_us = true;      // until a survey learns otherwise
 
   bool active() const { return state == "active"; }
   bool failed() const { return state.ends_with("failed"); }

@@ -4,6 +4,9 @@
 #include <map>
 
 #include "capacity/text.h"
+#include "providers/ec2/choices.h"
+#include "providers/ec2/platform.h"
+#include "providers/ec2/reserving.h"
 #include "providers/ec2/room.h"
 
 namespace capacity::ec2 {
@@ -29,6 +32,8 @@ void enter(Standing& standing, Stage stage, std::optional<Time> watch_until) {
   notes.watch_until = watch_until;
   notes.token.clear();
   notes.batch.clear();
+  notes.choices.reset();
+  notes.platform.clear();
 }
 
 // Brings the notes up to what the lists show, and tells whether that changed them.
@@ -49,32 +54,21 @@ bool catch_up(Standing& standing, Time now) {
   return true;
 }
 
-CloudResult<std::string> placement_group_arn(Api& api, const std::string& group) {
-  const auto reply = api.call("DescribePlacementGroups",
-                              {{group.starts_with("pg-") ? "GroupId.1" : "GroupName.1", group}});
-  if (!reply) return tl::unexpected(reply.error());
-  return reply->document_element().child("placementGroupSet").child("item").child_value("groupArn");
-}
-
 CloudResult<Reservation> create_reservation(const Channel& channel, const Standing& standing,
                                             const Result<Recipe>& recipe) {
   if (!recipe) return cloud_error(Kind::kPermanent, recipe.error());
-  FormFields fields = {{"ClientToken", standing.notes.token},
-                       {"InstanceType", recipe->instance_type},
-                       {"InstancePlatform", channel.platform()},
-                       {"AvailabilityZone", standing.order.zone},
-                       {"InstanceCount", std::to_string(standing.order.count)},
-                       {"InstanceMatchCriteria", "targeted"},
-                       {"EndDateType", "limited"},
-                       {"EndDate", format_time(standing.notes.reserve_until.value_or(Time{}))}};
-  add_reservation_tags(fields, "TagSpecifications.1",
-                       channel.marks(order_tags({standing.order.key})));
-  if (!recipe->placement_group.empty()) {
-    const auto arn = placement_group_arn(channel.api, recipe->placement_group);
-    if (!arn) return tl::unexpected(arn.error());
-    fields.emplace_back("PlacementGroupArn", *arn);
-  }
-  const auto reply = channel.api.call("CreateCapacityReservation", fields);
+  const auto& notes = standing.notes;
+  const auto configured = channel.source.settings.get<std::string>("platform", kUsualPlatform);
+  const auto fields =
+      reservation_parameters(channel.api, *recipe,
+                             {.zone = standing.order.zone,
+                              .count = standing.order.count,
+                              .until = notes.reserve_until.value_or(Time{}),
+                              .platform = notes.platform.empty() ? configured : notes.platform,
+                              .token = notes.token,
+                              .marks = channel.marks(order_tags({standing.order.key}))});
+  if (!fields) return tl::unexpected(fields.error());
+  const auto reply = channel.api.call("CreateCapacityReservation", *fields);
   if (!reply) return tl::unexpected(reply.error());
   return read_reservation(reply->document_element().child("capacityReservation"));
 }
@@ -87,7 +81,8 @@ Launch announced_launch(const Channel& channel, const Standing& member) {
           .most = member.order.count * static_cast<int>(notes.batch.size()),
           .token = notes.token,
           .reservation = notes.block.empty() ? notes.own_reservation : notes.block,
-          .marks = channel.marks(order_tags(notes.batch))};
+          .marks = channel.marks(order_tags(notes.batch)),
+          .choices = notes.choices.value_or(unrecorded_choices(channel.source))};
 }
 
 struct Launched {
@@ -157,6 +152,7 @@ void Launcher::withdraw(Survey& survey, std::vector<Step>& steps) {
 }
 
 void Launcher::advance(Survey& survey, std::vector<Step>& steps) {
+  platform_.reset();
   std::set<OrderKey> stepped;
   for (const auto& step : steps) stepped.insert(step.key);
   std::map<std::string, Orders> announced;  // by token
@@ -191,6 +187,10 @@ void Launcher::advance(Survey& survey, std::vector<Step>& steps) {
 std::optional<Step> Launcher::reserve(Standing& standing, const Result<Recipe>& recipe) {
   auto& notes = standing.notes;
   if (notes.stage == Stage::kNew) {
+    if (!recipe) return standing.step({}, CloudError{Kind::kPermanent, recipe.error()});
+    if (!platform_) platform_ = platform_to_reserve(channel_, read_image(channel_.api, *recipe));
+    if (!*platform_) return standing.step({}, platform_->error());
+    notes.platform = **platform_;
     notes.stage = Stage::kReserving;
     notes.token = new_token(standing);
     notes.reserve_until = channel_.now() + standing.order.lease;
@@ -232,6 +232,11 @@ void Launcher::announce(const Orders& waiting, const Survey& survey, std::vector
   if (batch.empty()) return;
   const auto machines = batch.front()->order.count * static_cast<int>(batch.size());
   if (!channel_.api.has_room("RunInstances", machines)) return;
+  const auto choices = choose(channel_, *survey.recipe, survey.usable);
+  if (!choices) {
+    for (const auto* member : batch) steps.push_back(member->step({}, choices.error()));
+    return;
+  }
   const auto token = new_token(*batch.front());
   std::vector<OrderKey> keys;
   for (const auto* member : batch) keys.push_back(member->order.key);
@@ -242,6 +247,7 @@ void Launcher::announce(const Orders& waiting, const Survey& survey, std::vector
     notes.batch = keys;
     notes.reserved = survey.recipe->reserved;
     notes.block = room.block;
+    notes.choices = *choices;
     if (!member->reservations.empty()) notes.own_reservation = member->reservations.front().id;
     steps.push_back(member->step());
   }

@@ -37,6 +37,7 @@ class Launcher {
 
   const Channel& channel_;
   std::set<std::string> unsent_;  // tokens that this process announced and EC2 cannot have acted on
+  std::optional<CloudResult<std::string>> platform_;  // asked for once in a round
 };
 
 }  // namespace capacity::ec2

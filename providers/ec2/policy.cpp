@@ -60,12 +60,14 @@ class Statements {
     std::map<std::string, std::set<std::string>> equals;
   };
 
+  const char* partition() const {
+    if (region_.starts_with("cn-")) return "aws-cn";
+    return region_.starts_with("us-gov-") ? "aws-us-gov" : "aws";
+  }
+
   // Any account, because images, subnets and reservations can be shared from another.
   std::string arn(const std::string& resource, const char* service = "ec2") const {
-    const char* partition = region_.starts_with("cn-")       ? "aws-cn"
-                            : region_.starts_with("us-gov-") ? "aws-us-gov"
-                                                             : "aws";
-    return fmt::format("arn:{}:{}:{}:*:{}", partition, service, region_, resource);
+    return fmt::format("arn:{}:{}:{}:*:{}", partition(), service, region_, resource);
   }
 
   Statement& allow(const char* sid, const std::string& action, const std::string& resource) {
@@ -98,7 +100,8 @@ class Statements {
 
   void add_lists(const Source& source) {
     const auto list = [&](const std::string& what) { allow("List", "ec2:Describe" + what, "*"); };
-    for (const char* what : {"Instances", "InstanceTypes", "LaunchTemplateVersions"}) list(what);
+    for (const char* what : {"Images", "Instances", "InstanceTypes", "LaunchTemplateVersions"})
+      list(what);
     if (source.kind != "spot") list("CapacityReservations");
     if (source.kind == "on-demand") list("ReservedInstances");
     if (source.kind == "capacity-block") list("CapacityBlockOfferings");
@@ -117,7 +120,16 @@ class Statements {
       use(arn(type + "/*"));
     }
     for (const char* type : {"network-interface", "volume"}) tag_on_creation("RunInstances", type);
-    if (source.kind == "spot") use(arn("spot-instances-request/*"));
+    if (source.kind == "spot") add_spot();
+  }
+
+  void add_spot() {
+    use(arn("spot-instances-request/*"));
+    // An account's first Spot launch makes this role, with the caller's own rights.
+    allow("LetSpotMakeItsRole", "iam:CreateServiceLinkedRole",
+          fmt::format("arn:{}:iam::*:role/aws-service-role/spot.amazonaws.com/*", partition()))
+        .equals["iam:AWSServiceName"]
+        .insert("spot.amazonaws.com");
   }
 
   void add_targets(const Source& source) {
@@ -149,6 +161,32 @@ class Statements {
   std::map<std::string, Statement> by_sid_;
 };
 
+// The role whose keys reach EC2, if the config names it.
+std::string broker_role(const Settings& settings) {
+  const auto arn = settings.get("assume_role", settings.get("web_identity_role"));
+  return arn.empty() ? "ROLE" : arn.substr(arn.rfind('/') + 1);
+}
+
+void add_trust_notes(const Settings& settings, std::vector<std::string>& notes) {
+  if (settings.has("web_identity_role")) {
+    notes.push_back(fmt::format(
+        "Add the token's issuer to IAM as an OpenID Connect provider. The trust policy of {} must "
+        "allow sts:AssumeRoleWithWebIdentity to that provider, with StringEquals conditions on the "
+        "token's aud and sub.",
+        settings.get("web_identity_role")));
+  }
+  if (settings.has("assume_role")) {
+    notes.push_back(fmt::format(
+        "The trust policy of {} must allow sts:AssumeRole to {}{}. That caller needs no right but "
+        "sts:AssumeRole on this role.",
+        settings.get("assume_role"),
+        settings.get<std::string>("web_identity_role", "the user or role that credentials names"),
+        settings.has("external_id")
+            ? ", with a StringEquals condition that sts:ExternalId is the config's external_id"
+            : ""));
+  }
+}
+
 }  // namespace
 
 Policy iam_policy(const CloudContext& cloud, const std::vector<Source>& sources) {
@@ -162,17 +200,17 @@ Policy iam_policy(const CloudContext& cloud, const std::vector<Source>& sources)
       .json = document,
       .terraform = fmt::format(kPolicyTerraform, fmt::arg("name", hcl_string(name)),
                                fmt::arg("document", hcl_literal(document))),
-      .notes = {
-          fmt::format("Save the JSON as policy.json, and run aws iam put-role-policy "
-                      "--role-name ROLE --policy-name {} --policy-document file://policy.json",
-                      name),
-          "It does not limit the image, subnet, type or number of the instances launched, "
-          "and it can list all of the region's."}};
+      .notes = {fmt::format("Save the JSON as policy.json, and run aws iam put-role-policy "
+                            "--role-name {} --policy-name {} --policy-document file://policy.json",
+                            broker_role(settings), name),
+                "It does not limit the image, subnet, type or number of the instances launched, "
+                "and it can list all of the region's."}};
   if (!settings.has("node_role")) {
     policy.notes.emplace_back(
         "If a template has an instance profile, set node_role to its role's "
         "ARN and print this again.");
   }
+  add_trust_notes(settings, policy.notes);
   return policy;
 }
 

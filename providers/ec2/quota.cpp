@@ -19,6 +19,8 @@ constexpr QuotaClass kQuotaClasses[] = {
     {"x", "L-7295265B", "L-E3A00192"},
 };
 
+constexpr const char* kP5Spot = "L-C4BD4855";
+
 }  // namespace
 
 std::optional<Finding> check_quota(const Channel& channel, const Pool& pool, const Recipe& recipe,
@@ -31,8 +33,15 @@ std::optional<Finding> check_quota(const Channel& channel, const Pool& pool, con
     return contains(split(one.families, ' '), family);
   });
   if (known == std::end(kQuotaClasses)) return {};
-  const auto* code = channel.source.traits.preemptible ? known->spot : known->on_demand;
-  const auto quota = channel.api.read_quota(code);
+  const bool spot = channel.source.traits.preemptible;
+  const auto* usual = spot ? known->spot : known->on_demand;
+  const auto* code = spot && recipe.instance_type.starts_with("p5") ? kP5Spot : usual;
+  auto quota = channel.api.read_quota(code);
+  // Not every account lists a quota for P5 apart from the other P types.
+  if (!quota && code == kP5Spot && has_code(quota.error(), "NoSuchResourceException")) {
+    code = usual;
+    quota = channel.api.read_quota(code);
+  }
   if (!quota) {
     return Finding{Finding::Level::kWarning,
                    fmt::format("cannot read the quota {}: {}", code, quota.error().message),

@@ -21,17 +21,6 @@ Json into_reservation(const std::string& id) {
   return {{"CapacityReservationTarget", {{"CapacityReservationId", id}}}};
 }
 
-Json efa_interfaces(const Settings& settings) {
-  auto interfaces = Json::array();
-  for (std::int64_t card = 0; card < settings.get<std::int64_t>("efa_interfaces"); ++card) {
-    interfaces.push_back({{"NetworkCardIndex", card},
-                          {"DeviceIndex", card == 0 ? 0 : 1},
-                          {"InterfaceType", "efa"},
-                          {"DeleteOnTermination", true}});
-  }
-  return interfaces;
-}
-
 Json configured_arguments(const Source& source) {
   const auto& settings = source.settings;
   const auto launch_template = settings.get("template");
@@ -43,9 +32,6 @@ Json configured_arguments(const Source& source) {
         {"Version", settings.get<std::string>("template_version", "$Latest")}}}};
   if (settings.has("placement_group")) {
     arguments["Placement"]["GroupName"] = settings.get("placement_group");
-  }
-  if (auto interfaces = efa_interfaces(settings); !interfaces.empty()) {
-    arguments["NetworkInterfaces"] = std::move(interfaces);
   }
   if (source.kind == "spot" || source.kind == "capacity-block") {
     arguments["InstanceMarketOptions"]["MarketType"] = source.kind;
@@ -107,11 +93,11 @@ void add_network(Json& arguments, const Source& source, const std::string& zone)
   }
 }
 
-void add_marks(Json& arguments, const Tags& marks) {
+void add_marks(Json& arguments, const char* resource_type, const Tags& marks) {
   auto tags = Json::array();
   auto specifications = Json::array();
   for (const auto& specification : arguments.value("TagSpecifications", Json::array())) {
-    if (text_at(specification, "/ResourceType") != "instance") {
+    if (text_at(specification, "/ResourceType") != resource_type) {
       specifications.push_back(specification);
       continue;
     }
@@ -120,7 +106,7 @@ void add_marks(Json& arguments, const Tags& marks) {
     }
   }
   for (const auto& [key, value] : marks) tags.push_back({{"Key", key}, {"Value", value}});
-  if (!tags.empty()) specifications.push_back({{"ResourceType", "instance"}, {"Tags", tags}});
+  if (!tags.empty()) specifications.push_back({{"ResourceType", resource_type}, {"Tags", tags}});
   arguments["TagSpecifications"] = std::move(specifications);
 }
 
@@ -152,8 +138,9 @@ Result<Recipe> make_recipe(const Source& source, const Json& override_arguments)
   }
   recipe.reservation = text_at(arguments, target + "CapacityReservationId");
   recipe.resource_group = text_at(arguments, target + "CapacityReservationResourceGroupArn");
-  recipe.block = source.kind == "capacity-block" ||
-                 text_at(arguments, "/InstanceMarketOptions/MarketType") == "capacity-block";
+  const auto market = text_at(arguments, "/InstanceMarketOptions/MarketType");
+  recipe.block = source.kind == "capacity-block" || market == "capacity-block";
+  recipe.interruptible = market == kInterruptibleMarket;
   const bool exact = only_reservations || recipe.block || !recipe.reservation.empty() ||
                      source.kind == "job-reservation";
   recipe.reserved = exact || source.kind == "reservation" || !recipe.resource_group.empty();
@@ -169,6 +156,11 @@ Result<LaunchCall> launch_call(const Source& source, const Recipe& recipe, const
                 launch.zone);
   }
   arguments["Placement"]["AvailabilityZone"] = launch.zone;
+  const auto& choices = launch.choices;
+  if (!choices.interfaces.empty()) arguments.emplace("NetworkInterfaces", choices.interfaces);
+  if (!choices.market.empty()) {
+    arguments.emplace("InstanceMarketOptions", Json{{"MarketType", choices.market}});
+  }
   add_network(arguments, source, launch.zone);
   if (!launch.reservation.empty()) {
     arguments[kReservationSpec] = into_reservation(launch.reservation);
@@ -182,7 +174,8 @@ Result<LaunchCall> launch_call(const Source& source, const Recipe& recipe, const
 
   auto shown = arguments;
   shown.erase("UserData");
-  add_marks(arguments, launch.marks);
+  if (launch.choices.tags_volumes) add_marks(arguments, "volume", launch.marks);
+  add_marks(arguments, "instance", launch.marks);
   return run_instances_parameters(arguments).map([&](FormFields parameters) {
     return LaunchCall{std::move(parameters), dump_json(shown)};
   });

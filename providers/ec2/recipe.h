@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string>
+#include <vector>
 
 #include "capacity/config.h"
 #include "common/json.h"
@@ -18,6 +19,8 @@ constexpr std::array kOwnArguments = {"MinCount",
                                       "DisableApiTermination",
                                       "InstanceInitiatedShutdownBehavior"};
 
+constexpr const char* kInterruptibleMarket = "interruptible-capacity-reservation";
+
 // How a source launches, once its override is merged in.
 struct Recipe {
   Json arguments;  // boto3's, for RunInstances, less what differs from one launch to the next
@@ -28,9 +31,18 @@ struct Recipe {
   bool reserved = false;  // its machines must land in a reservation
   bool spills = false;    // and yet EC2 would launch them outside when that is full
   bool block = false;
+  bool interruptible = false;  // its override has the market type of such reservations
 };
 
 Result<Recipe> make_recipe(const Source& source, const Json& override_arguments);
+
+// What is settled when a launch is announced, so that a repeat is the very same call. An override's
+// own interfaces and market options come first.
+struct Choices {
+  std::vector<Json> interfaces;
+  std::string market;
+  bool tags_volumes = false;
+};
 
 struct Launch {
   std::string zone;
@@ -39,6 +51,7 @@ struct Launch {
   std::string token;
   std::string reservation;  // the one made or chosen for it, if any
   Tags marks;
+  Choices choices;
 };
 
 struct LaunchCall {

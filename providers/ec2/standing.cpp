@@ -14,8 +14,9 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Notes::Stage, {{Notes::Stage::kNew, "new"},
                                             {Notes::Stage::kAnnounced, "announced"},
                                             {Notes::Stage::kLaunched, "launched"},
                                             {Notes::Stage::kGranted, "granted"}})
+CAPACITY_JSON(Choices, interfaces, market, tags_volumes)
 CAPACITY_JSON(Notes, version, stage, attempts, token, batch, alone, reserved, block,
-              own_reservation, reserve_until, watch_until, doubt)
+              own_reservation, reserve_until, watch_until, doubt, choices, platform)
 
 namespace {
 
@@ -47,12 +48,30 @@ std::optional<CloudError> misplaced(const Instance& instance, const Standing& st
   return std::nullopt;
 }
 
+// A reservation is billed all the time, and a slot that an instance holds is not counted as unused.
+bool holds_paid_slot(const Instance& instance, const Standing& standing,
+                     const std::vector<Reservation>& all, const std::vector<Reservation>& usable) {
+  if (instance.state != "pending" && instance.state != "shutting-down") return false;
+  const auto paid = [&](const Reservation& held) {
+    return held.active() && held.paid_by_us && held.zone == instance.zone;
+  };
+  if (!instance.reservation.empty()) {
+    const auto home = std::ranges::find(all, instance.reservation, &Reservation::id);
+    return home != all.end() && paid(*home);
+  }
+  // A pending instance may not show its reservation yet.
+  return instance.state == "pending" && standing.notes.reserved &&
+         (std::ranges::any_of(usable, paid) || std::ranges::any_of(standing.reservations, paid));
+}
+
 CloudMachine machine_of(const Instance& instance, const std::vector<Reservation>& reservations) {
   using State = CloudMachine::State;
-  CloudMachine machine{.name = instance.id, .started = instance.launched};
+  CloudMachine machine{.name = instance.id,
+                       .addresses = instance.addresses,
+                       .started = instance.never_ran() ? std::nullopt : instance.launched,
+                       .billed = instance.state == "running"};
   if (!instance.up()) machine.state = instance.gone() ? State::kGone : State::kEnding;
   if (instance.preempted()) machine.state = State::kPreempted;
-  if (!instance.address.empty()) machine.addresses = {instance.address};
   const auto home = std::ranges::find(reservations, instance.reservation, &Reservation::id);
   if (home != reservations.end()) machine.ends = home->usable_until();
   return machine;
@@ -111,9 +130,13 @@ bool Standing::absent(Time now) const {
          std::ranges::all_of(reservations, &Reservation::failed);
 }
 
-OrderView Standing::view(const std::vector<Reservation>& all, Time now) const {
+OrderView Standing::view(const std::vector<Reservation>& all,
+                         const std::vector<Reservation>& usable, Time now) const {
   OrderView view{.key = order.key, .zone = order.zone};
-  for (const auto& instance : instances) view.machines.push_back(machine_of(instance, all));
+  for (const auto& instance : instances) {
+    auto& machine = view.machines.emplace_back(machine_of(instance, all));
+    if (holds_paid_slot(instance, *this, all, usable)) machine.billed = true;
+  }
   for (const auto& name : vanished) view.machines.push_back({name, CloudMachine::State::kGone});
   if (wanted()) view.error = failure(now);
   if (view.error) {

@@ -6,6 +6,7 @@
 
 #include "capacity/order.h"
 #include "providers/ec2/inventory.h"
+#include "providers/ec2/recipe.h"
 
 // Where one order stands: our notes on it, and what EC2 lists for it.
 namespace capacity::ec2 {
@@ -38,6 +39,8 @@ struct Notes {
   std::optional<Time> reserve_until;
   std::optional<Time> watch_until;  // what the last call made may yet appear in a list
   std::string doubt;                // why that call's outcome could not be learnt
+  std::optional<Choices> choices;   // of the launch that is announced
+  std::string platform;             // of the reservation that is announced
 };
 
 Notes read_notes(const std::string& progress);
@@ -56,7 +59,9 @@ struct Standing {
   std::optional<CloudError> failure(Time now) const;
   bool all_running() const;
   bool absent(Time now) const;
-  OrderView view(const std::vector<Reservation>& all, Time now) const;
+  // `usable` is the part of `all` that the source launches into.
+  OrderView view(const std::vector<Reservation>& all, const std::vector<Reservation>& usable,
+                 Time now) const;
   // Commits the notes as they are now.
   Step step(std::string change = {}, std::optional<CloudError> error = {}) const;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "providers/ec2/launch_template.h"
+
 namespace capacity::ec2 {
 namespace {
 
@@ -41,6 +43,7 @@ CloudResult<Survey> Surveyor::survey(const std::vector<OrderSpec>& orders) {
     auto reservations = current_reservations(channel_.api);
     if (!reservations) return tl::unexpected(reservations.error());
     survey.reservations = std::move(*reservations);
+    if (const auto found = find_payers(survey); !found) return tl::unexpected(found.error());
   }
   share_out(survey, *instances, channel_.marks());
   return find_unlisted(survey.orders).and_then([&] { return find_usable(survey); }).map([&] {
@@ -70,6 +73,24 @@ CloudResult<> Surveyor::find_unlisted(std::vector<Standing>& orders) {
   for (const auto& [id, owner] : owners) {
     const auto since = unlisted_since_.try_emplace(id, now).first->second;
     if (now >= since + kLongestLag) owner->vanished.push_back(id);
+  }
+  return {};
+}
+
+// Our account is read from the launch template, which needs no other right or endpoint.
+CloudResult<> Surveyor::find_payers(Survey& survey) {
+  if (channel_.reserves_per_job() || survey.reservations.empty()) return {};
+  const auto now = channel_.now();
+  if (account_.empty() && survey.recipe && now >= next_account_query_) {
+    const auto found = read_template(channel_.api, *survey.recipe);
+    if (found) account_ = found->account;
+    // Should it keep failing, the rounds in between still release machines.
+    const bool lasting = found || is_lasting(found.error());
+    next_account_query_ = now + (lasting ? 10min : 1min);
+    if (!lasting) return tl::unexpected(found.error());
+  }
+  for (auto& held : survey.reservations) {
+    held.paid_by_us = account_.empty() || held.payer.empty() || held.payer == account_;
   }
   return {};
 }

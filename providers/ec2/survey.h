@@ -32,11 +32,14 @@ class Surveyor {
   };
 
   CloudResult<> find_unlisted(std::vector<Standing>& orders);
+  CloudResult<> find_payers(Survey& survey);
   CloudResult<> find_usable(Survey& survey);
 
   const Channel& channel_;
   std::map<std::string, Time> unlisted_since_;     // by instance; a restart only waits longer
   std::map<std::string, Membership> memberships_;  // by reservation
+  std::string account_;                            // ours; empty until it is known
+  Time next_account_query_;
 };
 
 }  // namespace capacity::ec2

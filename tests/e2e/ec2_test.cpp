@@ -83,7 +83,7 @@ efa_interfaces = 32)")});
   EXPECT_THAT(run_through(hold("--reservation-pool=near -N2")),
               AllOf(SizeIs(2), Each(HasSubstr(" in cr-near"))));
   EXPECT_THAT(calls("RunInstances").back().body,
-              HasSubstr("NetworkInterface.32.InterfaceType=efa"));
+              HasSubstr("NetworkInterface.32.InterfaceType=efa-only"));
 }
 
 TEST_F(Ec2, AReservationAddedToAGroupIsUsedWithNoRestart) {

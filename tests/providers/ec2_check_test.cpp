@@ -45,6 +45,14 @@ TEST(Ec2Check, NamesEachFaultWithItsFix) {
        Level::kWarning,
        "zonal Reserved Instance"},
       {ec2_per_job(), {"template-group", "main", "fast"}, Level::kError, "set placement_group"},
+      {ec2_by_id(), set("platform", "SUSE Linux"), Level::kError,
+       "cr-team is for SUSE Linux, and the image is Linux/UNIX"},
+      {ec2_open(), set("platform", "SUSE Linux"), Level::kError, "is for SUSE Linux"},
+      {ec2_by_id(), set("interruptible", "yes"), Level::kWarning, "is interruptible"},
+      {ec2_per_job(R"(platform = "Linux/UNIX")"),
+       {"image-platform", "main", "SUSE Linux"},
+       Level::kError,
+       "is for SUSE Linux"},
       {ec2_bookings(), {"now"}, Level::kWarning, "scapacity window add"},
   };
   for (const auto& c : cases) {
@@ -87,7 +95,9 @@ TEST(Ec2Check, TellsAWrongSecretFromARefusedRuleAndWarnsOfBroadKeys) {
   allow("*");
   EXPECT_THAT(rig.findings(Level::kWarning), HasSubstr("lack this install's tag"));
   allow("ec2:Describe*");
-  EXPECT_THAT(rig.findings(Level::kError), HasSubstr("scapacity policy test"));
+  EXPECT_THAT(rig.provider->rights().value(),
+              testing::Contains(testing::AllOf(testing::Field(&Right::name, "ec2:RunInstances"),
+                                               testing::Field(&Right::held, false))));
 
   const auto file = rig.context.config.settings.get("credentials");
   auto text = read_file(file).value();
@@ -102,13 +112,50 @@ TEST(Ec2Check, TellsAWrongSecretFromARefusedRuleAndWarnsOfBroadKeys) {
 TEST(Ec2Check, ComparesTheVcpuQuotaWithThePool) {
   for (const auto& [row, name] : {std::pair(ec2_on_demand(), "Running On-Demand P instances"),
                                   std::pair(ec2_per_job(), "Running On-Demand P instances"),
-                                  std::pair(ec2_spot(), "All P Spot Instance Requests")}) {
+                                  std::pair(ec2_spot(), "All P5 Spot Instance Requests")}) {
     Rig rig(row);
     rig.control({"quota", Rig::kSource, "2"});
     EXPECT_THAT(rig.findings(Level::kWarning),
                 testing::AllOf(HasSubstr(name), HasSubstr("is 192, which holds 2 such machines")));
     rig.control({"quota", Rig::kSource, "0"});
     EXPECT_THAT(rig.findings(Level::kError), HasSubstr("have it raised to 576"));
+  }
+}
+
+TEST(Ec2Check, UsesTheQuotaOfAllPSpotWhereP5HasNoneOfItsOwn) {
+  Rig rig(ec2_spot());
+  rig.control({"p5-spot-quota", "no"});
+  rig.control({"quota", Rig::kSource, "0"});
+  EXPECT_THAT(rig.findings(Level::kError), HasSubstr("(L-7212CCBC) is 0"));
+}
+
+TEST(Ec2Check, WarnsOfWhatWouldOutliveAMachine) {
+  for (const auto& [kept, says] :
+       {std::pair("root", "volume /dev/sda1"), std::pair("data", "volume /dev/sdf"),
+        std::pair("interfaces", "network interface")}) {
+    Rig rig(ec2_on_demand());
+    rig.control({"template-cards", "main", "2"});
+    rig.control({"keep", "main", kept});
+    EXPECT_THAT(rig.findings(Level::kWarning),
+                testing::AllOf(HasSubstr(says), HasSubstr("DeleteOnTermination")));
+  }
+  Rig rig(ec2_on_demand());
+  rig.control({"keep", "main", "root"});
+  override_with(rig, R"({"BlockDeviceMappings": [
+      {"DeviceName": "/dev/sda1", "Ebs": {"DeleteOnTermination": true}},
+      {"DeviceName": "/dev/sdg", "Ebs": {"DeleteOnTermination": false}}]})");
+  EXPECT_THAT(rig.findings(Level::kWarning),
+              testing::AllOf(HasSubstr("/dev/sdg"), Not(HasSubstr("/dev/sda1"))));
+}
+
+TEST(Ec2Shape, HasThreadsFromEc2AndSocketsOnlyWhereAwsTellsThem) {
+  for (const auto& [type, threads, sockets] :
+       {std::tuple("p4d.24xlarge", 2, 2), std::tuple("g5.xlarge", 2, 0),
+        std::tuple("p6e-gb200.36xlarge", 1, 0)}) {
+    const auto shape = Rig(ec2_with_efa(type, 0)).connection->shape(type, "us-east-1a").value();
+    EXPECT_EQ(shape.cpus, 96);
+    EXPECT_EQ(shape.threads_per_core, threads) << type;
+    EXPECT_EQ(shape.sockets, sockets) << type;
   }
 }
 

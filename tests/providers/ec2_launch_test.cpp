@@ -7,7 +7,8 @@ namespace capacity::test {
 
 INSTANTIATE_TEST_SUITE_P(Ec2, Conformance,
                          testing::Values(ec2_on_demand(), ec2_spot(), ec2_by_id(), ec2_open(),
-                                         ec2_group(), ec2_per_job(), ec2_block(), ec2_by_role()),
+                                         ec2_group(), ec2_per_job(), ec2_block(), ec2_by_role(),
+                                         ec2_assuming(ec2_by_web_identity())),
                          row_name);
 
 namespace ec2_launches {
@@ -192,12 +193,29 @@ instance_type = "p4d.24xlarge")";
                                      {"LaunchTemplate.Version", "7"},
                                      {"Placement.AvailabilityZone", "us-east-1b"},
                                      {"NetworkInterface.1.DeviceIndex", "0"},
-                                     {"NetworkInterface.4.DeviceIndex", "1"},
+                                     {"NetworkInterface.4.DeviceIndex", "0"},
                                      {"NetworkInterface.4.NetworkCardIndex", "3"},
-                                     {"NetworkInterface.4.InterfaceType", "efa"},
+                                     {"NetworkInterface.4.InterfaceType", "efa-only"},
                                      {"NetworkInterface.4.SubnetId", "subnet-b"},
                                      {"NetworkInterface.4.SecurityGroupId.1", "sg-efa"}};
   EXPECT_THAT(sent, testing::IsSupersetOf(expected));
+}
+
+TEST(Ec2Launch, AVolumeThatOutlivesItsMachineBearsOurTag) {
+  Rig rig(ec2_on_demand());
+  rig.control({"keep", "main", "data"});
+  rig.obtain(1);
+  EXPECT_FALSE(rig.release_all());
+  EXPECT_THAT(rig.cloud->resources(), testing::ElementsAre(HasSubstr("of install 7f3a9c1e")));
+}
+
+TEST(Ec2Launch, TheFirstSpotLaunchMakesItsRoleOrSaysHowTo) {
+  Rig(ec2_spot()).obtain(1);
+  Rig rig(ec2_spot());
+  rig.control({"deny", "iam:CreateServiceLinkedRole"});
+  const auto error = why_refused(rig, 1);
+  EXPECT_EQ(error.kind, Kind::kPermanent);
+  EXPECT_THAT(error.message, HasSubstr("aws iam create-service-linked-role"));
 }
 
 TEST(Ec2Release, AMachineThatPowersItselfOffIsTerminatedWithoutUs) {

@@ -42,6 +42,7 @@ TEST(Ec2Overrides, CannotRemoveOurMarkChangeTheCountOrDisarmTheBackstop) {
   auto sent = last_sent(rig, "RunInstances");
   EXPECT_EQ(sent["InstanceInitiatedShutdownBehavior"], "terminate");
   EXPECT_EQ(sent["TagSpecification.1.Tag.1.Value"], "a b");
+  EXPECT_EQ(sent["TagSpecification.1.Tag.2.Key"], "slurm-capacity:install");
   EXPECT_EQ(sent["TagSpecification.2.Tag.1.Value"], "vision");
   EXPECT_THAT(rig.findings(Finding::Level::kWarning), HasSubstr("MaxCount is ignored"));
   EXPECT_TRUE(rig.release_all());

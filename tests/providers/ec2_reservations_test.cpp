@@ -79,6 +79,29 @@ TEST(Ec2Reservation, AGrantedMachineOutlivesItsReservation) {
   EXPECT_THAT(rig.running(), SizeIs(1));
 }
 
+TEST(Ec2Reservation, AnInterruptibleOneIsUsedOnlyByItsIdAndWithItsMarketType) {
+  Rig rig(ec2_by_id());
+  rig.control({"set-reservation", "main", "interruptible", "yes"});
+  EXPECT_EQ(rig.findings(Finding::Level::kError), "");
+  rig.obtain(1);
+  EXPECT_EQ(last_sent(rig, "RunInstances")["InstanceMarketOptions.MarketType"],
+            "interruptible-capacity-reservation");
+
+  Rig grouped(ec2_group());
+  grouped.control({"set-reservation", "main", "interruptible", "yes"});
+  EXPECT_THAT(grouped.findings(Finding::Level::kWarning), HasSubstr("is interruptible"));
+  grouped.round();
+  EXPECT_EQ(grouped.unused, 0);
+}
+
+TEST(Ec2JobReservation, IsMadeForTheImagesPlatform) {
+  Rig rig(ec2_per_job());
+  rig.control({"image-platform", "main", "Red Hat Enterprise Linux"});
+  rig.obtain(1);
+  EXPECT_EQ(last_sent(rig, "CreateCapacityReservation")["InstancePlatform"],
+            "Red Hat Enterprise Linux");
+}
+
 TEST(Ec2JobReservation, IsTargetedEndsWithTheLeaseAndShrinksWithItsMachines) {
   Rig rig(ec2_per_job(R"(placement_group = "fast")"));
   const auto ordered = rig.now();
@@ -155,6 +178,36 @@ TEST(Ec2Block, IsBoughtOnlyByBookAndThenUsed) {
   rig.pass(query.from - rig.now());
   rig.obtain(2);
   EXPECT_THAT(rig.cloud->billable(), Contains(HasSubstr("in " + *block)).Times(2));
+}
+
+TEST(Ec2Block, IsBoughtForTheImagesPlatform) {
+  Rig rig(ec2_bookings());
+  rig.control({"image-platform", "main", "Ubuntu Pro"});
+  const OfferQuery query{1, rig.now() + 2 * kDay, rig.now() + 3 * kDay};
+  ASSERT_TRUE(rig.provider->book(rig.provider->offers(query).value().at(0), {"window1"}));
+  rig.pass(query.from - rig.now());
+  EXPECT_TRUE(rig.until(rig.order(1), Phase::kGranted));
+}
+
+TEST(Ec2Block, IsNotBoughtUnlessItsPlatformIsKnownToFit) {
+  const struct {
+    const char* keys;
+    std::vector<std::string> control;
+    const char* says;
+  } cases[] = {
+      {R"(platform = "Linux/UNIX")", {"image-platform", "main", "SUSE Linux"}, "is for SUSE Linux"},
+      {"", {"image-platform", "main", "Red Hat BYOL Linux"}, "set platform"},
+      {"", {"deny", "ec2:DescribeImages"}, "set platform"}};
+  for (const auto& c : cases) {
+    Rig rig(ec2_row("Bookings", "capacity-block", c.keys));
+    const OfferQuery query{1, rig.now() + 2 * kDay, rig.now() + 3 * kDay};
+    const auto offer = rig.provider->offers(query).value().at(0);
+    rig.control(c.control);
+    EXPECT_FALSE(rig.provider->offers(query)) << c.says;
+    const auto bought = rig.provider->book(offer, {"window1"});
+    EXPECT_THAT(bought ? "it was bought" : bought.error().message, HasSubstr(c.says));
+    EXPECT_THAT(rig.calls("PurchaseCapacityBlock"), IsEmpty());
+  }
 }
 
 TEST(Ec2Block, ALostPurchaseIsNeverRepeated) {

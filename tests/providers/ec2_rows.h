@@ -52,6 +52,26 @@ inline Row ec2_by_role() {
   return row;
 }
 
+inline Row ec2_assuming(Row row) {
+  row.name += "AssumingARole";
+  row.cloud += R"(
+assume_role = "arn:aws:iam::111122223333:role/broker"
+external_id = "site-4711")";
+  return row;
+}
+inline Row ec2_by_web_identity() {
+  auto row = ec2_row("WebIdentity", "on-demand");
+  row.cloud.replace(row.cloud.find("/replaced"), 9, "web-identity");
+  row.cloud += "\nweb_identity_role = \"arn:aws:iam::111122223333:role/outside\"";
+  return row;
+}
+inline Row ec2_with_efa(const std::string& type, int interfaces) {
+  auto row =
+      ec2_on_demand(fmt::format("security_groups = [\"sg-efa\"]\nefa_interfaces = {}", interfaces));
+  row.source.replace(row.source.find("p5.48xlarge"), 11, type);
+  return row;
+}
+
 // The parameters of the last call with this action.
 inline standins::Fields last_sent(const Rig& rig, const std::string& action) {
   const auto calls = rig.calls(action);

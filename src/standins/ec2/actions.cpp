@@ -47,7 +47,7 @@ const std::map<std::string, Action>& known_actions() {
       {"DescribeLaunchTemplateVersions",
        {describe_template_versions, 100, 20,
         "LaunchTemplateId LaunchTemplateName LaunchTemplateVersion ResolveAlias"}},
-      {"DescribeImages", {describe_images, 100, 20, "ImageId"}},
+      {"DescribeImages", {describe_images, 100, 20, "ImageId Owner"}},
       {"DescribePlacementGroups", {describe_placement_groups, 100, 20, "GroupName"}},
       {"DescribeReservedInstances", {describe_reserved_instances, 100, 20, "Filter"}},
   };
