@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <boost/algorithm/string/replace.hpp>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -11,6 +12,7 @@
 #include "providers/ec2/overrides.h"
 #include "providers/ec2/parameters.h"
 #include "tests/providers/azure_rows.h"
+#include "tests/providers/ec2_recorder.h"
 #include "tests/providers/ec2_rows.h"
 
 // Against programs that we did not write.
@@ -111,6 +113,55 @@ TEST_F(OutsideClients, OurEncodingOfOverridesIsBotocores) {
   }
 }
 
+TEST_F(OutsideClients, EveryEc2RequestAndReplyFitsBotocoresModels) {
+  auto exchanges = record_every_aws_call();
+  const auto sound = exchanges.size();
+  std::set<std::string> actions;
+  for (const auto& exchange : exchanges) {
+    if (exchange.at("status") == 200) actions.insert(exchange.at("action").get<std::string>());
+  }
+  EXPECT_EQ(actions.size(), 18U) << "each call that the stand-in knows must have worked once";
+
+  const struct {
+    const char* action;
+    const char* side;
+    std::string from;
+    std::string to;
+    const char* fault;
+  } planted[] = {
+      {"RunInstances", "request", "TagSpecification.", "TagSpecifications.", "unknown parameter"},
+      {"RunInstances", "request", "MinCount=", "MinCount=x", "MinCount is no integer"},
+      {"RunInstances", "request", "=terminate", "=halt", "may not be 'halt'"},
+      {"TerminateInstances", "request", "InstanceId.1", "InstanceId.0", "lacks InstanceId"},
+      {"RunInstances", "reply", "instanceState>", "state>", "unknown element state"},
+      {"RunInstances", "reply", ">pending<", ">booting<", "may not be 'booting'"},
+      {"DescribeLaunchTemplateVersions", "reply", "groupId>", "item>", "holds item, not groupId"},
+      {"AssumeRole", "reply", "Expiration>", "Expires>", "lacks Expiration"},
+      {"GetServiceQuota", "request", "QuotaCode", "Code", "lacks QuotaCode"},
+      {"GetServiceQuota", "reply", "QuotaName", "Value\":\"1\",\"Name", "unknown member Name"}};
+  for (const auto& mistake : planted) {
+    const auto found = std::find_if(exchanges.begin(), exchanges.end(), [&](const Json& one) {
+      return one.at("action") == mistake.action && one.at("status") == 200 &&
+             one.at(mistake.side).get<std::string>().find(mistake.from) != std::string::npos;
+    });
+    ASSERT_NE(found, exchanges.end()) << mistake.fault;
+    auto spoilt = *found;
+    spoilt[mistake.side] = boost::algorithm::replace_all_copy(
+        spoilt[mistake.side].get<std::string>(), mistake.from, mistake.to);
+    exchanges.push_back(std::move(spoilt));
+  }
+
+  const Rig scratch(ec2_on_demand());
+  const auto file = scratch.directory / "exchanges.json";
+  ASSERT_TRUE(write_file(file, exchanges.dump(), 0600));
+  const auto faults = Json::parse(python("aws_models.py", {file})).get<std::vector<std::string>>();
+  ASSERT_EQ(faults.size(), exchanges.size());
+  for (std::size_t i = 0; i < sound; ++i) EXPECT_EQ(faults[i], "") << exchanges[i].at("action");
+  for (std::size_t i = sound; i < faults.size(); ++i) {
+    EXPECT_THAT(faults[i], testing::HasSubstr(planted[i - sound].fault));
+  }
+}
+
 TEST_F(OutsideClients, MotoLaunchesListsPagesAndTerminatesWithItsSignatureCheckOn) {
   Rig rig(ec2_on_demand());
   const auto url = start_moto(rig.directory / "moto.log");
@@ -138,6 +189,15 @@ TEST_F(OutsideClients, MotoLaunchesListsPagesAndTerminatesWithItsSignatureCheckO
   EXPECT_EQ(pages, 2);
   EXPECT_EQ(instances, 10U);
 
+  // From here on the calls are signed with the keys of a role.
+  settings.values["sts_endpoint"] = url;
+  settings.values["assume_role"] = "arn:aws:iam::123456789012:role/broker";
+  rig.restart();
+  const auto rights = rig.provider->rights();
+  ASSERT_TRUE(rights) << rights.error().message;
+  EXPECT_EQ(rights->at(0).name, "ec2:TerminateInstances");
+  EXPECT_TRUE(std::ranges::all_of(*rights, &Right::held));
+
   rig.release(large);
   ASSERT_TRUE(rig.until(large, OrderView::Phase::kAbsent));
   const auto gone = [&] {
@@ -150,6 +210,7 @@ TEST_F(OutsideClients, MotoLaunchesListsPagesAndTerminatesWithItsSignatureCheckO
   EXPECT_EQ(rig.errors.size(), 0U);
 
   ASSERT_TRUE(write_file(settings.get("credentials"), keys.insert(keys.size() - 1, "x"), 0600));
+  rig.restart();
   rig.round();
   EXPECT_TRUE(rig.had_error(CloudError::Kind::kAuth));
 }

@@ -14,9 +14,13 @@ ec2.create_launch_template(LaunchTemplateName="slurm-gpu", LaunchTemplateData={"
 
 iam = session.client("iam", endpoint_url=url)
 iam.create_user(UserName="broker")
-statement = {"Effect": "Allow", "Action": "ec2:*", "Resource": "*"}
+statement = {"Effect": "Allow", "Action": ["ec2:*", "sts:AssumeRole"], "Resource": "*"}
 policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
 iam.put_user_policy(UserName="broker", PolicyName="ec2", PolicyDocument=policy)
+trust = {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*"}}
+trust_policy = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+iam.create_role(RoleName="broker", AssumeRolePolicyDocument=trust_policy)
+iam.put_role_policy(RoleName="broker", PolicyName="ec2", PolicyDocument=policy)
 key = iam.create_access_key(UserName="broker")["AccessKey"]
 
 reset = urllib.request.Request(f"{url}/moto-api/reset-auth", b"0", {"Content-Type": "text/plain"})
