@@ -98,7 +98,8 @@ struct Machine {
   Stint stint;                         // the open one
   std::string said;  // what it waits for while it boots, or else slurmd's last errors
   std::optional<FailedLaunch> failed_launch;
-  std::uint32_t hosts_id = 0;  // as in api::Join; not stored
+  std::uint32_t hosts_id = 0;    // as in api::Join; not stored
+  std::optional<Time> unbilled;  // while it starts: when it was last seen not yet billed
 
   bool operator==(const Machine&) const = default;
   bool served() const { return !nodes_served.empty(); }

@@ -35,7 +35,7 @@ TEST_F(LiveConfig, KeepsWhatTheSiteHasAndAddsOurs) {
       {"none is no item", "PrivateData = none", "PrivateData=cloud", true},
       {"any order and case", "PrologFlags = ALLOC,Contain", "PrologFlags=ALLOC,Contain", false},
       {"an item's value", "SlurmctldParameters = power_save_interval=10,x",
-       "SlurmctldParameters=x,idle_on_node_suspend,power_save_interval=1", true},
+       "SlurmctldParameters=x,idle_on_node_suspend,power_save_interval=1,enable_configless", true},
       {"a unit", "ResumeRate = 0 nodes/min", "ResumeRate=0", false},
       {"a longer timeout will do", "ResumeTimeout = 7200 sec", "ResumeTimeout=7200", false},
       {"a shorter will not", "ResumeTimeout = 60 sec", "ResumeTimeout=3600", true},

@@ -207,7 +207,7 @@ TEST(SetupHarm, NamesTheJobsThatARestartWouldEnd) {
     const char* harm;
   } cases[] = {
       {"an unchanged node", "cons_tres",
-       "l4-excl-1 State=ALLOCATED+CLOUD CPUTot=8 RealMemory=31129 Gres=gpu:l4:1", ""},
+       "l4-excl-1 State=ALLOCATED+CLOUD CPUTot=8 RealMemory=31130 Gres=gpu:l4:1", ""},
       {"one that is off may go", "cons_tres", "l4-excl-9 State=IDLE+CLOUD+POWERED_DOWN", ""},
       {"one that is up may not", "cons_tres", "l4-excl-9 State=IDLE+CLOUD", "leave Slurm"},
       {"nor one whose job waits", "cons_tres",
