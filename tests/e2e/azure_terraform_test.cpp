@@ -105,7 +105,7 @@ TEST_F(Elastic, TerraformMakesAndRemovesInstancesAndAFailedApplyIsTheJobsReason)
 
   sandbox("stock nodes 0");
   const auto job = submit("-p small --gres=gpu:1 -t 60");
-  wait_for_output("scapacity why " + job, "No valid host was found");
+  wait_for_output("scapacity why " + job, "unexpected state");
   expect_never_shown("atlasv1");
 }
 

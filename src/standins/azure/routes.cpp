@@ -4,7 +4,8 @@
 #include <array>
 
 #include "capacity/text.h"
-#include "standins/azure/subscription.h"
+#include "standins/azure/catalog.h"
+#include "standins/azure/definition.h"
 
 namespace capacity::standins::azure {
 namespace {
@@ -29,8 +30,14 @@ Vm* find_vm(Subscription& subscription, const WireRequest& request, const std::s
 
 Vm& require_vm(Subscription& subscription, const WireRequest& request, const std::string& action) {
   auto* vm = find_vm(subscription, request, action);
-  if (vm == nullptr) throw Refusal{404, "ResourceNotFound", "The Resource was not found."};
-  return *vm;
+  if (vm != nullptr) return *vm;
+  // Until Resource Manager learns that a VM has gone, Compute answers for it with its own code.
+  const auto former = subscription.vms.find(lower(scope_of(request, 8)));
+  if (former != subscription.vms.end() &&
+      subscription.world.now() < former->second.changed + 1min) {
+    throw Refusal{404, "NotFound", "The entity was not found in this Azure location."};
+  }
+  throw Refusal{404, "ResourceNotFound", "The Resource was not found."};
 }
 
 Json instance_view(const Status& status) {
@@ -49,6 +56,9 @@ Json model_of(const Subscription& subscription, const Vm& vm) {
   model["id"] = subscription.id_of(vm);
   model["name"] = vm.name;
   model.emplace("location", "eastus");
+  if (model.contains("/properties/osProfile"_json_pointer)) {
+    model["properties"]["osProfile"].erase("customData");
+  }
   return model;
 }
 
@@ -62,9 +72,9 @@ WireReply accepted(Subscription& subscription, const Vm& vm, int status,
   return {.status = status, .body = body, .headers = {{"Azure-AsyncOperation", url}}};
 }
 
-// The VMs under the path's scope that the caller may read, each as `describe` gives it.
+// For each VM under the path's scope that the caller may read, the entries that `describe` gives.
 WireReply list_of(Subscription& subscription, const WireRequest& request, const std::string& action,
-                  const std::function<Json(const Vm&, const Status&)>& describe) {
+                  const std::function<std::vector<Json>(Vm&, Status)>& describe) {
   const auto scope = request.path.substr(0, lower(request.path).find("/providers/"));
   if (split(scope, '/').size() > 3) subscription.authorize(action, scope);
   Json body = {{"value", Json::array()}};
@@ -75,42 +85,51 @@ WireReply list_of(Subscription& subscription, const WireRequest& request, const 
       continue;
     const auto status = subscription.listed(vm);
     if (!status.exists) continue;
-    if (body["value"].size() == subscription.world.page_size) {
-      body["nextLink"] = fmt::format("{}{}&$skiptoken={}", subscription.world.url,
-                                     request.target.substr(0, request.target.find("&$skip")), last);
+    if (body["value"].size() >= subscription.world.page_size) {
+      body["nextLink"] = subscription.next_link(request, last);
       break;
     }
-    body["value"].push_back(describe(vm, status));
+    for (const auto& entry : describe(vm, status)) body["value"].push_back(entry);
     last = key;
   }
   return {.body = body.dump()};
 }
 
 WireReply list_vms(Subscription& subscription, const WireRequest& request) {
-  return list_of(subscription, request, compute() + "read",
-                 [&](const Vm& vm, const Status& status) {
-                   auto model = model_of(subscription, vm);
-                   if (field(request.query, "statusOnly") != "true") return model;
-                   // Azure gives this list's resource groups in capitals.
-                   auto shouted = vm;
-                   std::ranges::transform(shouted.group, shouted.group.begin(), ::toupper);
-                   return Json{{"id", subscription.id_of(shouted)},
+  return list_of(subscription, request, compute() + "read", [&](Vm& vm, Status status) {
+    auto model = model_of(subscription, vm);
+    if (field(request.query, "statusOnly") != "true") return std::vector(1, model);
+    vm.seen = true;
+    if (subscription.hides_power) status.power.clear();
+    // Azure gives this list's resource groups in capitals.
+    auto shouted = vm;
+    std::ranges::transform(shouted.group, shouted.group.begin(), ::toupper);
+    return std::vector(1, Json{{"id", subscription.id_of(shouted)},
                                {"name", vm.name},
                                {"location", model["location"]},
-                               {"properties", {{"instanceView", instance_view(status)}}}};
-                 });
+                               {"properties", {{"instanceView", instance_view(status)}}}});
+  });
 }
 
+Json interface_of(const Subscription& subscription, const Vm& vm, int number) {
+  Json configuration = {{"name", "primary"}, {"properties", {{"primary", true}}}};
+  if (!vm.address.empty()) configuration["properties"]["privateIPAddress"] = vm.address_of(number);
+  Json interface = {{"name", fmt::format("{}-{}", vm.name, number)},
+                    {"properties", {{"primary", number == 0}}}};
+  interface["properties"]["virtualMachine"]["id"] = subscription.id_of(vm);
+  interface["properties"]["ipConfigurations"].push_back(configuration);
+  return interface;
+}
+
+// Azure promises no order, so the primary comes last.
 WireReply list_interfaces(Subscription& subscription, const WireRequest& request) {
   return list_of(subscription, request, "Microsoft.Network/networkInterfaces/read",
                  [&](const Vm& vm, const Status& /*status*/) {
-                   Json configuration = {{"name", "primary"}, {"properties", {{"primary", true}}}};
-                   if (!vm.address.empty())
-                     configuration["properties"]["privateIPAddress"] = vm.address;
-                   Json interface = {{"name", vm.name}, {"properties", {{"primary", true}}}};
-                   interface["properties"]["virtualMachine"]["id"] = subscription.id_of(vm);
-                   interface["properties"]["ipConfigurations"].push_back(configuration);
-                   return interface;
+                   std::vector<Json> interfaces;
+                   for (int number = vm.interfaces - 1; number >= 0; --number) {
+                     interfaces.push_back(interface_of(subscription, vm, number));
+                   }
+                   return interfaces;
                  });
 }
 
@@ -129,7 +148,9 @@ WireReply start_vm(Subscription& subscription, const WireRequest& request) {
     throw Refusal{409, "Conflict", "Another operation on the VM is in progress."};
   }
   subscription.require_quota(vm);
-  if (vm.status.power != "running") subscription.set(vm, {true, "starting", "updating"});
+  if (vm.status.power != "running" && !vm.busy()) {
+    subscription.set(vm, {true, "starting", "updating"});
+  }
   return accepted(subscription, vm, 202);
 }
 
@@ -137,23 +158,6 @@ WireReply deallocate_vm(Subscription& subscription, const WireRequest& request) 
   auto& vm = require_vm(subscription, request, "deallocate/action");
   subscription.set(vm, {true, "deallocating", "updating"});
   return accepted(subscription, vm, 202);
-}
-
-void authorize_parts(Subscription& subscription, const std::string& id, const Json& properties) {
-  for (const char* action :
-       {"Microsoft.Compute/disks/write", "Microsoft.Network/networkInterfaces/write",
-        "Microsoft.Network/networkInterfaces/join/action"}) {
-    subscription.authorize(action, id);
-  }
-  subscription.authorize("Microsoft.Network/virtualNetworks/subnets/join/action",
-                         properties.at("/networkProfile/networkInterfaceConfigurations/0/properties"
-                                       "/ipConfigurations/0/properties/subnet/id"_json_pointer));
-  const std::string image = properties.at("/storageProfile/imageReference/id"_json_pointer);
-  const bool in_gallery = image.find("/galleries/") != std::string::npos;
-  if (in_gallery) subscription.authorize("Microsoft.Compute/galleries/images/read", image);
-  subscription.authorize(in_gallery ? "Microsoft.Compute/galleries/images/versions/read"
-                                    : "Microsoft.Compute/images/read",
-                         image);
 }
 
 std::string source_selling(const Subscription& subscription, const Json& model) {
@@ -172,29 +176,21 @@ std::string source_selling(const Subscription& subscription, const Json& model) 
 WireReply put_vm(Subscription& subscription, const WireRequest& request) {
   const auto* existing = find_vm(subscription, request, "write");
   const auto model = Json::parse(request.body);
-  const auto& properties = model.at("properties");
-  authorize_parts(subscription, request.path, properties);
-  if (model.at("location").empty() ||
-      properties.at("networkProfile").at("networkApiVersion") != "2020-11-01") {
-    throw Refusal{400, "InvalidParameter", "location and networkApiVersion are required."};
-  }
+  vet_definition(subscription, request.path, model);
   if (existing != nullptr)
     return accepted(subscription, *existing, 200, model_of(subscription, *existing).dump());
   const auto parts = split(request.path, '/');
-  const auto deleted_too = [&](const std::string& part) {
-    return properties.value(Json::json_pointer(part + "/deleteOption"), "") == "Delete";
-  };
-  Vm draft{
-      .group = std::string(parts[4]),
-      .name = std::string(parts[8]),
-      .source = source_selling(subscription, model),
-      .model = model,
-      .leaves_parts = !deleted_too("/storageProfile/osDisk") ||
-                      !deleted_too("/networkProfile/networkInterfaceConfigurations/0/properties"),
-      .status = {.exists = false}};
+  const auto& network = model.at("properties").at("networkProfile");
+  Vm draft{.group = std::string(parts[4]),
+           .name = std::string(parts[8]),
+           .source = source_selling(subscription, model),
+           .model = model,
+           .leaves_parts = leaves_parts(model),
+           .interfaces = static_cast<int>(network.at("networkInterfaceConfigurations").size()),
+           .status = {.exists = false}};
   subscription.require_quota(draft);
   auto& vm = subscription.add(std::move(draft));
-  subscription.set(vm, {true, "starting", "creating"});
+  subscription.set(vm, {true, "", "creating"});
   return accepted(subscription, vm, 201, model_of(subscription, vm).dump());
 }
 
@@ -203,7 +199,9 @@ WireReply delete_vm(Subscription& subscription, const WireRequest& request) {
   if (vm == nullptr) return {.status = 204};
   subscription.authorize("Microsoft.Compute/disks/delete", request.path);
   subscription.authorize("Microsoft.Network/networkInterfaces/delete", request.path);
-  subscription.set(*vm, {true, "stopping", "deleting"});
+  const auto& power = vm->status.power;
+  subscription.set(
+      *vm, {true, power.empty() || power == "deallocated" ? power : "stopping", "deleting"});
   return accepted(subscription, *vm, 202);
 }
 
@@ -220,41 +218,6 @@ WireReply get_operation(Subscription& subscription, const WireRequest& request) 
   if (vm.status.provisioning.starts_with("failed")) {
     body = {{"status", "Failed"},
             {"error", {{"code", "AllocationFailed"}, {"message", "Allocation failed."}}}};
-  }
-  return {.body = body.dump()};
-}
-
-WireReply list_permissions(Subscription& subscription, const WireRequest& request) {
-  const auto scope = request.path.substr(0, request.path.rfind("/providers/"));
-  subscription.authorize("Microsoft.Authorization/permissions/read", scope);
-  Json body;
-  body["value"].push_back(
-      {{"actions", subscription.granted(scope)}, {"notActions", Json::array()}});
-  return {.body = body.dump()};
-}
-
-// The sizes are those that the site's sources name, with their pools' shapes.
-WireReply list_skus(Subscription& subscription, const WireRequest& request) {
-  subscription.authorize("Microsoft.Compute/skus/read", scope_of(request, 2));
-  Json body;
-  body["value"].push_back({{"resourceType", "disks"}, {"name", "Premium_LRS"}});
-  for (const auto& [name, setup] : subscription.sources) {
-    const auto& [pool, source] = setup;
-    const auto location = source.settings.get("location");
-    const auto filter = field(request.query, "$filter");
-    if (location.empty() || (!filter.empty() && filter != "location eq '" + location + "'"))
-      continue;
-    Json sku = {{"resourceType", "virtualMachines"},
-                {"name", source.settings.get("size")},
-                {"family", "standardSiteFamily"},
-                {"locations", {location}}};
-    const auto can = [&](const char* what, auto value) {
-      sku["capabilities"].push_back({{"name", what}, {"value", fmt::format("{}", value)}});
-    };
-    can("vCPUs", pool.cpus);
-    can("MemoryGB", static_cast<double>(pool.memory_mb) / 1024);
-    if (pool.gpus > 0) can("GPUs", pool.gpus);
-    body["value"].push_back(sku);
   }
   return {.body = body.dump()};
 }
@@ -287,7 +250,17 @@ const Route* find_route(const WireRequest& request) {
          get_operation},
         {"resourceSkus.list", "GET /subscriptions/*/providers/Microsoft.Compute/skus", list_skus},
         {"permissions.list", "GET" + group + permissions, list_permissions},
-        {"permissions.list", "GET" + vm + "/providers/" + permissions, list_permissions},
+        {"permissions.list", "GET" + group + "*/*/*/providers/" + permissions, list_permissions},
+        {"permissions.list", "GET" + group + "*/*/*/*/*/providers/" + permissions,
+         list_permissions},
+        {"permissions.list", "GET" + group + "*/*/*/*/*/*/*/providers/" + permissions,
+         list_permissions},
+        {"usage.list", "GET /subscriptions/*/providers/Microsoft.Compute/locations/*/usages",
+         list_usages},
+        {"galleryImages.get", "GET" + group + "Microsoft.Compute/galleries/*/images/*",
+         get_gallery_image},
+        {"availabilitySets.get", "GET" + group + "Microsoft.Compute/availabilitySets/*",
+         get_availability_set},
     };
   }();
   const auto line = request.method + " " + request.path;

@@ -12,6 +12,7 @@ namespace azure {
 namespace {
 
 using Words = std::vector<std::string>;
+using Said = Result<std::string>;
 
 constexpr const char* kTenant = "00000000-0000-0000-0000-00000000000a";
 constexpr const char* kClient = "00000000-0000-0000-0000-00000000000b";
@@ -55,14 +56,15 @@ class AzureService final : public Service {
                          .source = source.name,
                          .listed_in_config = true});
     }
+    add_prerequisites(source.settings);
   }
 
   Result<> enforce(const std::string& policy) override {
     std::vector<Grant> grants;
     try {
       for (const auto& role : Json::parse(policy)) {
-        grants.push_back(
-            {role.at("Actions").get<Words>(), role.at("AssignableScopes").get<Words>()});
+        grants.push_back({role.at("Actions").get<Words>(), role.at("AssignableScopes").get<Words>(),
+                          role.value("NotActions", Words{})});
       }
     } catch (const Json::exception& error) {
       return fail("the policy is not a list of role definitions: {}", error.what());
@@ -94,8 +96,46 @@ class AzureService final : public Service {
   }
 
   std::vector<Control> controls() override {
-    return {{"vanish ADDRESS", [this](const Words& words) { return vanish(words[0]); }},
+    // A VM is named by its address or its name.
+    const auto on_vm = [this](const char* usage, const std::function<Said(Vm&)>& deed) {
+      return Control{usage, [this, deed](const Words& words) -> Said {
+                       for (auto& [key, vm] : subscription_.vms) {
+                         if (vm.address == words[0] || vm.name == words[0]) return deed(vm);
+                       }
+                       return fail("no VM has the address or name {}", one_line(words[0]));
+                     }};
+    };
+    return {// Someone deallocates a listed VM, or deletes one that we made.
+            on_vm("vanish ADDRESS",
+                  [this](Vm& vm) { return put(vm, {.exists = vm.listed_in_config}); }),
+            on_vm("delete VM", [this](Vm& vm) { return put(vm, {.exists = false}); }),
+            on_vm("preempt ADDRESS", [this](Vm& vm) { return evict(vm); }),
+            on_vm("add-interface ADDRESS", [](Vm& vm) { return vm.address_of(vm.interfaces++); }),
+            // InfiniBand joins the VMs for which this prints the same.
+            on_vm("fabric ADDRESS",
+                  [](Vm& vm) {
+                    return vm.model.value("/properties/availabilitySet/id"_json_pointer, vm.name);
+                  }),
             {"stranger SOURCE", [this](const Words& words) { return add_stranger(words[0]); }},
+            {"image POINTER JSON",
+             [this](const Words& words) { return edit(subscription_.images, words); }},
+            {"availability-set POINTER JSON",
+             [this](const Words& words) { return edit(subscription_.availability_sets, words); }},
+            {"stage-time DURATION",
+             [this](const Words& words) {
+               return parse_duration(words[0]).map([this](Seconds time) {
+                 subscription_.stage_time = time;
+                 return std::string();
+               });
+             }},
+            {"hide-power",
+             [this](const Words&) {
+               subscription_.hides_power = true;
+               return "";
+             }},
+            // Prints Resource Manager's calls and replies since it was last given.
+            {"record",
+             [this](const Words&) { return dump_json(std::exchange(exchanges_, Json::array())); }},
             {"unused-permissions", [this](const Words&) { return unused_permissions(); }},
             {"expire-tokens", [this](const Words&) {
                tokens_.clear();
@@ -114,6 +154,21 @@ class AzureService final : public Service {
     const auto action = action_of(request);
     if (action.ends_with(".token"))
       return action == "login.token" ? log_in(request) : identify(request);
+    return recorded(request, manage(request));
+  }
+
+  WireReply refuse(const WireRequest& request, Fault::Kind kind) override {
+    if (kind != Fault::Kind::kThrottle)
+      return recorded(request, error_reply({500, "InternalServerError", "Try again."}));
+    auto reply = error_reply({429, "TooManyRequests", "The request is being throttled."});
+    reply.headers["Retry-After"] = "2";
+    return recorded(request, reply);
+  }
+
+  void tick() override { subscription_.tick(); }
+
+ private:
+  WireReply manage(const WireRequest& request) {
     const auto token = tokens_.find(field(request.headers, "authorization"));
     if (token == tokens_.end() || subscription_.world.now() >= token->second) {
       return error_reply({401, "ExpiredAuthenticationToken", "The access token has expired."});
@@ -125,17 +180,36 @@ class AzureService final : public Service {
     }
   }
 
-  WireReply refuse(const WireRequest& /*request*/, Fault::Kind kind) override {
-    if (kind != Fault::Kind::kThrottle)
-      return error_reply({500, "InternalServerError", "Try again."});
-    auto reply = error_reply({429, "TooManyRequests", "The request is being throttled."});
-    reply.headers["Retry-After"] = "2";
+  WireReply recorded(const WireRequest& request, WireReply reply) {
+    if (exchanges_.is_array()) {
+      exchanges_.push_back({{"method", request.method},
+                            {"target", request.target},
+                            {"request", request.body},
+                            {"status", reply.status},
+                            {"reply", reply.body}});
+    }
     return reply;
   }
 
-  void tick() override { subscription_.tick(); }
+  // The gallery image and the availability set that the site would have made.
+  void add_prerequisites(const Settings& settings) {
+    const auto image = settings.get("image");
+    const auto location = settings.get("location");
+    if (image.find("/galleries/") != std::string::npos) {
+      subscription_.images[lower(image.substr(0, image.find("/versions/")))] = {
+          {"location", location},
+          {"properties",
+           {{"osType", "Linux"},
+            {"osState", settings.has("ssh_public_key") ? "Generalized" : "Specialized"}}}};
+    }
+    if (!settings.has("availability_set")) return;
+    const auto id = fmt::format(
+        "/subscriptions/{}/resourceGroups/{}/providers/Microsoft.Compute/availabilitySets/{}",
+        subscription_.id, settings.get("resource_group"), settings.get("availability_set"));
+    subscription_.availability_sets[lower(id)] = {{"location", location},
+                                                  {"sku", {{"name", "Aligned"}}}};
+  }
 
- private:
   WireReply issue_token(const Json& lifetime) {
     const auto token = "eyJ" + random_hex(64);
     tokens_["Bearer " + token] = subscription_.world.now() + kTokenLife;
@@ -168,14 +242,28 @@ class AzureService final : public Service {
     return issue_token(std::to_string(kTokenLife.count()));
   }
 
-  // Someone deallocates a listed VM, or deletes one that we made.
-  Result<std::string> vanish(const std::string& address) {
-    for (auto& [key, vm] : subscription_.vms) {
-      if (vm.address != address) continue;
-      subscription_.set(vm, {.exists = vm.listed_in_config});
-      return "";
+  Said put(Vm& vm, Status status) {
+    subscription_.set(vm, std::move(status));
+    return "";
+  }
+
+  Said evict(Vm& vm) {
+    if (vm.model.value("/properties/priority"_json_pointer, "") != "Spot") {
+      return fail("{} is not a Spot VM", vm.name);
     }
-    return fail("no VM has the address {}", one_line(address));
+    const bool deleted = vm.model["properties"].value("evictionPolicy", "") == "Delete";
+    return put(vm, {true, "deallocating", deleted ? "deleting" : "updating"});
+  }
+
+  static Said edit(std::map<std::string, Json>& resources, const Words& words) {
+    try {
+      for (auto& [id, resource] : resources) {
+        resource[Json::json_pointer(words[0])] = Json::parse(words[1]);
+      }
+    } catch (const Json::exception& error) {
+      return fail("it takes a JSON pointer and a JSON value: {}", error.what());
+    }
+    return "";
   }
 
   Result<std::string> add_stranger(const std::string& source) {
@@ -209,6 +297,7 @@ class AzureService final : public Service {
   std::string secret_;
   std::string principal_file_;
   std::map<std::string, Time> tokens_;  // when each expires
+  Json exchanges_;                      // null until they are asked for
 };
 
 }  // namespace

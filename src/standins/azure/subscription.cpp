@@ -14,23 +14,36 @@ int count_others(const Subscription& subscription, const Vm& vm, bool (*counts)(
   }));
 }
 
-void finish_operation(Subscription& subscription, Vm& vm) {
+void finish_stage(Subscription& subscription, Vm& vm) {
   const auto& world = subscription.world;
   if (vm.status.provisioning == "deleting") return subscription.set(vm, {.exists = false});
   if (vm.status.power == "deallocating") return subscription.set(vm, {});
-  const auto running =
-      count_others(subscription, vm, [](const Vm& v) { return !v.address.empty(); });
-  if (vm.address.empty() && running >= world.stock(vm.source)) {
+  if (vm.placed()) {
+    vm.address = world.options.hardware.boot(subscription.sources.at(vm.source).first);
+    return subscription.set(vm, {.power = "running"});
+  }
+  const auto hosted =
+      count_others(subscription, vm, [](const Vm& v) { return !v.address.empty() || v.placed(); });
+  if (hosted >= world.stock(vm.source)) {
     return subscription.set(vm, {.power = vm.listed_in_config ? "deallocated" : "",
                                  .provisioning = "failed/AllocationFailed"});
   }
-  if (vm.address.empty()) {
-    vm.address = world.options.hardware.boot(subscription.sources.at(vm.source).first);
-  }
-  subscription.set(vm, {.power = "running"});
+  // A VM that has got its host is stopped until that host starts it.
+  subscription.set(vm, {.power = "stopped", .provisioning = vm.status.provisioning});
+}
+
+bool any_matches(const std::vector<std::string>& patterns, const std::string& action) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), action.c_str(), FNM_CASEFOLD) == 0;
+  });
 }
 
 }  // namespace
+
+std::string Vm::address_of(int interface) const {
+  if (interface == 0 || address.empty()) return address;
+  return fmt::format("127.{}{}", 200 + interface, address.substr(address.find('.', 4)));
+}
 
 std::string Subscription::id_of(const Vm& vm) const {
   return fmt::format(
@@ -44,20 +57,24 @@ Vm& Subscription::add(Vm vm) {
   return vms[key] = std::move(vm);
 }
 
-std::vector<std::string> Subscription::granted(const std::string& scope) const {
-  std::vector<std::string> actions;
-  for (const auto& grant : grants) {
-    const bool covers = std::ranges::any_of(grant.scopes, [&](const std::string& assigned) {
+std::string Subscription::next_link(const WireRequest& request, const std::string& token) const {
+  return fmt::format("{}{}&$skiptoken={}", world.url,
+                     request.target.substr(0, request.target.find("&$skip")), token);
+}
+
+std::vector<Grant> Subscription::granted(const std::string& scope) const {
+  auto reaching = grants;
+  std::erase_if(reaching, [&](const Grant& grant) {
+    return std::ranges::none_of(grant.scopes, [&](const std::string& assigned) {
       return assigned == "/" || lower(scope + "/").starts_with(lower(assigned + "/"));
     });
-    if (covers) actions.insert(actions.end(), grant.actions.begin(), grant.actions.end());
-  }
-  return actions;
+  });
+  return reaching;
 }
 
 bool Subscription::allows(const std::string& action, const std::string& scope) {
-  const bool allowed = std::ranges::any_of(granted(scope), [&](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), action.c_str(), FNM_CASEFOLD) == 0;
+  const bool allowed = std::ranges::any_of(granted(scope), [&](const Grant& grant) {
+    return any_matches(grant.actions, action) && !any_matches(grant.not_actions, action);
   });
   if (allowed) used.insert(action);
   return allowed;
@@ -71,8 +88,7 @@ void Subscription::authorize(const std::string& action, const std::string& scope
                             action, scope)};
 }
 
-Status Subscription::listed(Vm& vm) const {
-  vm.seen = true;
+Status Subscription::listed(const Vm& vm) const {
   return std::prev(vm.history.upper_bound(world.now() - world.lag))->second;
 }
 
@@ -94,7 +110,8 @@ void Subscription::require_quota(const Vm& vm) const {
 
 void Subscription::tick() {
   for (auto& [key, vm] : vms) {
-    if (vm.busy() && (vm.seen || world.now() > vm.changed + 1s)) finish_operation(*this, vm);
+    if (!vm.busy() || world.now() < vm.changed + stage_time) continue;
+    if ((vm.seen && !vm.placed()) || world.now() > vm.changed + 1s) finish_stage(*this, vm);
   }
 }
 

@@ -9,7 +9,7 @@
 #include "common/json.h"
 #include "standins/shared/service.h"
 
-// One Azure subscription. An operation takes a second, or until its VM has been listed or polled.
+// One Azure subscription. Each stage of an operation takes a second, or until it has been seen.
 namespace capacity::standins::azure {
 
 // Thrown by any part of the stand-in, and answered as Resource Manager's error document.
@@ -32,21 +32,28 @@ struct Vm {
   Json model = Json::object();
   bool listed_in_config = false;
   bool leaves_parts = false;  // its disk or interface outlives it
-  std::string address;
+  int interfaces = 1;
+  std::string address;  // of the primary interface
   Status status;
   std::map<Time, Status> history;  // for lists that lag
   Time changed;
   bool seen = false;  // in its present status
 
   bool busy() const { return status.provisioning.ends_with("ing"); }
+  // It has a host, and is about to run.
+  bool placed() const { return busy() && status.power == "stopped"; }
   bool allocated() const {
-    return status.exists && status.power != "deallocated" && !status.power.empty();
+    return status.exists && status.power != "deallocated" &&
+           (!status.power.empty() || status.provisioning == "creating");
   }
+  // Empty while it is off.
+  std::string address_of(int interface) const;
 };
 
 struct Grant {
   std::vector<std::string> actions;
   std::vector<std::string> scopes;
+  std::vector<std::string> not_actions;
 };
 
 struct Subscription {
@@ -57,15 +64,20 @@ struct Subscription {
   std::vector<std::string> operations;  // the VM of each
   std::vector<Grant> grants = {{{"*"}, {"/"}}};
   std::set<std::string> used;
+  std::map<std::string, Json> images;             // a gallery's definitions, by id in lower case
+  std::map<std::string, Json> availability_sets;  // the same
+  Seconds stage_time{};                           // the least that each stage takes
+  bool hides_power = false;                       // in the list of statuses
 
   std::string id_of(const Vm& vm) const;
   Vm& add(Vm vm);
-  // The actions granted on a scope.
-  std::vector<std::string> granted(const std::string& scope) const;
+  std::string next_link(const WireRequest& request, const std::string& token) const;
+  // The roles that reach a scope.
+  std::vector<Grant> granted(const std::string& scope) const;
   bool allows(const std::string& action, const std::string& scope);
   void authorize(const std::string& action, const std::string& scope);
   // What lists show of it by now.
-  Status listed(Vm& vm) const;
+  Status listed(const Vm& vm) const;
   void set(Vm& vm, Status status);
   // Throws if one more VM would be over the source's quota.
   void require_quota(const Vm& vm) const;

@@ -20,7 +20,8 @@ void Nova::add_source(const Pool& pool, const Source& source) {
                     .pool = &kept,
                     .status = rest,
                     .created = world_.now() - kDay,
-                    .updated = world_.now() - kDay};
+                    .updated = world_.now() - kDay,
+                    .launched = true};
   }
 }
 
@@ -31,6 +32,7 @@ std::vector<Resource> Nova::resources() const {
       continue;
     found.push_back({fmt::format("{} server {} {}", server.source, id, server.status)});
   }
+  for (const auto& source : volumes_left_) found.push_back({source + " volume"});
   return found;
 }
 
@@ -48,6 +50,7 @@ bool Nova::power_on(Server& server) {
   if (on >= world_.stock(server.source)) return false;
   server.address = world_.options.hardware.boot(*server.pool);
   server.status = "ACTIVE";
+  server.launched = true;
   return true;
 }
 
@@ -66,6 +69,12 @@ void Nova::finish(Server& server) {
     server.task = "shelving_offloading";
   } else if (task == "shelving_offloading") {
     server.status = "SHELVED_OFFLOADED";
+  } else if (task == "scheduling" && builds_fail_) {
+    server.status = "ERROR";
+    server.fault = fmt::format(
+        "Exceeded maximum number of retries. Exhausted all hosts available for retrying build "
+        "failures for instance {}.",
+        server.name);
   } else if (power_on(server)) {
     return;
   } else if (task == "scheduling") {
@@ -113,7 +122,30 @@ std::vector<Control> Nova::controls() {
                      return fail("no server has the id or address {}", one_line(words[0]));
                    }};
   };
+  const auto turning_on = [](const char* usage, bool& flag) {
+    return Control{usage, [on = &flag](const Words&) -> Said {
+                     *on = true;
+                     return "";
+                   }};
+  };
+  const auto counting = [](const char* usage, std::int64_t& number) {
+    return Control{usage, [value = &number](const Words& words) -> Said {
+                     const auto count = parse_count(words[0]);
+                     if (!count) return fail("'{}' is not a number", one_line(words[0]));
+                     *value = *count;
+                     return "";
+                   }};
+  };
   return {
+      turning_on("unified-limits", unified_limits_),
+      turning_on("fail-builds", builds_fail_),
+      counting("networks N", networks_),
+      counting("port-quota N", port_quota_),
+      {"extra-spec KEY VALUE",
+       [this](const Words& words) -> Said {
+         for (auto& [id, flavor] : flavors_) flavor["extra_specs"][words[0]] = words[1];
+         return "";
+       }},
       on_server("vanish ADDRESS",
                 [this](const std::string& id, Server& server) {
                   power_off(server, "DELETED");

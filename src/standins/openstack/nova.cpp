@@ -19,7 +19,9 @@ Json describe(const std::string& id, const Server& server, Time now) {
                {"metadata", server.metadata},
                {"created", format_time(server.created)},
                {"updated", format_time(server.updated)},
+               {"OS-SRV-USG:launched_at", nullptr},
                {"addresses", Json::object()}};
+  if (server.launched) json["OS-SRV-USG:launched_at"] = format_time(server.created);
   if (!server.address.empty()) {
     json["addresses"]["private"].push_back(
         {{"addr", server.address}, {"version", 4}, {"OS-EXT-IPS:type", "fixed"}});
@@ -31,19 +33,47 @@ Json describe(const std::string& id, const Server& server, Time now) {
   return json;
 }
 
-void check_create_body(const Json& server) {
-  constexpr std::array kKnown = {"name",      "flavorRef",         "imageRef",
-                                 "networks",  "min_count",         "max_count",
-                                 "metadata",  "security_groups",   "key_name",
-                                 "user_data", "availability_zone", "block_device_mapping_v2"};
-  for (const auto& entry : server.items()) {
-    if (contains(kKnown, entry.key())) continue;
-    throw Refusal{400,
-                  "Additional properties are not allowed ('" + entry.key() + "' was unexpected)"};
+// Nova's schema check quotes the whole of the value that holds the mistake.
+void allow_only(const std::string& name, const Json& object,
+                std::initializer_list<const char*> members) {
+  for (const auto& member : object.items()) {
+    if (contains(members, member.key())) continue;
+    throw Refusal{400, fmt::format("Invalid input for field/attribute {}. Value: {}. Additional "
+                                   "properties are not allowed ('{}' was unexpected)",
+                                   name, object.dump(), member.key())};
   }
+}
+
+Json volumes_of(const Json& server) {
+  return server.value("block_device_mapping_v2", Json::array());
+}
+
+void check_create_body(const Json& body) {
+  for (const auto& member : body.items()) {
+    if (contains(std::array{"server", "os:scheduler_hints"}, member.key())) continue;
+    throw Refusal{400,
+                  "Additional properties are not allowed ('" + member.key() + "' was unexpected)"};
+  }
+  const auto& server = body.at("server");
+  allow_only("server", server,
+             {"name", "flavorRef", "imageRef", "networks", "min_count", "max_count", "metadata",
+              "security_groups", "key_name", "user_data", "availability_zone", "config_drive",
+              "description", "tags", "block_device_mapping_v2"});
   if (!server.contains("networks")) throw Refusal{400, "'networks' is a required property"};
-  if (server.contains("imageRef") == server.contains("block_device_mapping_v2")) {
-    throw Refusal{400, "Give either imageRef or a block device mapping."};
+  int boot_disks = server.contains("imageRef") ? 1 : 0;
+  for (const auto& volume : volumes_of(server)) {
+    allow_only("0", volume,
+               {"boot_index", "uuid", "source_type", "destination_type", "volume_size",
+                "volume_type", "delete_on_termination", "disk_bus", "device_type", "tag"});
+    if (volume.at("source_type") != "blank" && !volume.contains("uuid")) {
+      throw Refusal{400, "Block Device Mapping is Invalid: Missing device UUID."};
+    }
+    boot_disks += volume.value("boot_index", Json()) == 0 ? 1 : 0;
+  }
+  if (boot_disks != 1) {
+    throw Refusal{400,
+                  "Block Device Mapping is Invalid: Boot sequence for the instance and image/block "
+                  "device mapping combination is not valid."};
   }
   if (server.value("min_count", 1) != server.value("max_count", 1)) {
     throw Refusal{400, "This stand-in creates all or nothing."};
@@ -115,13 +145,48 @@ void Nova::check_quota(const std::string& source, int more, bool listed) const {
     return !listed || entry.second.status != "SHELVED_OFFLOADED" || !entry.second.task.empty();
   });
   if (used + more <= world_.quota(source)) return;
+  if (unified_limits_) {
+    throw Refusal{403, fmt::format("Project research is over a limit for [Resource servers is over "
+                                   "limit of {} due to current usage {} and delta {}]",
+                                   world_.quota(source), used, more)};
+  }
   throw Refusal{403, fmt::format("Quota exceeded for instances: Requested {}, but already used {} "
                                  "of {} instances",
                                  more, used, world_.quota(source))};
 }
 
-Json Nova::create(const Json& server, const std::string& request) {
-  check_create_body(server);
+// Returns the ports that they name.
+std::vector<std::string> Nova::check_networks(const Json& networks, int count) const {
+  if (networks == "auto" && networks_ > 1) {
+    throw Refusal{409, "Multiple possible networks found, use a Network ID to be more specific."};
+  }
+  std::vector<std::string> ports;
+  for (const auto& network : networks) {
+    if (network.contains("port")) ports.push_back(network.at("port").get<std::string>());
+  }
+  if (!ports.empty() && count > 1) {
+    throw Refusal{
+        400,
+        "Failed to launch instances: Unable to launch multiple instances with a single "
+        "configured port ID. Please launch your instance one by one with different ports."};
+  }
+  for (const auto& [id, server] : servers_) {
+    for (const auto& port : server.ports) {
+      if (contains(ports, port)) throw Refusal{409, "Port " + port + " is still in use."};
+    }
+  }
+  const auto used = std::ssize(servers_);
+  if (used > port_quota_) {
+    throw Refusal{403, fmt::format("The number of defined ports: {} is over the limit: {}", used,
+                                   port_quota_)};
+  }
+  if (used + count > port_quota_) throw Refusal{403, "Maximum number of ports exceeded"};
+  return ports;
+}
+
+Json Nova::create(const Json& body, const std::string& request) {
+  check_create_body(body);
+  const auto& server = body.at("server");
   const std::string flavor_id = server.at("flavorRef");
   if (!flavors_.contains(flavor_id))
     throw Refusal{400, "Flavor " + flavor_id + " could not be found."};
@@ -130,7 +195,12 @@ Json Nova::create(const Json& server, const std::string& request) {
   if (!pools_.contains(source))
     throw Refusal{400, "This stand-in boots only the sources it was given."};
   const int count = server.value("max_count", 1);
+  const auto ports = check_networks(server.at("networks"), count);
   check_quota(source, count, false);
+  const auto volumes = volumes_of(server);
+  const bool leaves_volume = std::any_of(volumes.begin(), volumes.end(), [](const Json& volume) {
+    return volume.at("source_type") != "volume" && !volume.value("delete_on_termination", false);
+  });
   std::string first;
   for (int number = count; number >= 1; --number) {
     const auto suffix = count == 1 ? "" : fmt::format("-{}", number);
@@ -138,7 +208,9 @@ Json Nova::create(const Json& server, const std::string& request) {
                         .source = source,
                         .pool = &pools_.at(source),
                         .metadata = metadata,
-                        .status = "BUILD"});
+                        .status = "BUILD",
+                        .ports = ports,
+                        .leaves_volume = leaves_volume});
     begin(servers_.at(first), "scheduling", request);
   }
   return {{"server", {{"id", first}, {"adminPass", random_hex(12)}}}};
@@ -173,6 +245,7 @@ void Nova::remove(const std::string& id, const std::string& request) {
   auto& server = existing(id);
   if (server.locked) throw Refusal{409, "Instance " + id + " is locked"};
   power_off(server, server.status);
+  if (server.leaves_volume) volumes_left_.push_back(server.source);
   begin(server, "deleting", request);
 }
 

@@ -31,6 +31,9 @@ struct Server {
   std::string address;  // while it is on
   std::string fault;
   bool locked = false;
+  bool launched = false;           // it has run
+  std::vector<std::string> ports;  // made beforehand, and bound to it
+  bool leaves_volume = false;
   std::map<std::string, Json> actions;  // by request
 };
 
@@ -50,7 +53,7 @@ class Nova {
   Json show_action(const std::string& id, const std::string& request);
   Json flavor(const std::string& id) const;
   Json limits() const;
-  Json create(const Json& server, const std::string& request);
+  Json create(const Json& body, const std::string& request);
   void act(const std::string& id, const Json& body, const std::string& request);
   void remove(const std::string& id, const std::string& request);
 
@@ -58,6 +61,7 @@ class Nova {
   Server& existing(const std::string& id);
   std::string add_server(Server server);
   void check_quota(const std::string& source, int more, bool listed) const;
+  std::vector<std::string> check_networks(const Json& networks, int count) const;
   void begin(Server& server, const std::string& task, const std::string& request);
   void finish(Server& server);
   bool power_on(Server& server);
@@ -67,6 +71,11 @@ class Nova {
   std::map<std::string, Pool> pools_;  // by source
   std::map<std::string, Json> flavors_;
   std::map<std::string, Server> servers_;
+  std::vector<std::string> volumes_left_;  // the source of each that outlived its server
+  bool unified_limits_ = false;
+  bool builds_fail_ = false;  // on every host that is tried
+  std::int64_t networks_ = 1;
+  std::int64_t port_quota_ = World::kPlenty;
 };
 
 }  // namespace capacity::standins::openstack

@@ -120,7 +120,7 @@ class OpenStack final : public Service {
     if (action == "flavors.show") return {200, nova_.flavor(part(2)).dump()};
     if (action == "limits.show") return {200, nova_.limits().dump()};
     if (action == "servers.create") {
-      return {202, nova_.create(Json::parse(request.body).at("server"), id).dump()};
+      return {202, nova_.create(Json::parse(request.body), id).dump()};
     }
     if (action == "servers.delete") {
       nova_.remove(part(2), id);

@@ -48,7 +48,10 @@ WireReply get_workspace(Site& site, const WireRequest& /*request*/) {
   const bool locked = by_run || site.workspace.locked_by_person;
   auto data = entry("workspaces", site.id, {{"locked", locked}, {"permissions", permissions}});
   data["relationships"]["organization"]["data"] = {{"type", "organizations"}, {"id", "research"}};
-  if (locked) data["relationships"]["locked-by"]["data"]["type"] = by_run ? "runs" : "users";
+  if (locked) {
+    data["relationships"]["locked-by"]["data"] = {{"type", by_run ? "runs" : "users"},
+                                                  {"id", by_run ? run->id : "user-1"}};
+  }
   return document({{"data", data}});
 }
 
@@ -69,7 +72,42 @@ WireReply list_variables(Site& site, const WireRequest& /*request*/) {
   if (!may(site, "variables", {"read", "write"})) return error_reply(404, "not found");
   const auto other = entry("vars", "var-env",
                            {{"key", site.variable_name}, {"value", nullptr}, {"category", "env"}});
-  return document({{"data", Json::array({other, variable_entry(site)})}});
+  auto variables = Json::array({other});
+  if (!site.workspace.variable.empty()) variables.push_back(variable_entry(site));
+  return document({{"data", variables}});
+}
+
+WireReply create_variable(Site& site, const WireRequest& request) {
+  if (!may(site, "variables", {"write"})) return error_reply(404, "not found");
+  const auto data = Json::parse(request.body).at("data");
+  const auto& attributes = data.at("attributes");
+  if (data.at("type") != "vars" || attributes.at("key") != site.variable_name ||
+      attributes.at("category") != "terraform" || !site.workspace.variable.empty()) {
+    return error_reply(422, "invalid attribute");
+  }
+  attributes.at("value").get_to(site.workspace.variable);
+  return document({{"data", variable_entry(site)}}, 201);
+}
+
+WireReply list_variable_sets(Site& site, const WireRequest& request) {
+  if (!may(site, "variables", {"read", "write"})) return error_reply(404, "not found");
+  std::vector<Json> entries;
+  for (const auto& set : site.workspace.variable_sets) {
+    const auto number = std::to_string(entries.size());
+    entries.push_back(entry("varsets", "varset-" + number,
+                            {{"name", "set" + number}, {"priority", set.priority}}));
+  }
+  return paged(site, request, entries);
+}
+
+WireReply list_variables_of_set(Site& site, const WireRequest& request) {
+  const auto& sets = site.workspace.variable_sets;
+  const auto number = parse_count(split(split(request.path, '/')[4], '-').back());
+  if (!number || *number >= std::ssize(sets)) return error_reply(404, "not found");
+  auto variable = variable_entry(site);
+  variable["id"] = fmt::format("var-set{}", *number);
+  variable["attributes"]["value"] = sets[static_cast<std::size_t>(*number)].value;
+  return paged(site, request, std::vector(1, variable));
 }
 
 WireReply update_variable(Site& site, const WireRequest& request) {
@@ -132,6 +170,9 @@ WireReply create_run(Site& site, const WireRequest& request) {
   for (const auto& variable : attributes.value("variables", Json::array())) {
     if (variable.at("key") == site.variable_name) variable.at("value").get_to(value);
   }
+  for (const auto& set : site.workspace.variable_sets) {
+    if (set.priority) value = set.value;
+  }
   auto& runs = site.workspace.runs;
   runs.push_back({.id = fmt::format("run-{:016}", runs.size() + 1),
                   .pool = Json::parse(value).get<std::vector<std::string>>(),
@@ -174,11 +215,14 @@ struct Route {
 };
 
 const Route* find_route(const WireRequest& request) {
-  static constexpr std::array<Route, 9> kRoutes = {{
+  static constexpr std::array<Route, 12> kRoutes = {{
       {"workspaces.get", "GET /api/v2/workspaces/*", get_workspace},
       {"organizations.get", "GET /api/v2/organizations/*", get_organization},
       {"vars.list", "GET /api/v2/workspaces/*/vars", list_variables},
       {"vars.update", "PATCH /api/v2/workspaces/*/vars/var-pool", update_variable},
+      {"vars.create", "POST /api/v2/workspaces/*/vars", create_variable},
+      {"varsets.list", "GET /api/v2/workspaces/*/varsets", list_variable_sets},
+      {"varsets.vars", "GET /api/v2/varsets/varset-*/relationships/vars", list_variables_of_set},
       {"resources.list", "GET /api/v2/workspaces/*/resources", list_resources},
       {"outputs.list", "GET /api/v2/workspaces/*/current-state-version-outputs", list_outputs},
       {"runs.create", "POST /api/v2/runs", create_run},

@@ -46,7 +46,8 @@ class TerraformService final : public Service {
     for (const auto& instance : site_.workspace.instances) {
       if (instance.destroyed || instance.source.empty()) continue;
       found.push_back(
-          {fmt::format("{} instance {} {}", instance.source, instance.name, instance.address)});
+          {fmt::format("{} instance {} {}", instance.source, instance.name, instance.address),
+           !instance.tainted});
     }
     for (const auto& [source, setup] : site_.workspace.sources) {
       for (const auto& name : setup.second.settings.get<Words>("instances")) {
@@ -74,6 +75,27 @@ class TerraformService final : public Service {
         {"variable", [&](const Words&) { return workspace.variable; }},
         doing("set-variable VALUE", [&](const Words& words) { workspace.variable = words[0]; }),
         doing("fail-apply ERROR", [&](const Words& words) { workspace.next_error = words[0]; }),
+        doing("variable-set VALUE",
+              [&](const Words& words) {
+                workspace.variable_sets.push_back({words[0], false});
+              }),
+        doing("priority-set VALUE",
+              [&](const Words& words) {
+                workspace.variable_sets.push_back({words[0], true});
+              }),
+        doing("structured-logs", [&](const Words&) { workspace.structured_logs = true; }),
+        // Someone starts a run, and neither confirms nor discards its plan.
+        doing("plan",
+              [&](const Words&) {
+                workspace.runs.push_back(
+                    {.id = fmt::format("run-theirs{}", workspace.runs.size())});
+              }),
+        doing("discard",
+              [&](const Words&) {
+                for (auto& run : workspace.runs) {
+                  if (run.status == "planned") run.status = "discarded";
+                }
+              }),
         doing("lock", [&](const Words&) { workspace.locked_by_person = true; }),
         doing("unlock", [&](const Words&) { workspace.locked_by_person = false; }),
         doing("owner-token", [this](const Words&) { site_.access = nullptr; }),

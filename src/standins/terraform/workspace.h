@@ -17,6 +17,7 @@ struct Instance {
   std::string address;
   Time created;
   std::optional<Time> destroyed;
+  bool tainted = false;  // its server is in ERROR, and stays in the state
 };
 
 struct Run {
@@ -32,13 +33,21 @@ struct Run {
   bool ended() const;
 };
 
+// One that is applied to the workspace, and has a value for its variable.
+struct VariableSet {
+  std::string value;
+  bool priority = false;
+};
+
 struct Workspace {
   static constexpr const char* kProvisioner =
       "terraform_data.deploy_puppetserver_files[\"puppet1\"]";
 
   const World& world;
   std::map<std::string, std::pair<Pool, Source>> sources;
-  std::string variable = "[]";
+  std::string variable = "[]";  // empty if the workspace has none of its own
+  std::vector<VariableSet> variable_sets;
+  bool structured_logs = false;
   std::vector<Instance> instances;  // destroyed ones too, for lists that lag
   std::deque<Run> runs;
   bool locked_by_person = false;
@@ -56,6 +65,8 @@ struct Workspace {
  private:
   void apply(Run& run);
   std::string create(const std::string& name);
+  void log(Run& run, const std::string& message) const;
+  void log_error(Run& run, const std::string& error, const std::string& address) const;
 };
 
 // "openstack_compute_instance_v2.instances[\"node1\"]"
