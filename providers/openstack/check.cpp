@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "providers/openstack/create_body.h"
 #include "providers/openstack/rules.h"
 #include "providers/openstack/server.h"
+#include "providers/shared/body_overrides.h"
 #include "providers/shared/quota.h"
 
 namespace capacity::openstack {
@@ -146,6 +148,9 @@ Findings check_listed(Nova& nova, const Source& source, const std::vector<std::s
 
 Findings check_created(Nova& nova, const Pool& pool, const Source& source) {
   Findings findings;
+  if (const auto overrides = read_server_overrides(source); !overrides) {
+    findings.push_back(broken_overrides(overrides.error()));
+  }
   if (!check_credential(nova, source, findings)) return findings;
   const auto id = source.settings.get("flavor");
   const auto flavor = nova.find("/flavors/" + id);

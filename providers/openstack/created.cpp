@@ -2,9 +2,11 @@
 #include <set>
 
 #include "providers/openstack/check.h"
+#include "providers/openstack/create_body.h"
 #include "providers/openstack/providers.h"
 #include "providers/openstack/server.h"
 #include "providers/shared/encoding.h"
+#include "providers/shared/nova_words.h"
 
 namespace capacity::openstack {
 namespace {
@@ -28,11 +30,10 @@ CloudMachine created_machine(const Server& server) {
 bool lacks_fault(const Server& server) { return server.status == "ERROR" && server.fault.empty(); }
 
 CloudError fault_of(const Server& server) {
-  const auto words = lower(server.fault);
-  const auto has = [&](const char* part) { return words.find(part) != std::string::npos; };
-  return {has("no valid host") ? CloudError::Kind::kNoCapacity
-          : has("quota")       ? CloudError::Kind::kQuota
-                               : CloudError::Kind::kPermanent,
+  const bool names_a_quota = lower(server.fault).find("quota") != std::string::npos;
+  return {names_a_quota
+              ? CloudError::Kind::kQuota
+              : shortage_in_nova_words(server.fault).value_or(CloudError::Kind::kPermanent),
           server.fault.empty() ? "server " + server.id + " is in ERROR" : server.fault};
 }
 
@@ -173,44 +174,15 @@ class CreatedServers final : public Provider {
     return std::nullopt;
   }
 
-  Json create_body(const OrderSpec& order) const {
-    using Texts = std::vector<std::string>;
-    const auto& settings = source_.settings;
-    // Nova checks the quota for all of them at once, and numbers their names.
-    Json server = {{"name", prefix_ + order.key.value},
-                   {"flavorRef", settings.get("flavor")},
-                   {"min_count", order.count},
-                   {"max_count", order.count},
-                   {"metadata",
-                    {{kInstallKey, nova_.context().install_id},
-                     {kSourceKey, source_.name},
-                     {kOrderKey, order.key.value}}}};
-    for (const auto& id : settings.get<Texts>("networks"))
-      server["networks"].push_back({{"uuid", id}});
-    if (!server.contains("networks")) server["networks"] = "auto";
-    for (const auto& name : settings.get<Texts>("security_groups")) {
-      server["security_groups"].push_back({{"name", name}});
-    }
-    for (const auto* key : {"key_name", "availability_zone"}) {
-      if (settings.has(key)) server[key] = settings.get(key);
-    }
-    if (settings.has("volume_gb")) {
-      server["block_device_mapping_v2"].push_back(
-          {{"boot_index", 0},
-           {"uuid", settings.get("image")},
-           {"source_type", "image"},
-           {"destination_type", "volume"},
-           {"volume_size", settings.get<std::int64_t>("volume_gb")},
-           {"delete_on_termination", true}});
-    } else {
-      server["imageRef"] = settings.get("image");
-    }
-    return {{"server", server}};
-  }
-
   // Nova has no idempotency key, so only the process that announced the call makes it, and once.
   Deeds create_servers(const OrderSpec& order, Notes& notes) {
-    const auto request = nova_.post("/servers", create_body(order));
+    const auto overrides = read_server_overrides(source_);
+    if (!overrides) return {.error = overrides.error()};
+    const std::map<std::string, std::string> marks = {{kInstallKey, nova_.context().install_id},
+                                                      {kSourceKey, source_.name},
+                                                      {kOrderKey, order.key.value}};
+    const auto request = nova_.create_servers(
+        create_body(source_, prefix_ + order.key.value, order.count, marks, *overrides));
     if (request || request.error().kind == CloudError::Kind::kUnknown) unsent_.erase(order.key);
     if (!request) return {.error = request.error()};
     notes.stage = Stage::kSent;

@@ -48,6 +48,9 @@ Result<> refine_created(Source& source) {
     return fail("networks takes ids, not '{}'; openstack network list shows them", one_line(id));
   }
   if (settings.get<std::int64_t>("volume_gb", 1) < 1) return fail("volume_gb must be at least 1");
+  if (!settings.get<std::string>("overrides_file", "/").starts_with('/')) {
+    return fail("overrides_file must be an absolute path");
+  }
   return {};
 }
 
@@ -73,7 +76,8 @@ CloudKind openstack_kind() {
                         {"security_groups", Type::kTextList},
                         {"key_name"},
                         {"availability_zone"},
-                        {"volume_gb", Type::kInteger}},
+                        {"volume_gb", Type::kInteger},
+                        {"overrides_file"}},
                        openstack::refine_created}},
           .has_zones = false};
 }

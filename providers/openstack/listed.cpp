@@ -1,4 +1,5 @@
 #include "providers/shared/listed.h"
+#include "providers/shared/nova_words.h"
 
 #include <algorithm>
 #include <set>
@@ -136,8 +137,8 @@ class ListedServers final : public Provider {
                              text_at(event, "event"));
       }
     }
-    return CloudError{server.status == "ERROR" ? Kind::kPermanent : Kind::kNoCapacity,
-                      one_line(words)};
+    const auto otherwise = server.status == "ERROR" ? Kind::kPermanent : Kind::kNoCapacity;
+    return CloudError{shortage_in_nova_words(server.fault).value_or(otherwise), one_line(words)};
   }
 
   // Finds servers for new orders, and those that are up for nobody. An admin keeps one out of both

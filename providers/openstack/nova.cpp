@@ -1,23 +1,34 @@
 #include "providers/openstack/nova.h"
 
 #include "providers/openstack/clouds_yaml.h"
+#include "providers/shared/nova_words.h"
 
 namespace capacity::openstack {
 namespace {
 
 using Kind = CloudError::Kind;
 
+// A schema error quotes the value that holds the mistake, which may be or contain user data.
+std::string without_quoted_value(const std::string& words) {
+  const auto value = words.find(" Value: ");
+  if (!words.starts_with("Invalid input for field") || value == std::string::npos) return words;
+  const auto unknown = words.rfind(" Additional properties are not allowed");
+  return words.substr(0, value) + (unknown == std::string::npos ? "" : words.substr(unknown));
+}
+
 // Keystone and Nova both wrap the message in one member, whose name varies.
 CloudError error_of(const HttpResponse& response) {
   const auto body = json_or_null(response.body);
-  const auto words = body.empty() ? "" : text_at(body.front(), "message");
+  auto words = body.empty() ? "" : without_quoted_value(text_at(body.front(), "message"));
   const int status = response.status;
-  const auto kind = lower(words).find("quota exceeded") != std::string::npos ? Kind::kQuota
-                    : status == 413 || status == 429                         ? Kind::kThrottled
-                    : status == 409 && words.ends_with("is locked")          ? Kind::kPermanent
-                    : status == 408 || status == 409 || status >= 500        ? Kind::kUnknown
-                                                                             : Kind::kPermanent;
-  return {kind, one_line(fmt::format("HTTP {}{}{}", status, words.empty() ? "" : ": ", words))};
+  const auto kind = status == 413 || status == 429                    ? Kind::kThrottled
+                    : status == 409 && words.ends_with("is locked")   ? Kind::kPermanent
+                    : status == 408 || status == 409 || status >= 500 ? Kind::kUnknown
+                                                                      : Kind::kPermanent;
+  if (words.starts_with("Multiple possible networks"))
+    words += " To do so, set the source's networks.";
+  return {shortage_in_nova_words(words).value_or(kind),
+          one_line(fmt::format("HTTP {}{}{}", status, words.empty() ? "" : ": ", words))};
 }
 
 CloudResult<HttpResponse> accepted(const HttpResponse& response) {
@@ -131,6 +142,16 @@ CloudResult<std::string> Nova::post(const std::string& path, const Json& body) {
   return send("POST", path, body).and_then(accepted).map([](const HttpResponse& response) {
     return response.header("X-OpenStack-Request-Id");
   });
+}
+
+CloudResult<> Nova::create_servers(const Json& body) {
+  const auto response = send("POST", "/servers", body);
+  if (!response) return tl::unexpected(response.error());
+  if (response->ok()) return {};
+  auto error = error_of(*response);
+  // Elsewhere a conflict is with a server's passing state. Here it is a refusal, and made nothing.
+  if (response->status == 409 && error.kind == Kind::kUnknown) error.kind = Kind::kPermanent;
+  return tl::unexpected(error);
 }
 
 CloudResult<> Nova::remove(const std::string& path) {

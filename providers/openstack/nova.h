@@ -32,6 +32,8 @@ class Nova {
   CloudResult<std::optional<Json>> find(const std::string& path);
   // Sends it at most once, and returns the id under which Nova logs it.
   CloudResult<std::string> post(const std::string& path, const Json& body);
+  // Sends it at most once. Only after an error of kind kUnknown may servers have been made.
+  CloudResult<> create_servers(const Json& body);
   CloudResult<> remove(const std::string& path);
 
  private:

@@ -21,6 +21,8 @@ Server server_of(const Json& json) {
                 .locked = json_at(json, "locked") == true,
                 .fault = one_line(text_at(json, "fault", "message")),
                 .created = time_at(json, "created")};
+  constexpr const char* kLaunched = "OS-SRV-USG:launched_at";
+  server.never_ran = json.contains(kLaunched) && json_at(json, kLaunched).is_null();
   std::multimap<int, std::string> ranked;  // fixed before floating, then IPv4 before IPv6
   for (const auto& network : json_at(json, "addresses")) {
     for (const auto& address : network) {
@@ -44,11 +46,15 @@ CloudMachine machine_of(const Server& server) {
   const bool ending = contains(kDown, server.status) || server.shelved() ||
                       server.task == "deleting" || server.task == "powering-off" ||
                       server.task.starts_with("shelving");
+  // Clouds differ in what they charge for, but not in these.
+  const bool free =
+      server.status == "SHELVED_OFFLOADED" || (server.status == "ERROR" && server.never_ran);
   return {.name = server.id,
           .state = !server.exists() ? CloudMachine::State::kGone
                    : ending         ? CloudMachine::State::kEnding
                                     : CloudMachine::State::kUp,
-          .addresses = server.addresses};
+          .addresses = server.addresses,
+          .billed = !free};
 }
 
 Notes read_notes(const OrderSpec& order) {

@@ -18,6 +18,7 @@ struct Server {
   std::vector<std::string> addresses;
   std::string fault;
   std::optional<Time> created;
+  bool never_ran = false;
 
   bool exists() const { return status != "DELETED" && status != "SOFT_DELETED"; }
   bool running() const { return status == "ACTIVE" && task.empty(); }

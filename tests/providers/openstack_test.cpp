@@ -3,7 +3,7 @@
 #include "capacity/text.h"
 #include "common/files.h"
 #include "providers/shared/json_fields.h"
-#include "tests/providers/rig.h"
+#include "tests/providers/overrides_file.h"
 
 namespace capacity::test {
 namespace openstack {
@@ -147,6 +147,142 @@ TEST(OpenStackCreated, BelievesNoListThatLeavesOutAServer) {
   rig.control({"lag", "1d"});
   rig.round();
   EXPECT_EQ(rig.orders[key].machines.size(), 2U);
+  EXPECT_TRUE(rig.release_all());
+}
+
+TEST(OpenStackCreated, SortsEachRefusalByWhatCouldMendIt) {
+  using Kind = CloudError::Kind;
+  const struct {
+    std::vector<std::vector<std::string>> controls;
+    Kind kind;
+    const char* says;
+  } cases[] = {
+      {{{"unified-limits"}, {"quota", Rig::kSource, "1"}}, Kind::kQuota, "is over a limit"},
+      {{{"port-quota", "1"}}, Kind::kQuota, "Maximum number of ports exceeded"},
+      {{{"port-quota", "0"}}, Kind::kQuota, "The number of defined ports"},
+      {{{"fail-builds"}}, Kind::kNoCapacity, "Exceeded maximum number of retries"},
+      {{{"networks", "2"}}, Kind::kPermanent, "set the source's networks"},
+  };
+  for (const auto& c : cases) {
+    SCOPED_TRACE(c.says);
+    Rig rig(created());
+    rig.control({"stranger", Rig::kSource});
+    for (const auto& words : c.controls) rig.control(words);
+    EXPECT_FALSE(rig.until(rig.order(1), Phase::kGranted));
+    EXPECT_THAT(rig.errors, testing::SizeIs(1));
+    EXPECT_EQ(rig.errors.at(0).kind, c.kind);
+    EXPECT_THAT(rig.errors.at(0).message, HasSubstr(c.says));
+    EXPECT_THAT(rig.cloud->resources(), IsEmpty());
+  }
+}
+
+TEST(OpenStackListed, AnUnshelveOverAUnifiedLimitIsOverQuota) {
+  Rig rig(listed("shelve"));
+  rig.control({"unified-limits"});
+  rig.control({"quota", Rig::kSource, "0"});
+  EXPECT_FALSE(rig.until(rig.order(1), Phase::kGranted));
+  EXPECT_EQ(rig.errors.at(0).kind, CloudError::Kind::kQuota);
+}
+
+TEST(OpenStackCreated, AServerThatNeverRanIsNotBilledButOneThatBrokeIs) {
+  Rig rig(created());
+  const auto broken = rig.obtain(1);
+  rig.control({"break", *rig.running().begin()});
+  rig.cloud->set_stock(Rig::kSource, 0);
+  const auto unbuilt = rig.order(1);
+  ASSERT_TRUE(rig.until(unbuilt, Phase::kFailed));
+  rig.orders.clear();
+  rig.round();
+  EXPECT_TRUE(rig.views[broken].machines.at(0).billed);
+  EXPECT_FALSE(rig.views[unbuilt].machines.at(0).billed);
+}
+
+TEST(OpenStackShape, HasTheTopologyThatTheFlavorFixes) {
+  const struct {
+    std::map<std::string, std::string> specs;
+    int threads;
+    int sockets;
+  } cases[] = {
+      {{}, 0, 0},
+      {{{"hw:cpu_threads", "2"}}, 2, 0},
+      {{{"hw:cpu_threads", "2"}, {"hw:cpu_sockets", "4"}}, 2, 4},
+      {{{"hw:cpu_cores", "24"}, {"hw:cpu_sockets", "2"}}, 2, 2},
+      {{{"hw:cpu_cores", "12"}, {"hw:cpu_threads", "2"}}, 2, 4},
+      {{{"hw:cpu_threads", "5"}, {"hw:cpu_sockets", "many"}}, 0, 0},
+      {{{"hw:cpu_threads", "32"}, {"hw:cpu_sockets", "32"}}, 0, 0},
+  };
+  for (const auto& c : cases) {
+    Rig rig(created());
+    for (const auto& [key, value] : c.specs) rig.control({"extra-spec", key, value});
+    const auto shape = rig.connection->shape("g1", "").value();
+    EXPECT_EQ(std::pair(shape.threads_per_core, shape.sockets), std::pair(c.threads, c.sockets));
+  }
+}
+
+Json last_create(const Rig& rig) { return Json::parse(rig.calls("servers.create").back().body); }
+
+TEST(OpenStackOverrides, GiveUserDataHintsAndVolumesAndAreReadAgainForEachOrder) {
+  Rig rig(created("volume_gb = 50"));
+  write_body_overrides(rig, R"({"server": {"user_data": "c2VjcmV0", "metadata": {"team": "vision"},
+      "block_device_mapping_v2": [{"source_type": "blank", "destination_type": "volume",
+                                   "volume_size": 500, "volume_type": "nvme"}]},
+      "os:scheduler_hints": {"group": "00000000-aaaa-4bbb-8ccc-dddddddddddd"}})");
+  rig.obtain(2);
+  auto body = last_create(rig);
+  EXPECT_EQ(body["server"]["user_data"], "c2VjcmV0");
+  EXPECT_EQ(body["server"]["metadata"].size(), 4U);
+  EXPECT_EQ(body["server"]["block_device_mapping_v2"][0]["volume_size"], 50);
+  EXPECT_EQ(body["server"]["block_device_mapping_v2"][1]["volume_type"], "nvme");
+  EXPECT_EQ(body["os:scheduler_hints"]["group"], server(0));
+  EXPECT_THAT(rig.changes, testing::Each(Not(HasSubstr("c2VjcmV0"))));
+
+  rig.source.settings.values.erase("volume_gb");
+  rig.restart();
+  write_body_overrides(rig, R"({"server": {"block_device_mapping_v2": [{"boot_index": 0,
+      "source_type": "image", "destination_type": "volume", "volume_size": 200,
+      "volume_type": "ssd"}]}})");
+  rig.obtain(1);
+  body = last_create(rig);
+  EXPECT_EQ(body["server"]["block_device_mapping_v2"][0]["uuid"], server(9));
+  EXPECT_FALSE(body["server"].contains("user_data"));
+  EXPECT_TRUE(rig.release_all()) << "the volumes go with their servers";
+}
+
+TEST(OpenStackOverrides, APortServesOneServerAtATime) {
+  Rig rig(created());
+  write_body_overrides(rig, R"({"server": {"networks": [{"port": ")" + server(5) + R"("}]}})");
+  rig.obtain(1);
+  EXPECT_EQ(last_create(rig)["server"]["networks"][0]["port"], server(5));
+  EXPECT_FALSE(rig.until(rig.order(1), Phase::kGranted));
+  EXPECT_EQ(rig.errors.at(0).kind, CloudError::Kind::kNoCapacity);
+  ASSERT_TRUE(rig.release_all());
+  rig.obtain(1);
+}
+
+TEST(OpenStackOverrides, ABrokenFileLaunchesNothingShowsNoSecretAndBlocksNoRelease) {
+  Rig rig(created());
+  rig.obtain(1);
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"server": {"user_data": "c2VjcmV0)", "not JSON"},
+      {R"({"server": {"user_data": "echo c2VjcmV0"}})", "server.user_data must be base64"},
+      {R"({"server": {"max_count": 9}})", "server.max_count cannot be overridden"},
+      {R"({"server": {"metadata": null}})", "server.metadata must be an object"},
+      {R"({"server": {"block_device_mapping_v2": [{"delete_on_termination": false}]}})",
+       "delete_on_termination cannot be"},
+      // Only Nova knows this mistake, and it quotes all that it was sent.
+      {R"({"server": {"a": 1, "user_data": "c2VjcmV0"}})", "('a' was unexpected)"},
+  };
+  for (const auto& [text, says] : cases) {
+    write_body_overrides(rig, text);
+    EXPECT_FALSE(rig.until(rig.order(1), Phase::kGranted)) << text;
+    ASSERT_THAT(rig.errors, Not(IsEmpty()));
+    EXPECT_THAT(
+        rig.errors.back().message,
+        testing::AllOf(HasSubstr(says), Not(HasSubstr("c2VjcmV0")), Not(HasSubstr("flavorRef"))));
+  }
+  write_body_overrides(rig, "{");
+  EXPECT_THAT(rig.findings(Level::kError), HasSubstr("overrides.json: it is not JSON"));
+  EXPECT_EQ(rig.boots(), 1);
   EXPECT_TRUE(rig.release_all());
 }
 
