@@ -37,14 +37,9 @@ Finding refused(const CloudError& error, const std::string& apply_policy) {
   return {Finding::Level::kError, error.message, fix};
 }
 
-void check_rights(Api& api, const Json& workspace, const std::string& apply_policy,
-                  std::vector<Finding>& findings) {
+void check_breadth(Api& api, const Json& workspace, const std::string& apply_policy,
+                   std::vector<Finding>& findings) {
   const auto& may = json_at(workspace, "data", "attributes", "permissions");
-  for (const char* needed : {"can-queue-apply", "can-update-variable"}) {
-    if (json_at(may, needed) == true) continue;
-    findings.push_back(
-        {Finding::Level::kError, fmt::format("the token lacks {}", needed), apply_policy});
-  }
   const auto name = text_at(workspace, "data", "relationships", "organization", "data", "id");
   const auto organization = api.call("GET", "/organizations/" + url_encode(name)).value_or(Json());
   const bool owner =
@@ -57,7 +52,36 @@ void check_rights(Api& api, const Json& workspace, const std::string& apply_poli
   }
 }
 
+void check_variable_sets(Workspace& workspace, std::vector<Finding>& findings) {
+  const auto sets = sets_with(workspace.api(), workspace.path(), workspace.variable_name());
+  if (!sets) {
+    return findings.push_back(
+        {Finding::Level::kWarning, "cannot read the variable sets: " + sets.error().message,
+         "make sure that none with priority has " + workspace.variable_name()});
+  }
+  for (const auto& set : *sets) {
+    if (!set.priority) continue;
+    findings.push_back(
+        {Finding::Level::kError,
+         fmt::format("the variable set {} has priority, so no change of {} has any effect",
+                     set.name, workspace.variable_name()),
+         "take that variable out of the set"});
+  }
+}
+
 }  // namespace
+
+CloudResult<std::vector<Right>> workspace_rights(Workspace& workspace) {
+  return workspace.api().call("GET", workspace.path()).map([](const Json& description) {
+    std::vector<Right> rights;
+    // Removing an instance takes the same calls as making one.
+    for (const char* name : {"can-queue-apply", "can-update-variable"}) {
+      const auto& held = json_at(description, "data", "attributes", "permissions", name);
+      if (held.is_boolean()) rights.push_back({name, true, held == true});
+    }
+    return rights;
+  });
+}
 
 Policy team_policy(const CloudContext& cloud) {
   const auto& settings = cloud.config.settings;
@@ -92,7 +116,13 @@ std::vector<Finding> check_workspace(Workspace& workspace, const CloudContext& c
   if (!addresses) return {refused(addresses.error(), apply_policy)};
 
   std::vector<Finding> findings;
-  check_rights(workspace.api(), *description, apply_policy, findings);
+  check_breadth(workspace.api(), *description, apply_policy, findings);
+  check_variable_sets(workspace, findings);
+  if (!contents->unconfirmed_run.empty()) {
+    findings.push_back({Level::kWarning,
+                        contents->unconfirmed_run + " waits for someone to confirm or discard it",
+                        "do either; until then no machine is made or removed"});
+  }
   if (contents->locked_by_person) {
     findings.push_back({Level::kWarning, "someone has locked the workspace",
                         "unlock it; until then no machine is made or removed"});

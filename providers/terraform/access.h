@@ -8,6 +8,8 @@
 namespace capacity::terraform {
 
 Policy team_policy(const CloudContext& cloud);
+// As Provider::rights(), from what the workspace says of our token.
+CloudResult<std::vector<Right>> workspace_rights(Workspace& workspace);
 std::vector<Finding> check_workspace(Workspace& workspace, const CloudContext& cloud,
                                      const std::vector<std::string>& listed);
 

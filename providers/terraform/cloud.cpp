@@ -19,6 +19,16 @@ CloudError removal_error(CloudError error) {
   return error;
 }
 
+// A failed run may have made some orders' machines all the same. Only its log tells which.
+std::optional<CloudError> failure_for(const std::vector<std::string>& machines, const Run& run) {
+  std::optional<CloudError> failure;
+  for (const auto& name : machines) {
+    if (const auto own = run.log.errors.find(name); own != run.log.errors.end()) return own->second;
+    if (!run.log.made.contains(name)) failure = run.failure;
+  }
+  return failure;
+}
+
 std::optional<Step> follow_run(Standing& standing, const Survey& survey) {
   auto& notes = standing.notes;
   const auto& run = survey.runs.at(notes.run);
@@ -31,8 +41,10 @@ std::optional<Step> follow_run(Standing& standing, const Survey& survey) {
   }
   notes.ran = true;
   notes.watch_until = survey.now + kLongestLag;
-  // A failed run may have made some orders' machines all the same.
-  return standing.step({}, standing.all_exist(survey) ? std::nullopt : run.failure);
+  for (const auto& name : notes.machines) {
+    if (run.log.unbuilt.contains(name)) notes.unbuilt.insert(name);
+  }
+  return standing.step({}, standing.wanted() ? failure_for(notes.machines, run) : std::nullopt);
 }
 
 // Brings the notes up to what was seen.
@@ -53,6 +65,18 @@ std::optional<Step> catch_up(Standing& standing, const Survey& survey) {
            !contains(standing.order.machines, name);
   });
   return dropped > 0 ? std::optional(standing.step()) : std::nullopt;
+}
+
+// An instance that cannot be removed goes on costing money, which the admin must hear of.
+std::optional<Step> report_held_up_removal(const Standing& standing, const Survey& survey) {
+  const auto obstacle = standing.obstacle(survey);
+  if (!obstacle) return std::nullopt;
+  for (const auto& name : standing.notes.machines) {
+    if (!survey.exists(name) || !standing.is_unwanted(name, survey)) continue;
+    return standing.step({}, CloudError{CloudError::Kind::kUnknown,
+                                        fmt::format("{} cannot be removed: {}", name, *obstacle)});
+  }
+  return std::nullopt;
 }
 
 // Adds what the order needs to the next change, and tells what that is.
@@ -135,6 +159,8 @@ class SourceProvider final : public Provider {
         steps.push_back(claimed ? standing.step() : standing.step({}, claimed.error()));
       } else if (auto step = catch_up(standing, survey_)) {
         steps.push_back(std::move(*step));
+      } else if (auto report = report_held_up_removal(standing, survey_)) {
+        steps.push_back(std::move(*report));
       }
     }
     // A run waits until every claim is committed, and so takes in all that arrived together.
@@ -144,6 +170,8 @@ class SourceProvider final : public Provider {
   }
 
   std::vector<Finding> check() override { return check_workspace(workspace_, context_, listed_); }
+
+  CloudResult<std::vector<Right>> rights() override { return workspace_rights(workspace_); }
 
  private:
   std::vector<Standing> standings_of(const std::vector<OrderSpec>& orders) const {
@@ -171,7 +199,7 @@ class SourceProvider final : public Provider {
       if (!run) return tl::unexpected(run.error());
       next.runs[id] = std::move(*run);
     }
-    auto contents = workspace_.read();
+    auto contents = workspace_.read(next.runs);
     if (!contents) return tl::unexpected(contents.error());
     next.contents = std::move(*contents);
     Names existing(listed_.begin(), listed_.end());

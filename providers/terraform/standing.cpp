@@ -7,17 +7,14 @@
 
 namespace capacity::terraform {
 
-CAPACITY_JSON(Notes, version, machines, run, ran, granted, watch_until, remove_after)
+CAPACITY_JSON(Notes, version, machines, run, ran, granted, unbuilt, watch_until, remove_after)
 
 namespace {
 
-std::optional<CloudError> why_it_waits(const Standing& standing, const Survey& survey) {
-  const auto run = survey.runs.find(standing.notes.run);
-  if (run != survey.runs.end() && run->second.needs_person) {
-    return CloudError{CloudError::Kind::kUnknown, run->first + " waits for someone to confirm it"};
-  }
-  if (!survey.contents.locked_by_person) return std::nullopt;
-  return CloudError{CloudError::Kind::kUnknown, "someone has locked the workspace"};
+bool is_unbuilt(const Notes& notes, const std::string& name, const Survey& survey) {
+  const auto run = survey.runs.find(notes.run);
+  return notes.unbuilt.contains(name) ||
+         (!notes.granted && run != survey.runs.end() && run->second.log.unbuilt.contains(name));
 }
 
 // For an order that is wanted and not granted yet.
@@ -26,11 +23,11 @@ void judge_delivery(const Standing& standing, const Survey& survey, OrderView& v
   const auto lacking = std::ranges::find_if(notes.machines, [&](const std::string& name) {
     return !survey.exists(name) || !survey.addresses.contains(name);
   });
-  // If the reply that named its run was lost, the lock is all that shows the run's end.
-  const bool settled = notes.run.empty() && (notes.ran || !survey.contents.locked);
-  if (settled && lacking == notes.machines.end()) {
+  // An instance whose creation failed is among the resources too, so only a run that we followed
+  // to its end vouches for it. If the reply that named a run was lost, another is started.
+  if (notes.ran && notes.run.empty() && lacking == notes.machines.end()) {
     view.phase = OrderView::Phase::kGranted;
-  } else if (notes.ran && survey.now >= notes.watch_until) {
+  } else if (notes.ran && lacking != notes.machines.end() && survey.now >= notes.watch_until) {
     view.phase = OrderView::Phase::kFailed;
     view.error = {CloudError::Kind::kPermanent,
                   survey.exists(*lacking)
@@ -40,9 +37,9 @@ void judge_delivery(const Standing& standing, const Survey& survey, OrderView& v
                       : fmt::format("the run made no instance {}; it must be one of the "
                                     "workspace's, with the tag pool",
                                     *lacking)};
-  } else if (!notes.ran) {
-    view.error = why_it_waits(standing, survey);
-    if (view.error) view.phase = OrderView::Phase::kQueued;
+  } else if (const auto obstacle = standing.obstacle(survey); obstacle && !notes.ran) {
+    view.phase = OrderView::Phase::kQueued;
+    view.error = {CloudError::Kind::kUnknown, *obstacle};
   }
 }
 
@@ -73,6 +70,16 @@ bool Standing::all_exist(const Survey& survey) const {
   return std::ranges::all_of(notes.machines, [&](const auto& name) { return survey.exists(name); });
 }
 
+std::optional<std::string> Standing::obstacle(const Survey& survey) const {
+  const auto own = survey.runs.find(notes.run);
+  const auto& waiting = own != survey.runs.end() && own->second.needs_person
+                            ? notes.run
+                            : survey.contents.unconfirmed_run;
+  if (!waiting.empty()) return waiting + " waits for someone to confirm or discard it";
+  if (survey.contents.locked_by_person) return "someone has locked the workspace";
+  return std::nullopt;
+}
+
 OrderView Standing::view(const Survey& survey) const {
   using State = CloudMachine::State;
   OrderView view{.key = order.key, .zone = order.zone};
@@ -81,11 +88,14 @@ OrderView Standing::view(const Survey& survey) const {
     holds_any = holds_any || survey.exists(name) || survey.is_named(name);
     const bool removed = is_unwanted(name, survey) && !survey.is_named(name);
     if (survey.exists(name)) {
-      view.machines.push_back({name, removed ? State::kEnding : State::kUp});
+      view.machines.push_back({.name = name,
+                               .state = removed ? State::kEnding : State::kUp,
+                               .billed = !is_unbuilt(notes, name, survey)});
       const auto address = survey.addresses.find(name);
       if (address != survey.addresses.end()) view.machines.back().addresses = {address->second};
     } else if (contains(order.machines, name) && (removed || survey.vanished.contains(name))) {
-      view.machines.push_back({name, State::kGone});
+      view.machines.push_back(
+          {.name = name, .state = State::kGone, .billed = !notes.unbuilt.contains(name)});
     }
   }
   if (wanted() && notes.granted) {

@@ -16,6 +16,7 @@ struct Notes {
   std::string run;   // the one that is being followed
   bool ran = false;  // one that was to make its machines has ended
   bool granted = false;
+  Names unbuilt;                    // in the state, though their servers never ran
   std::optional<Time> watch_until;  // what a run made may yet appear among the resources
   Time remove_after;                // before which no other run is started to remove machines
 };
@@ -39,6 +40,8 @@ struct Standing {
   bool awaits_run() const { return wanted() && !notes.granted && !notes.ran && notes.run.empty(); }
   bool is_unwanted(const std::string& name, const Survey& survey) const;
   bool all_exist(const Survey& survey) const;
+  // What only a person can clear away, before anything is made or removed for it.
+  std::optional<std::string> obstacle(const Survey& survey) const;
   OrderView view(const Survey& survey) const;
   Step step(std::string change = {}, std::optional<CloudError> error = {}) const;
 

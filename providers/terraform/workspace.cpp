@@ -10,13 +10,6 @@
 namespace capacity::terraform {
 namespace {
 
-bool is_instance_type(std::string_view type) {
-  return contains(
-      std::array{"aws_instance", "azurerm_linux_virtual_machine", "google_compute_instance",
-                 "incus_instance", "openstack_compute_instance_v2"},
-      type);
-}
-
 std::string resolve(const std::string& name) {
   const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -28,48 +21,7 @@ std::string resolve(const std::string& name) {
   return text.data();
 }
 
-// HCL's lists are JSON's, but for a comma that may follow the last entry.
-std::optional<std::vector<std::string>> parse_names(const Json& value) {
-  if (!value.is_string()) return std::nullopt;
-  std::string text(trim(text_at(value)));
-  if (text.ends_with(']')) {
-    const auto last = text.find_last_not_of(" \t\r\n", text.size() - 2);
-    if (last != std::string::npos && text[last] == ',') text.erase(last, 1);
-  }
-  const auto list = json_or_null(text);
-  const auto is_text = [](const Json& entry) { return entry.is_string(); };
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_text)) return std::nullopt;
-  return list.get<std::vector<std::string>>();
-}
-
 }  // namespace
-
-CloudError failure_in_log(std::string_view log, const std::string& otherwise) {
-  for (const auto line : split(log, '\n')) {
-    // With structured run output, each line is JSON.
-    const auto entry = line.starts_with('{') ? json_or_null(std::string(line)) : Json();
-    const auto text = entry.is_object() ? text_at(entry, "@message") : std::string(line);
-    const auto at = text.find("Error: ");
-    if (at == std::string::npos) continue;
-    std::string words;
-    const auto rest = text.substr(at);
-    for (const auto piece : split(rest, '\x1b')) {
-      words += words.empty() ? piece : piece.substr(piece.find('m') + 1);  // less its colour code
-    }
-    const auto mentions = [plain = lower(words)](std::initializer_list<const char*> hints) {
-      return std::ranges::any_of(hints,
-                                 [&](auto hint) { return plain.find(hint) != std::string::npos; });
-    };
-    auto kind = CloudError::Kind::kPermanent;
-    if (mentions({"no valid host", "insufficient", "allocationfailed", "resource_pool_exhausted",
-                  "not have enough resources"})) {
-      kind = CloudError::Kind::kNoCapacity;
-    }
-    if (mentions({"quota", "vcpulimitexceeded"})) kind = CloudError::Kind::kQuota;
-    return {kind, one_line(fmt::format("{}: {}", otherwise, words))};
-  }
-  return {CloudError::Kind::kPermanent, otherwise};
-}
 
 std::string target_address(const std::string& address, const std::string& type) {
   const auto resource = address.find("." + type + ".");
@@ -88,37 +40,31 @@ Workspace::Workspace(const Settings& settings)
       variable_name_(settings.get<std::string>("variable", "pool")),
       addresses_output_(settings.get("addresses_output")) {}
 
-CloudResult<Variable> Workspace::read_variable() {
-  const auto variables = api_.list(path_ + "/vars");
-  if (!variables) return tl::unexpected(variables.error());
-  for (const auto& variable : *variables) {
-    const auto& attributes = json_at(variable, "attributes");
-    if (text_at(attributes, "key") != variable_name_ ||
-        text_at(attributes, "category") != "terraform") {
-      continue;
-    }
-    if (auto names = parse_names(json_at(attributes, "value"))) {
-      return Variable{text_at(variable, "id"), std::move(*names)};
-    }
-  }
-  return cloud_error(CloudError::Kind::kPermanent,
-                     fmt::format("the workspace needs a Terraform variable {} that is HCL, is not "
-                                 "sensitive, and holds a plain list of names such as []",
-                                 variable_name_));
+CloudResult<bool> Workspace::needs_person(const std::string& id,
+                                          const std::map<std::string, Run>& runs) {
+  if (const auto known = runs.find(id); known != runs.end()) return known->second.needs_person;
+  const auto run = read_run(id);
+  if (!run && run.error().kind != CloudError::Kind::kPermanent) return tl::unexpected(run.error());
+  return run && run->needs_person;
 }
 
-CloudResult<Contents> Workspace::read() {
+CloudResult<Contents> Workspace::read(const std::map<std::string, Run>& runs) {
   const auto workspace = api_.call("GET", path_);
   if (!workspace) return tl::unexpected(workspace.error());
-  auto variable = read_variable();
+  auto variable = read_variable(api_, path_, variable_name_);
   if (!variable) return tl::unexpected(variable.error());
   const auto resources = api_.list(path_ + "/resources");
   if (!resources) return tl::unexpected(resources.error());
 
   Contents contents{.locked = json_at(*workspace, "data", "attributes", "locked") == true,
                     .variable = std::move(*variable)};
-  contents.locked_by_person = contents.locked && text_at(*workspace, "data", "relationships",
-                                                         "locked-by", "data", "type") != "runs";
+  const auto& holder = json_at(*workspace, "data", "relationships", "locked-by", "data");
+  contents.locked_by_person = contents.locked && text_at(holder, "type") != "runs";
+  if (contents.locked && !contents.locked_by_person) {
+    const auto waits = needs_person(text_at(holder, "id"), runs);
+    if (!waits) return tl::unexpected(waits.error());
+    if (*waits) contents.unconfirmed_run = text_at(holder, "id");
+  }
   for (const auto& resource : *resources) {
     const auto type = text_at(resource, "attributes", "provider-type");
     const auto target = target_address(text_at(resource, "attributes", "address"), type);
@@ -147,7 +93,9 @@ CloudResult<Run> Workspace::read_run(const std::string& id) {
       log += api_.read_log(text_at(stage, "attributes", "log-read-url"));
     }
   }
-  run.failure = failure_in_log(log, fmt::format("{} {}", id, run.status));
+  const auto heading = fmt::format("{} {}", id, run.status);
+  run.log = parse_run_log(log, heading);
+  run.failure = run.log.first_error.value_or(CloudError{CloudError::Kind::kPermanent, heading});
   return run;
 }
 
@@ -182,7 +130,7 @@ CloudResult<bool> Workspace::is_busy() {
 
 CloudResult<> Workspace::write(const Change& change, Changed& changed) {
   // Read again, under our lock: the last writer wins, and another source may just have written.
-  const auto variable = read_variable();
+  const auto variable = read_variable(api_, path_, variable_name_);
   if (!variable) return tl::unexpected(variable.error());
   auto names = variable->names;
   std::erase_if(names, [&](const std::string& name) { return change.remove.contains(name); });
@@ -191,11 +139,8 @@ CloudResult<> Workspace::write(const Change& change, Changed& changed) {
   }
   const auto value = dump_json(names);
   if (names != variable->names) {
-    Json data = {{"type", "vars"}, {"id", variable->id}};
-    data["attributes"] = {{"value", value}, {"hcl", true}, {"category", "terraform"}};
-    const auto patched =
-        api_.call("PATCH", path_ + "/vars/" + url_encode(variable->id), {{"data", data}});
-    if (!patched) return tl::unexpected(patched.error());
+    auto written = write_variable(api_, path_, variable_name_, {variable->id, names});
+    if (!written) return written;
     changed.variable = true;
   }
   if (!change.run) return {};

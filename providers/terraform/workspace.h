@@ -3,24 +3,19 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "providers/terraform/api.h"
+#include "providers/terraform/run_log.h"
+#include "providers/terraform/variable.h"
 
 namespace capacity::terraform {
-
-using Names = std::set<std::string>;
-
-struct Variable {
-  std::string id;
-  std::vector<std::string> names;
-};
 
 struct Contents {
   bool locked = false;
   bool locked_by_person = false;
+  std::string unconfirmed_run;  // that holds the lock until a person acts
   Variable variable;
   std::multimap<std::string, std::string> instances;  // their addresses in Terraform, by name
   std::vector<std::string> provisioners;
@@ -31,6 +26,7 @@ struct Run {
   bool ended = false;
   bool needs_person = false;
   std::optional<CloudError> failure;
+  RunLog log;  // read only if it failed
 };
 
 struct Change {
@@ -47,8 +43,6 @@ struct Changed {
   std::optional<CloudError> error;
 };
 
-// The first error in a plan's or an apply's log, and what kind it seems to be.
-CloudError failure_in_log(std::string_view log, const std::string& otherwise);
 // Puts back the "module." that the API leaves out of a resource's address.
 std::string target_address(const std::string& address, const std::string& type);
 
@@ -61,7 +55,8 @@ class Workspace {
   const std::string& path() const { return path_; }
   const std::string& variable_name() const { return variable_name_; }
 
-  CloudResult<Contents> read();
+  // `runs` are those that have just been read, by id.
+  CloudResult<Contents> read(const std::map<std::string, Run>& runs = {});
   CloudResult<Run> read_run(const std::string& id);
   // Those that are known, by name: from the configured output, or else from this host's resolver.
   CloudResult<std::map<std::string, std::string>> addresses(const Names& names);
@@ -69,7 +64,7 @@ class Workspace {
   Changed change(const Change& change);
 
  private:
-  CloudResult<Variable> read_variable();
+  CloudResult<bool> needs_person(const std::string& id, const std::map<std::string, Run>& runs);
   CloudResult<bool> is_busy();
   CloudResult<> write(const Change& change, Changed& changed);
 

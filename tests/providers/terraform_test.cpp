@@ -80,13 +80,23 @@ TEST(Terraform, AFailedApplyIsTheOrdersReason) {
   EXPECT_THAT(rig.errors.at(0).message,
               testing::EndsWith("errored: Error: Unable to find image Rocky-9"));
   EXPECT_EQ(rig.control({"variable"}), "[]");
+}
 
-  const auto structured = terraform::failure_in_log(
-      "{\"@message\":\"Plan: 1 to add\"}\n{\"@level\":\"error\",\"@message\":\"Error: Quota "
-      "exceeded\"}",
+TEST(TerraformLog, TellsWhatBecameOfEachInstanceAndOfNothingElse) {
+  const auto log = terraform::parse_run_log(
+      "module.m.aws_instance.all[\"a\"]: Creation complete after 9s [id=i-1]\r\n"
+      "module.m.aws_network_interface.nic[\"b\"]: Creation complete after 1s [id=eni-1]\n"
+      "module.m.aws_instance.all[\"b\"]: Still creating... [10s elapsed]\n"
+      "\nError: Forbidden\nProject p is over a limit for [cores]\n\n"
+      "  with aws_instance.all[\"c\"],\n"
+      "\nError: The provisioner failed\n\n"
+      "\nWarning: Deprecated\n\n  with module.m.aws_instance.all[\"a\"],\n",
       "run-1");
-  EXPECT_EQ(structured.kind, CloudError::Kind::kQuota);
-  EXPECT_EQ(structured.message, "run-1: Error: Quota exceeded");
+  EXPECT_THAT(log.made, testing::ElementsAre("a"));
+  ASSERT_THAT(log.errors, testing::ElementsAre(testing::Key("c")));
+  EXPECT_EQ(log.errors.at("c").kind, CloudError::Kind::kQuota);
+  EXPECT_EQ(log.first_error.value().message,
+            "run-1: Error: Forbidden Project p is over a limit for [cores]");
 }
 
 TEST(Terraform, APartlyFailedApplyGrantsTheOrdersThatItFilled) {
@@ -96,6 +106,112 @@ TEST(Terraform, APartlyFailedApplyGrantsTheOrdersThatItFilled) {
   EXPECT_FALSE(rig.until(rig.order(2), Phase::kGranted));
   EXPECT_EQ(rig.views[small].phase, Phase::kGranted);
   EXPECT_THAT(rig.running(), SizeIs(1));
+}
+
+TEST(Terraform, AServerThatIsLeftInErrorIsNotGrantedOrBilled) {
+  for (const bool structured : {false, true}) {
+    Rig rig(magic_castle());
+    if (structured) rig.control({"structured-logs"});
+    rig.cloud->set_stock(Rig::kSource, 1);
+    const auto good = rig.order(1);
+    const auto bad = rig.order(1);
+    ASSERT_TRUE(
+        rig.until([&] { return !rig.errors.empty() || rig.views[bad].phase == Phase::kGranted; }));
+    ASSERT_THAT(rig.errors, SizeIs(1));
+    EXPECT_EQ(rig.errors[0].kind, CloudError::Kind::kNoCapacity);
+    EXPECT_THAT(rig.errors[0].message, HasSubstr("unexpected state 'ERROR'"));
+    EXPECT_TRUE(rig.until([&] {
+      for (const auto& machine : rig.views[bad].machines) EXPECT_FALSE(machine.billed);
+      return !rig.orders.contains(bad);
+    }));
+    EXPECT_EQ(rig.views[good].phase, Phase::kGranted);
+    EXPECT_TRUE(rig.views[good].machines.at(0).billed);
+    EXPECT_TRUE(rig.release_all());
+  }
+}
+
+TEST(Terraform, NorIsItIfTheReplyThatNamedItsRunWasLost) {
+  Rig rig(magic_castle());
+  rig.cloud->set_stock(Rig::kSource, 0);
+  rig.cloud->add_fault({standins::Fault::Kind::kLoseReply, "runs.create"});
+  EXPECT_FALSE(rig.until(rig.order(1), Phase::kGranted));
+  EXPECT_THAT(rig.cloud->resources(), testing::IsEmpty());
+}
+
+TEST(Terraform, EachOrderOfAFailedRunGetsItsOwnReason) {
+  Rig rig(magic_castle());
+  rig.cloud->set_stock(Rig::kSource, 0);
+  rig.control({"quota", Rig::kSource, "1"});
+  rig.order(1);
+  EXPECT_FALSE(rig.until(rig.order(1), Phase::kGranted));
+  ASSERT_THAT(rig.errors, SizeIs(2));
+  EXPECT_EQ(rig.errors[0].kind, CloudError::Kind::kNoCapacity);
+  EXPECT_EQ(rig.errors[1].kind, CloudError::Kind::kQuota);
+}
+
+TEST(Terraform, SaysThatSomeoneElsesUnconfirmedRunHoldsUpOrdersAndReleases) {
+  Rig rig(magic_castle());
+  const auto old = rig.obtain(1);
+  rig.control({"plan"});
+  const auto key = rig.order(1);
+  ASSERT_TRUE(rig.until(key, Phase::kQueued));
+  const auto says = HasSubstr("run-theirs1 waits for someone to confirm or discard it");
+  EXPECT_THAT(rig.views[key].error.value_or(CloudError{}).message, says);
+  EXPECT_THAT(rig.findings(Level::kWarning), says);
+  EXPECT_THAT(rig.errors, testing::IsEmpty());
+
+  rig.release(old);
+  rig.round();
+  ASSERT_THAT(rig.errors, SizeIs(1));
+  EXPECT_THAT(rig.errors[0].message, testing::AllOf(HasSubstr("node1 cannot be removed"), says));
+  rig.control({"discard"});
+  EXPECT_TRUE(rig.until(key, Phase::kGranted));
+  EXPECT_TRUE(rig.release_all());
+}
+
+TEST(TerraformVariableSet, GivesTheListUntilTheWorkspaceHasItsOwn) {
+  Rig rig(magic_castle());
+  rig.control({"set-variable", ""});
+  EXPECT_THAT(rig.findings(Level::kError), HasSubstr("needs a Terraform variable pool"));
+  rig.control({"variable-set", R"(["gpu-node1"])"});
+  EXPECT_EQ(rig.findings(Level::kError), "");
+  rig.obtain(1);
+  EXPECT_EQ(rig.control({"variable"}), R"(["gpu-node1","node1"])");
+  EXPECT_TRUE(rig.release_all());
+
+  rig.control({"set-variable", ""});
+  rig.control({"variable-set", "[]"});
+  EXPECT_THAT(rig.findings(Level::kError), HasSubstr("set0 and set1 differ"));
+}
+
+TEST(TerraformVariableSet, WithPriorityIsAnError) {
+  Rig rig(magic_castle());
+  rig.control({"priority-set", "[]"});
+  EXPECT_THAT(rig.findings(Level::kError), HasSubstr("set0 has priority"));
+}
+
+TEST(TerraformRights, ComeFromTheWorkspaceAndAllRelease) {
+  Rig rig(magic_castle());
+  const auto policy = Json::parse(rig.connection->policy({rig.source})->json);
+  const struct {
+    const char* permission;
+    const char* level;
+    std::vector<std::string> lacks;
+  } cases[] = {{"runs", "apply", {}},
+               {"runs", "plan", {"can-queue-apply"}},
+               {"variables", "read", {"can-update-variable"}}};
+  for (const auto& c : cases) {
+    auto less = policy;
+    less["data"]["attributes"][c.permission] = c.level;
+    ASSERT_TRUE(rig.cloud->enforce(less.dump()));
+    const auto rights = rig.provider->rights().value();
+    EXPECT_THAT(rights, SizeIs(2));
+    for (const auto& right : rights) {
+      EXPECT_TRUE(right.releases);
+      EXPECT_EQ(right.held, !contains(c.lacks, right.name)) << right.name;
+    }
+    EXPECT_EQ(rig.findings(Level::kError), "") << "it would be told twice";
+  }
 }
 
 TEST(Terraform, AFailedRemovalIsReportedAndTriedAgain) {
@@ -150,8 +266,7 @@ TEST(TerraformCheck, TellsAWrongTokenFromARefusedRuleAndWarnsOfAnOwners) {
   Rig rig(magic_castle());
   EXPECT_EQ(rig.findings(Level::kWarning), "");
   const auto policy = Json::parse(rig.connection->policy({rig.source})->json);
-  // Each of the printed permissions is needed.
-  for (const char* permission : {"runs", "variables", "state-versions"}) {
+  for (const char* permission : {"variables", "state-versions"}) {
     auto less = policy;
     less["data"]["attributes"][permission] = "none";
     ASSERT_TRUE(rig.cloud->enforce(less.dump()));
