@@ -32,7 +32,8 @@ CloudError refusal_of(const HttpResponse& reply) {
 CloudError::Kind kind_of_code(const std::string& code, const std::string& message) {
   using Kind = CloudError::Kind;
   if (code.ends_with("AllocationFailed") || code.starts_with("Overconstrained") ||
-      code == "SkuNotAvailable" || code == "SubnetIsFull") {
+      code == "SkuNotAvailable" || code == "SubnetIsFull" ||
+      code == "SpotPriceGreaterThanProvidedMaxPrice") {
     return Kind::kNoCapacity;
   }
   if (code == "QuotaExceeded" ||
@@ -43,6 +44,13 @@ CloudError::Kind kind_of_code(const std::string& code, const std::string& messag
     return Kind::kUnknown;
   }
   return Kind::kPermanent;
+}
+
+// Resource Manager and the service behind it each have their own code.
+bool is_not_found(const CloudError& error) {
+  const auto code = error.message.substr(0, error.message.find(':'));
+  return error.kind == CloudError::Kind::kPermanent &&
+         (code == "ResourceNotFound" || code == "ParentResourceNotFound" || code == "NotFound");
 }
 
 Api::Api(const CloudContext& context)
@@ -78,11 +86,12 @@ CloudResult<Json> Api::call(const std::string& method, const std::string& path, 
   if (!reply) return tl::unexpected(reply.error());
   const auto json = json_or_null(reply->body);
   if (reply->ok() && (method != "GET" || json.is_object())) return json;
-  if (method == "GET" && text_at(json, "error", "code") == "ResourceNotFound") return Json();
+  auto refusal = refusal_of(*reply);
+  if (method == "GET" && reply->status == 404 && is_not_found(refusal)) return Json();
   if (const auto wait = parse_count(reply->header("retry-after")); wait && reply->status == 429) {
     not_before_ = context_.now() + std::min<Seconds>(Seconds(*wait), 10min);
   }
-  return tl::unexpected(refusal_of(*reply));
+  return tl::unexpected(std::move(refusal));
 }
 
 CloudResult<std::vector<Json>> Api::list(std::string path) {
@@ -90,6 +99,10 @@ CloudResult<std::vector<Json>> Api::list(std::string path) {
   while (true) {
     const auto page = call("GET", path);
     if (!page) return tl::unexpected(page.error());
+    if (page->is_null() && entries.empty()) {
+      return cloud_error(CloudError::Kind::kPermanent,
+                         "NotFound: " + path.substr(0, path.find('?')));
+    }
     const auto& values = json_at(*page, "value");
     if (!values.is_array()) return cloud_error(CloudError::Kind::kUnknown, "a list has no value");
     entries.insert(entries.end(), values.begin(), values.end());

@@ -10,8 +10,13 @@
 
 namespace capacity::azure {
 
+constexpr const char* kComputeVersion = "?api-version=2022-08-01";
+
 // How the broker should react to one of Azure's codes; kPermanent if there is nothing special.
 CloudError::Kind kind_of_code(const std::string& code, const std::string& message);
+
+// Whether the resource that was called does not exist.
+bool is_not_found(const CloudError& error);
 
 // Azure Resource Manager. A path starts with /subscriptions and ends with its api-version.
 class Api {

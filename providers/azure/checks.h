@@ -6,6 +6,7 @@
 
 namespace capacity::azure {
 
-std::vector<Finding> check_source(Api& api, Fleet& fleet, const std::string& cloud);
+// A right that is missing is left to rights_of().
+std::vector<Finding> check_source(Api& api, Fleet& fleet, const Pool& pool);
 
 }  // namespace capacity::azure

@@ -4,8 +4,10 @@
 #include "providers/azure/checks.h"
 #include "providers/azure/grant.h"
 #include "providers/azure/holding.h"
+#include "providers/azure/rights.h"
 #include "providers/azure/shape.h"
 #include "providers/shared/listed.h"
+#include "providers/shared/release_error.h"
 
 namespace capacity {
 namespace azure {
@@ -19,8 +21,11 @@ constexpr Seconds kAskAgainAfter = 30s;
 
 class SourceProvider final : public Provider {
  public:
-  SourceProvider(Api& api, const CloudContext& context, const Source& source)
-      : api_(api), context_(context), fleet_(api, context.install_id, source) {}
+  SourceProvider(Api& api, const CloudContext& context, Pool pool, const Source& source)
+      : api_(api),
+        context_(context),
+        pool_(std::move(pool)),
+        fleet_(api, context.install_id, source) {}
 
   CloudResult<Observation> observe(const std::vector<OrderSpec>& orders) override {
     auto listed = fleet_.list();
@@ -65,7 +70,9 @@ class SourceProvider final : public Provider {
     return steps;
   }
 
-  std::vector<Finding> check() override { return check_source(api_, fleet_, context_.config.name); }
+  std::vector<Finding> check() override { return check_source(api_, fleet_, pool_); }
+
+  CloudResult<std::vector<Right>> rights() override { return rights_of(api_, fleet_); }
 
  private:
   Notes notes_of(const OrderSpec& order) const {
@@ -83,6 +90,7 @@ class SourceProvider final : public Provider {
 
   // A list may lag, so whatever would end or fail an order is read again from the VM itself. It
   // may also show a listed VM still running for its last order, which must not pass for a start.
+  // Now and then it leaves a power state out.
   CloudResult<> confirm(const Notes& notes) {
     const bool all_seem_running = std::ranges::all_of(
         notes.machines, [&](const auto& entry) { return vms_[entry.first].power == "running"; });
@@ -91,7 +99,8 @@ class SourceProvider final : public Provider {
       const bool starting = asked.what != What::kDown && !notes.granted;
       const bool maybe_stale =
           fleet_.is_listed() && (asked.what == What::kClaimed || all_seem_running);
-      const bool doubtful = fleet_.is_off(vm) || vm.power == "stopped" ||
+      const bool doubtful = fleet_.is_off(vm) || vm.power.empty() || vm.has_stopped() ||
+                            fleet_.was_evicted(vm) ||
                             (starting && (vm.failure || is_leaving(vm) || maybe_stale));
       if (!doubtful) continue;
       if (auto read = fleet_.refresh(name, vm); !read) return read;
@@ -135,15 +144,14 @@ class SourceProvider final : public Provider {
     const auto phase = view_of(order, notes, vms_, fleet_, now).phase;
     notes.granted = notes.granted || phase == OrderView::Phase::kGranted;
     std::vector<std::string> changes;
+    std::optional<Additions> additions;
     for (auto& [name, asked] : notes.machines) {
       const auto& vm = vms_.at(name);
       const bool off = fleet_.is_off(vm);
       CloudResult<> outcome;
-      if (!is_unwanted(order, name, vm)) {
+      if (!is_unwanted(order, notes, name, vm, fleet_, now)) {
         if (asked.what != What::kClaimed || phase == OrderView::Phase::kFailed) continue;
-        if (off) outcome = fleet_.bring_up(name, order.key);
-        if (off && outcome)
-          changes.push_back((fleet_.is_listed() ? "started " : "created ") + name);
+        if (off) outcome = bring_up(name, order.key, additions, changes);
         if (outcome) asked = {What::kUp, now};
       } else if (off) {
         if (asked.what == What::kClaimed && !sure_.contains(order.key)) {
@@ -168,18 +176,28 @@ class SourceProvider final : public Provider {
     });
   }
 
-  CloudResult<> release(const std::string& name, std::vector<std::string>& changes) {
-    auto outcome = fleet_.take_down(name);
-    if (outcome) changes.push_back((fleet_.is_listed() ? "deallocated " : "deleted ") + name);
-    // kPermanent would give up the whole order, whose other machines may be running a job.
-    if (!outcome && outcome.error().kind == CloudError::Kind::kPermanent) {
-      outcome.error().kind = CloudError::Kind::kAuth;
+  CloudResult<> bring_up(const std::string& name, const OrderKey& key,
+                         std::optional<Additions>& additions, std::vector<std::string>& changes) {
+    if (!additions) {
+      auto read = fleet_.read_additions();
+      if (!read) return tl::unexpected(read.error());
+      additions = std::move(*read);
     }
+    auto outcome = fleet_.bring_up(name, key, *additions);
+    if (outcome) changes.push_back((fleet_.is_listed() ? "started " : "created ") + name);
     return outcome;
+  }
+
+  CloudResult<> release(const std::string& name, std::vector<std::string>& changes) {
+    const auto outcome = fleet_.take_down(name);
+    if (!outcome) return tl::unexpected(release_error(outcome.error()));
+    changes.push_back((fleet_.is_listed() ? "deallocated " : "deleted ") + name);
+    return {};
   }
 
   Api& api_;
   const CloudContext& context_;
+  Pool pool_;
   Fleet fleet_;
   Vms vms_;                  // as last observed
   std::set<OrderKey> sure_;  // claimed by this process, which has had every call answered
@@ -189,8 +207,8 @@ class Subscription final : public Cloud {
  public:
   explicit Subscription(const CloudContext& context) : context_(context), api_(context) {}
 
-  std::unique_ptr<Provider> make_provider(const Pool& /*pool*/, const Source& source) override {
-    return std::make_unique<SourceProvider>(api_, context_, source);
+  std::unique_ptr<Provider> make_provider(const Pool& pool, const Source& source) override {
+    return std::make_unique<SourceProvider>(api_, context_, pool, source);
   }
 
   Result<Policy> policy(const std::vector<Source>& sources) const override {

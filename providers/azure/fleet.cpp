@@ -1,12 +1,12 @@
 #include "providers/azure/fleet.h"
 
+#include "providers/azure/ids.h"
 #include "providers/shared/encoding.h"
 #include "providers/shared/json_fields.h"
 
 namespace capacity::azure {
 namespace {
 
-constexpr const char* kComputeVersion = "?api-version=2022-08-01";
 constexpr const char* kVms = "/providers/Microsoft.Compute/virtualMachines";
 constexpr const char* kInstallTag = "slurm-capacity-install";
 constexpr const char* kSourceTag = "slurm-capacity-source";
@@ -18,7 +18,7 @@ void read_statuses(const Json& instance_view, Vm& vm) {
     const auto code = text_at(status, "code");
     const auto parts = split(code, '/');
     if (parts.size() < 2) continue;
-    if (parts[0] == "PowerState") vm.power = parts[1];
+    if (parts[0] == "PowerState" && parts[1] != "unknown") vm.power = parts[1];
     if (parts[0] != "ProvisioningState") continue;
     vm.provisioning = parts[1];
     if (vm.provisioning != "failed") continue;
@@ -38,11 +38,15 @@ Vm* vm_with_id(std::map<std::string, Vm>& vms, const std::string& prefix, const 
 
 void read_addresses(const Json& interface, Vm& vm) {
   const auto& properties = json_at(interface, "properties");
-  if (!vm.address.empty() && json_at(properties, "primary") != true) return;
+  std::vector<std::string> own;
   for (const auto& configuration : json_at(properties, "ipConfigurations")) {
-    const auto& inner = json_at(configuration, "properties");
-    if (json_at(inner, "primary") != false) vm.address = text_at(inner, "privateIPAddress");
+    const auto address = text_at(configuration, "properties", "privateIPAddress");
+    const bool primary = json_at(configuration, "properties", "primary") == true;
+    if (!address.empty()) own.insert(primary ? own.begin() : own.end(), address);
   }
+  auto& all = vm.addresses;
+  all.insert(json_at(properties, "primary") == true ? all.begin() : all.end(), own.begin(),
+             own.end());
 }
 
 }  // namespace
@@ -56,13 +60,10 @@ std::vector<std::string> Fleet::listed() const {
   return names;
 }
 
-std::string Fleet::group_path() const {
-  return fmt::format("/subscriptions/{}/resourceGroups/{}", url_encode(api_.subscription()),
-                     url_encode(source_.settings.get("resource_group")));
-}
+std::string Fleet::group_path() const { return path_of(group_id(api_.subscription(), source_)); }
 
 std::string Fleet::vm_path(const std::string& name) const {
-  return fmt::format("{}{}/{}", group_path(), kVms, url_encode(name));
+  return path_of(vm_id(api_.subscription(), source_, name));
 }
 
 std::vector<std::string> Fleet::names_for(const OrderSpec& order) const {
@@ -76,9 +77,7 @@ std::vector<std::string> Fleet::names_for(const OrderSpec& order) const {
 
 // No one list has tags, power states and addresses.
 CloudResult<std::map<std::string, Vm>> Fleet::list() {
-  const auto prefix =
-      lower(fmt::format("/subscriptions/{}/resourceGroups/{}{}/", api_.subscription(),
-                        source_.settings.get("resource_group"), kVms));
+  const auto prefix = lower(vm_id(api_.subscription(), source_, ""));
   std::map<std::string, Vm> vms;
   const auto states =
       api_.list(fmt::format("/subscriptions/{}{}{}&statusOnly=true",
@@ -112,7 +111,7 @@ CloudResult<std::map<std::string, Vm>> Fleet::list() {
 CloudResult<> Fleet::refresh(const std::string& name, Vm& vm) {
   return api_.call("GET", vm_path(name) + "/instanceView" + kComputeVersion)
       .map([&](const Json& view) {
-        vm = {.address = vm.address, .order = vm.order};
+        vm = {.addresses = vm.addresses, .order = vm.order};
         if (!view.is_null()) read_statuses(view, vm);
       });
 }
@@ -122,40 +121,37 @@ bool Fleet::is_off(const Vm& vm) const {
   return !vm.exists || (is_listed() && settled && vm.power == "deallocated");
 }
 
-Json Fleet::definition(const std::string& name, const OrderKey& key) const {
-  const auto& settings = source_.settings;
-  Json vm = {
-      {"location", settings.get("location")},
-      {"tags", {{kInstallTag, install_id_}, {kSourceTag, source_.name}, {kOrderTag, key.value}}}};
-  if (settings.has("availability_zone")) vm["zones"].push_back(settings.get("availability_zone"));
-  auto& properties = vm["properties"];
-  properties["hardwareProfile"]["vmSize"] = settings.get("size");
-  // The disk and the interface are made with the VM and deleted with it, so neither can leak.
-  properties["storageProfile"] = {
-      {"imageReference", {{"id", settings.get("image")}}},
-      {"osDisk", {{"createOption", "FromImage"}, {"deleteOption", "Delete"}}}};
-  Json address = {{"name", "primary"}};
-  address["properties"]["subnet"]["id"] = settings.get("subnet");
-  Json interface = {{"name", name},
-                    {"properties", {{"primary", true}, {"deleteOption", "Delete"}}}};
-  interface["properties"]["ipConfigurations"].push_back(address);
-  properties["networkProfile"]["networkApiVersion"] = "2020-11-01";
-  properties["networkProfile"]["networkInterfaceConfigurations"].push_back(interface);
-  if (!settings.has("ssh_public_key")) return vm;
-
-  const auto user = settings.get<std::string>("admin_user", "azureuser");
-  auto& system = properties["osProfile"] = {{"computerName", name}, {"adminUsername", user}};
-  system["linuxConfiguration"]["disablePasswordAuthentication"] = true;
-  system["linuxConfiguration"]["ssh"]["publicKeys"].push_back(
-      {{"path", fmt::format("/home/{}/.ssh/authorized_keys", user)},
-       {"keyData", settings.get("ssh_public_key")}});
-  return vm;
+bool Fleet::was_evicted(const Vm& vm) const {
+  return source_.traits.preemptible && vm.power.starts_with("deallocat") &&
+         vm.provisioning != "creating" && vm.provisioning != "deleting";
 }
 
-CloudResult<> Fleet::bring_up(const std::string& name, const OrderKey& key) {
-  const auto reply = is_listed()
-                         ? api_.call("POST", vm_path(name) + "/start" + kComputeVersion)
-                         : api_.call("PUT", vm_path(name) + kComputeVersion, definition(name, key));
+CloudResult<Json> Fleet::read_image() {
+  const auto id = image_definition_id(source_);
+  if (id.empty()) return Json();
+  return api_.call("GET", path_of(id) + "?api-version=2021-07-01");
+}
+
+CloudResult<Additions> Fleet::read_additions() {
+  if (is_listed()) return Additions{};
+  const auto overrides = read_vm_overrides(source_);
+  if (!overrides) return tl::unexpected(overrides.error());
+  const auto image = read_image();
+  // A role may reach only one version of the image, and most images demand nothing.
+  if (!image && image.error().kind != CloudError::Kind::kPermanent) {
+    return tl::unexpected(image.error());
+  }
+  return Additions{image.value_or(Json()), *overrides};
+}
+
+CloudResult<> Fleet::bring_up(const std::string& name, const OrderKey& key,
+                              const Additions& additions) {
+  const std::map<std::string, std::string> tags = {
+      {kInstallTag, install_id_}, {kSourceTag, source_.name}, {kOrderTag, key.value}};
+  const auto reply =
+      is_listed() ? api_.call("POST", vm_path(name) + "/start" + kComputeVersion)
+                  : api_.call("PUT", vm_path(name) + kComputeVersion,
+                              vm_definition(api_.subscription(), source_, name, tags, additions));
   return reply.map([](const Json& /*body*/) {});
 }
 
@@ -163,7 +159,8 @@ CloudResult<> Fleet::take_down(const std::string& name) {
   const auto reply = is_listed()
                          ? api_.call("POST", vm_path(name) + "/deallocate" + kComputeVersion)
                          : api_.call("DELETE", vm_path(name) + kComputeVersion);
-  return reply.map([](const Json& /*body*/) {});
+  if (reply || is_not_found(reply.error())) return {};
+  return tl::unexpected(reply.error());
 }
 
 }  // namespace capacity::azure

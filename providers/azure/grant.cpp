@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "capacity/text.h"
+#include "providers/azure/ids.h"
 #include "providers/shared/terraform_text.h"
 
 namespace capacity::azure {
@@ -36,36 +36,46 @@ resource "azurerm_role_assignment" "slurm_capacity_{number}" {{
 }  // namespace
 
 std::vector<Need> needs_of(const std::string& subscription, const Source& source) {
+  const auto to_release = [](const char* name) { return Action{name, true}; };
+  const auto other = [](const char* name) { return Action{name, false}; };
   const auto& settings = source.settings;
-  const auto group = fmt::format("/subscriptions/{}/resourceGroups/{}", subscription,
-                                 settings.get("resource_group"));
+  const auto group = group_id(subscription, source);
+  // Nothing is released in a round that cannot read.
   std::vector<Need> needs = {
       {group,
-       {"Microsoft.Authorization/permissions/read",
-        "Microsoft.Compute/virtualMachines/instanceView/read",
-        "Microsoft.Compute/virtualMachines/read", "Microsoft.Network/networkInterfaces/read"}}};
+       {other(kReadPermissions), to_release("Microsoft.Compute/virtualMachines/instanceView/read"),
+        to_release("Microsoft.Compute/virtualMachines/read"),
+        to_release("Microsoft.Network/networkInterfaces/read")}}};
   for (const auto& name : settings.get<std::vector<std::string>>("vms")) {
-    needs.push_back({fmt::format("{}/providers/Microsoft.Compute/virtualMachines/{}", group, name),
-                     {"Microsoft.Compute/virtualMachines/deallocate/action",
-                      "Microsoft.Compute/virtualMachines/start/action"}});
+    needs.push_back({vm_id(subscription, source, name),
+                     {to_release("Microsoft.Compute/virtualMachines/deallocate/action"),
+                      other("Microsoft.Compute/virtualMachines/start/action")}});
   }
   if (source.traits.fixed_names) return needs;
   needs.push_back(
       {group,
-       {"Microsoft.Compute/disks/delete", "Microsoft.Compute/disks/write",
-        "Microsoft.Compute/virtualMachines/delete", "Microsoft.Compute/virtualMachines/write",
-        "Microsoft.Network/networkInterfaces/delete",
-        "Microsoft.Network/networkInterfaces/join/action",
-        "Microsoft.Network/networkInterfaces/write"}});
+       {to_release("Microsoft.Compute/disks/delete"), other("Microsoft.Compute/disks/write"),
+        to_release("Microsoft.Compute/virtualMachines/delete"),
+        other("Microsoft.Compute/virtualMachines/write"),
+        to_release("Microsoft.Network/networkInterfaces/delete"),
+        other("Microsoft.Network/networkInterfaces/join/action"),
+        other("Microsoft.Network/networkInterfaces/write")}});
   needs.push_back(
-      {settings.get("subnet"), {"Microsoft.Network/virtualNetworks/subnets/join/action"}});
-  const auto image = settings.get("image");
-  if (lower(image).find("/galleries/") == std::string::npos) {
-    needs.push_back({image, {"Microsoft.Compute/images/read"}});
+      {settings.get("subnet"),
+       {other(kReadPermissions), other("Microsoft.Network/virtualNetworks/subnets/join/action")}});
+  if (const auto definition = image_definition_id(source); definition.empty()) {
+    needs.push_back(
+        {settings.get("image"), {other(kReadPermissions), other("Microsoft.Compute/images/read")}});
   } else {
-    needs.push_back({image,
-                     {"Microsoft.Compute/galleries/images/read",
-                      "Microsoft.Compute/galleries/images/versions/read"}});
+    needs.push_back(
+        {definition, {other(kReadPermissions), other("Microsoft.Compute/galleries/images/read")}});
+    needs.push_back(
+        {settings.get("image"), {other("Microsoft.Compute/galleries/images/versions/read")}});
+  }
+  if (settings.has("availability_set")) {
+    needs.push_back({availability_set_id(subscription, source),
+                     {other("Microsoft.Compute/availabilitySets/read"),
+                      other("Microsoft.Compute/availabilitySets/write")}});
   }
   return needs;
 }
@@ -74,7 +84,10 @@ Policy role_policy(const CloudContext& cloud, const std::vector<Source>& sources
   std::map<std::vector<std::string>, std::set<std::string>> scopes_by_actions;
   for (const auto& source : sources) {
     for (const auto& need : needs_of(cloud.config.settings.get("subscription"), source)) {
-      scopes_by_actions[need.actions].insert(need.scope);
+      std::vector<std::string> actions;
+      actions.reserve(need.actions.size());
+      for (const auto& action : need.actions) actions.push_back(action.name);
+      scopes_by_actions[actions].insert(need.scope);
     }
   }
   auto roles = Json::array();

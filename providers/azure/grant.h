@@ -7,10 +7,17 @@
 
 namespace capacity::azure {
 
+constexpr const char* kReadPermissions = "Microsoft.Authorization/permissions/read";
+
+struct Action {
+  std::string name;
+  bool releases = false;  // as in Right
+};
+
 // The actions that a source needs on one scope.
 struct Need {
   std::string scope;
-  std::vector<std::string> actions;
+  std::vector<Action> actions;
 };
 
 // First what it reads, and then what it changes.

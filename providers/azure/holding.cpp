@@ -15,7 +15,20 @@ namespace {
 // An accepted start may take a moment to show, even in the VM's own instance view.
 constexpr Seconds kTimeToShow = 1min;
 
-bool has_stopped(const Vm& vm) { return vm.power == "stopped" || vm.power == "stopping"; }
+bool just_asked_up(const Asked& asked, const Notes& notes, Time now) {
+  return asked.what == Asked::What::kUp && !notes.granted && now < asked.at + kTimeToShow;
+}
+
+bool stays_stopped(const Vm& vm, const Asked& asked, const Notes& notes, Time now) {
+  return vm.has_stopped() && !just_asked_up(asked, notes, now);
+}
+
+// Azure charges from "starting" to "stopped". A VM that shows no power state has none yet, unless
+// it is known to have had one.
+bool is_billed(const Vm& vm, const Notes& notes) {
+  if (!vm.power.empty()) return vm.power != "creating" && !vm.power.starts_with("deallocat");
+  return vm.provisioning == "succeeded" || (notes.granted && vm.provisioning != "deleting");
+}
 
 }  // namespace
 
@@ -30,10 +43,11 @@ bool is_leaving(const Vm& vm) {
   return vm.power == "deallocating" || vm.provisioning == "deleting";
 }
 
-bool is_unwanted(const OrderSpec& order, const std::string& name, const Vm& vm) {
-  // A stopped VM runs nothing, and is billed all the same.
+bool is_unwanted(const OrderSpec& order, const Notes& notes, const std::string& name, const Vm& vm,
+                 const Fleet& fleet, Time now) {
+  // A stopped VM is billed all the same, and an evicted one keeps its disks and its quota.
   return order.goal == OrderSpec::Goal::kGone || contains(order.unwanted, name) ||
-         vm.power == "stopped";
+         stays_stopped(vm, notes.machines.at(name), notes, now) || fleet.was_evicted(vm);
 }
 
 OrderView view_of(const OrderSpec& order, const Notes& notes, const Vms& vms, const Fleet& fleet,
@@ -48,13 +62,20 @@ OrderView view_of(const OrderSpec& order, const Notes& notes, const Vms& vms, co
     const bool off = fleet.is_off(vm);
     const bool known = contains(order.machines, name);
     const bool expected = asked.what == Asked::What::kClaimed ||
-                          (asked.what == Asked::What::kUp && !known && !notes.granted &&
-                           !vm.failure && now < asked.at + kTimeToShow);
-    const bool ending = has_stopped(vm) || is_leaving(vm) || asked.what == Asked::What::kDown ||
+                          (just_asked_up(asked, notes, now) && !known && !vm.failure);
+    const bool evicted = fleet.was_evicted(vm);
+    const bool ending = stays_stopped(vm, asked, notes, now) || vm.power == "stopping" ||
+                        is_leaving(vm) || evicted || asked.what == Asked::What::kDown ||
                         (vm.power == "deallocated" && vm.provisioning == "succeeded");
-    if (!off) {
-      view.machines.push_back({name, ending ? State::kEnding : State::kUp});
-      if (!vm.address.empty()) view.machines.back().addresses = {vm.address};
+    // An evicted VM is gone for the broker, though we have yet to delete it.
+    const bool told_gone = fleet.source().traits.preemptible && notes.granted && !known && ending;
+    if (!off && !told_gone) {
+      view.machines.push_back({.name = name,
+                               .state = evicted  ? State::kPreempted
+                                        : ending ? State::kEnding
+                                                 : State::kUp,
+                               .addresses = vm.addresses,
+                               .billed = is_billed(vm, notes)});
     } else if (known) {
       view.machines.push_back({name, State::kGone});
     }
@@ -63,7 +84,7 @@ OrderView view_of(const OrderSpec& order, const Notes& notes, const Vms& vms, co
     } else if (!failure && (off ? !expected : ending)) {
       failure = {CloudError::Kind::kNoCapacity, name + " ended before it was of use"};
     }
-    all_running = all_running && vm.power == "running" && !vm.address.empty();
+    all_running = all_running && vm.power == "running" && !vm.addresses.empty();
     all_off = all_off && off && !expected;
   }
   const bool wanted = order.goal == OrderSpec::Goal::kUp;

@@ -35,7 +35,9 @@ using Vms = std::map<std::string, Vm>;
 // What follows from an order's notes and the VMs' states. `vms` has an entry for each machine.
 OrderView view_of(const OrderSpec& order, const Notes& notes, const Vms& vms, const Fleet& fleet,
                   Time now);
-bool is_unwanted(const OrderSpec& order, const std::string& name, const Vm& vm);
+// Whether it is to be released: by the broker's wish, or because it has stopped or was evicted.
+bool is_unwanted(const OrderSpec& order, const Notes& notes, const std::string& name, const Vm& vm,
+                 const Fleet& fleet, Time now);
 bool is_leaving(const Vm& vm);
 
 }  // namespace capacity::azure

@@ -36,23 +36,28 @@ CloudResult<Json> find_sku(Api& api, const std::string& size, const std::string&
   return Json();
 }
 
+std::optional<double> capability_of(const Json& sku, const std::string& name) {
+  for (const auto& capability : json_at(sku, "capabilities")) {
+    if (text_at(capability, "name") != name) continue;
+    const auto value = json_or_null(text_at(capability, "value"));
+    if (value.is_number()) return value.get<double>();
+  }
+  return std::nullopt;
+}
+
 Result<MachineShape> find_shape(Api& api, const std::string& size, const std::string& location) {
   if (location.empty()) return fail("name its location, as in --zone eastus");
   const auto sku = find_sku(api, size, location);
   if (!sku) return tl::unexpected(sku.error().message);
   if (sku->is_null()) return fail("{} has no such size", one_line(location));
-  MachineShape shape{.gpu = gpu_in_name(text_at(*sku, "name"))};
-  for (const auto& capability : json_at(*sku, "capabilities")) {
-    const auto name = text_at(capability, "name");
-    const auto value = json_or_null(text_at(capability, "value"));
-    if (!value.is_number()) continue;
-    // A constrained size has fewer CPUs available than it is sold with.
-    if (name == "vCPUsAvailable" || (name == "vCPUs" && shape.cpus == 0))
-      shape.cpus = value.get<int>();
-    if (name == "MemoryGB") shape.memory_mb = static_cast<std::int64_t>(value.get<double>() * 1024);
-    if (name == "GPUs") shape.gpus = value.get<int>();
-  }
-  return shape;
+  const auto number = [&](const char* name) { return capability_of(*sku, name).value_or(0); };
+  // A constrained size has fewer CPUs available than it is sold with. No size tells its sockets.
+  return MachineShape{
+      .cpus = static_cast<int>(capability_of(*sku, "vCPUsAvailable").value_or(number("vCPUs"))),
+      .memory_mb = static_cast<std::int64_t>(number("MemoryGB") * 1024),
+      .gpu = gpu_in_name(text_at(*sku, "name")),
+      .gpus = static_cast<int>(number("GPUs")),
+      .threads_per_core = static_cast<int>(number("vCPUsPerCore"))};
 }
 
 }  // namespace capacity::azure

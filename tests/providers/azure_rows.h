@@ -26,4 +26,26 @@ subnet = "/subscriptions/sub-1/resourceGroups/net/providers/Microsoft.Network/vi
 ssh_public_key = "ssh-ed25519 AAAA")"};
 }
 
+inline Row azure_spot() {
+  auto row = azure_created();
+  row.name = "Spot";
+  row.source.replace(0, row.source.find('\n'), R"(kind = "spot")");
+  return row;
+}
+
+// After a change of the source, the site makes what it names and assigns the printed roles.
+inline void apply_azure_settings(Rig& rig) {
+  rig.cloud->add_source(rig.pool, rig.source);
+  rig.restart();
+  ASSERT_TRUE(rig.cloud->enforce(rig.connection->policy({rig.source})->json));
+}
+
+inline void use_availability_set(Rig& rig) {
+  auto& values = rig.source.settings.values;
+  values.erase("availability_zone");
+  values["availability_set"] = std::string("infiniband");
+  values["accelerated_networking"] = true;
+  apply_azure_settings(rig);
+}
+
 }  // namespace capacity::test

@@ -8,12 +8,14 @@
 
 namespace capacity::test {
 
-INSTANTIATE_TEST_SUITE_P(Azure, Conformance, testing::Values(azure_listed(), azure_created()),
-                         row_name);
+INSTANTIATE_TEST_SUITE_P(Azure, Conformance,
+                         testing::Values(azure_listed(), azure_created(), azure_spot()), row_name);
 
 namespace azure_tests {
 
 using Level = Finding::Level;
+using Phase = OrderView::Phase;
+using State = CloudMachine::State;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
@@ -28,6 +30,125 @@ TEST(Azure, AVmThatIsMerelyStoppedIsReleasedUnasked) {
         rig.until([&] { return rig.states[machines[0].name] == CloudMachine::State::kGone; }));
     EXPECT_THAT(rig.cloud->billable(), testing::ElementsAre(HasSubstr(machines[1].addresses[0])));
   }
+}
+
+TEST(Azure, AVmThatIsStoppedOnItsWayUpIsLeftToStart) {
+  for (const auto& row : {azure_listed(), azure_created()}) {
+    Rig rig(row);
+    rig.control({"stage-time", "5m"});
+    const auto key = rig.order(1);
+    bool was_stopped = false;
+    rig.until([&] {
+      was_stopped =
+          was_stopped || join(rig.cloud->billable(), "").find("stopped") != std::string::npos;
+      return !rig.orders.contains(key) || rig.views[key].phase == Phase::kGranted;
+    });
+    EXPECT_TRUE(was_stopped);
+    EXPECT_EQ(rig.views[key].phase, Phase::kGranted);
+    EXPECT_THAT(rig.changes, testing::SizeIs(1));
+  }
+}
+
+TEST(Azure, APowerStateThatTheListLeavesOutIsReadFromTheVm) {
+  for (const auto& row : {azure_listed(), azure_created()}) {
+    Rig rig(row);
+    rig.control({"hide-power"});
+    const auto machine = rig.views[rig.obtain(1)].machines.at(0);
+    rig.power_off(machine.addresses[0]);
+    EXPECT_TRUE(rig.until([&] { return rig.cloud->billable().empty(); }));
+    EXPECT_THAT(rig.errors, IsEmpty());
+  }
+}
+
+TEST(Azure, AVmThatIsNotFoundFailsNoRound) {
+  for (const auto& row : {azure_listed(), azure_created()}) {
+    Rig rig(row);
+    const auto key = rig.obtain(3);
+    const auto machines = rig.views[key].machines;
+    rig.control({"delete", machines[0].addresses[0]});
+    rig.round();
+    EXPECT_EQ(rig.states[machines[0].name], State::kGone);
+    EXPECT_THAT(rig.errors, IsEmpty());
+
+    // This one goes between our look and our call.
+    rig.release(key);
+    const std::vector asked = {rig.orders[key]};
+    const auto seen = rig.provider->observe(asked).value();
+    rig.control({"delete", machines[1].addresses[0]});
+    EXPECT_FALSE(rig.provider->advance(asked, seen).at(0).error);
+    EXPECT_THAT(rig.running(), IsEmpty());
+  }
+}
+
+TEST(Azure, ListsTheAddressOfEveryInterfaceWithThePrimaryFirst) {
+  Rig rig(azure_listed());
+  const auto key = rig.obtain(1);
+  const auto primary = *rig.running().begin();
+  const auto second = rig.control({"add-interface", primary});
+  rig.round();
+  EXPECT_THAT(rig.views[key].machines.at(0).addresses, testing::ElementsAre(primary, second));
+}
+
+TEST(Azure, OrdersOfThePreviousReleaseAreSeenAndReleased) {
+  for (const auto& row : {azure_listed(), azure_created()}) {
+    Rig rig(row);
+    const auto key = rig.obtain(1);
+    rig.orders[key].progress = fmt::format(
+        R"({{"granted":true,"machines":{{"{}":{{"at":1,"what":"up"}}}},"version":1,"watch_until":null}})",
+        rig.orders[key].machines.at(0));
+    rig.restart();
+    rig.round();
+    EXPECT_EQ(rig.views[key].phase, Phase::kGranted);
+    EXPECT_TRUE(rig.release_all());
+  }
+}
+
+// Whether the order's one machine is billed, each time that this changes until `phase`.
+std::vector<bool> billing_until(Rig& rig, const OrderKey& key, Phase phase) {
+  std::vector<bool> billed;
+  EXPECT_TRUE(rig.until([&] {
+    for (const auto& machine : rig.views[key].machines) {
+      if (machine.state == State::kGone) continue;
+      if (billed.empty() || billed.back() != machine.billed) billed.push_back(machine.billed);
+    }
+    return rig.views[key].phase == phase;
+  }));
+  return billed;
+}
+
+TEST(AzureBill, LeavesOutCreatingDeallocatingAndAFailedCreation) {
+  using testing::ElementsAre;
+  Rig created(azure_created());
+  created.control({"stage-time", "2m"});
+  EXPECT_THAT(billing_until(created, created.order(1), Phase::kGranted), ElementsAre(false, true));
+  created.cloud->set_stock(Rig::kSource, 1);
+  const auto failing = created.order(1);
+  EXPECT_THAT(billing_until(created, failing, Phase::kFailed), ElementsAre(false));
+  EXPECT_THAT(billing_until(created, failing, Phase::kAbsent), ElementsAre(false));
+
+  Rig listed(azure_listed());
+  const auto key = listed.obtain(1);
+  listed.control({"stage-time", "2m"});
+  listed.power_off(*listed.running().begin());
+  listed.release(key);
+  EXPECT_THAT(billing_until(listed, key, Phase::kAbsent), ElementsAre(true, false))
+      << "a stopped VM is billed until it is deallocated";
+}
+
+TEST(AzureSpot, AnEvictionIsAPreemptionAndLeavesNothingBehind) {
+  Rig rig(azure_spot());
+  const auto key = rig.obtain(2);
+  const auto machines = rig.views[key].machines;
+  rig.control({"stage-time", "2m"});
+  rig.control({"preempt", machines[0].addresses[0]});
+  EXPECT_TRUE(rig.until([&] {
+    EXPECT_EQ(rig.states[machines[0].name], State::kPreempted);
+    rig.restart();
+    return rig.cloud->resources().size() == 1;
+  }));
+  EXPECT_THAT(rig.running(), testing::ElementsAre(machines[1].addresses[0]));
+  EXPECT_EQ(rig.views[key].phase, Phase::kGranted);
+  EXPECT_THAT(rig.errors, IsEmpty());
 }
 
 TEST(Azure, AListedVmServesOneOrderAtATime) {
@@ -78,6 +199,8 @@ TEST(AzureShape, ComesFromTheSubscriptionsSizesForAReader) {
   EXPECT_EQ(std::tie(shape->cpus, shape->memory_mb, shape->gpus),
             std::tie(pool.cpus, pool.memory_mb, pool.gpus));
   EXPECT_EQ(lower(shape->gpu), "h100");
+  EXPECT_EQ(shape->threads_per_core, 2);
+  EXPECT_EQ(shape->sockets, 0);
 }
 
 TEST(AzureCheck, TellsAWrongSecretFromARefusedRuleAndWarnsOfBroadRoles) {
@@ -89,9 +212,6 @@ TEST(AzureCheck, TellsAWrongSecretFromARefusedRuleAndWarnsOfBroadRoles) {
   };
   allow("*");
   EXPECT_THAT(rig.findings(Level::kWarning), HasSubstr("more than it needs"));
-  allow("*/read");
-  EXPECT_THAT(rig.findings(Level::kError),
-              HasSubstr("no role allows Microsoft.Compute/virtualMachines/start"));
   allow("Microsoft.Storage/*");
   EXPECT_THAT(rig.findings(Level::kError), HasSubstr("signing in works but no role allows this"));
 
@@ -120,9 +240,22 @@ TEST(AzureCheck, NamesAListedVmThatIsMissingOrStillBilled) {
   EXPECT_THAT(rig.findings(Level::kError), HasSubstr("has no VM typo"));
 }
 
-TEST(AzurePolicy, GrantsNothingThatIsNotUsed) {
-  for (const auto& row : {azure_listed(), azure_created()}) {
+TEST(AzureCheck, JudgesTheQuotaIfItMayReadIt) {
+  for (const auto& [row, quota] : {std::pair{azure_created(), "standardSiteFamily is 192"},
+                                   std::pair{azure_spot(), "lowPriorityCores is 192"}}) {
     Rig rig(row);
+    rig.control({"quota", Rig::kSource, "2"});
+    EXPECT_THAT(rig.findings(Level::kOk), HasSubstr("the quota was not checked"));
+    ASSERT_TRUE(rig.cloud->enforce(R"([{"AssignableScopes": ["/"], "Actions": ["*/read"]}])"));
+    EXPECT_THAT(rig.findings(Level::kWarning),
+                HasSubstr(std::string(quota) + ", which holds 2 such machines"));
+  }
+}
+
+TEST(AzurePolicy, GrantsNothingThatIsNotUsed) {
+  for (const auto& row : {azure_listed(), azure_created(), azure_spot()}) {
+    Rig rig(row);
+    if (rig.source.kind == "on-demand") use_availability_set(rig);
     rig.provider->check();
     rig.obtain(1);
     EXPECT_TRUE(rig.release_all());
