@@ -6,6 +6,15 @@
 namespace capacity::gce {
 namespace {
 
+constexpr const char* kComputeEndpoint = "https://compute.googleapis.com/compute/v1/";
+constexpr const char* kResourceManagerEndpoint = "https://cloudresourcemanager.googleapis.com/v1/";
+
+std::string endpoint_in(const Settings& cloud, const std::string& key, const char* fallback) {
+  auto url = cloud.get<std::string>(key, fallback);
+  if (!url.ends_with('/')) url += '/';
+  return url;
+}
+
 CloudResult<Json> body_of(const HttpResponse& response) {
   if (!response.ok()) return tl::unexpected(error_of(response));
   auto body = json_or_null(response.body);
@@ -31,13 +40,10 @@ std::string operation_path(const Json& operation) {
 
 Api::Api(CloudContext context)
     : context_(std::move(context)),
-      endpoint_(context_.config.settings.get<std::string>(
-          "endpoint", "https://compute.googleapis.com/compute/v1")),
+      endpoint_(endpoint_in(context_.config.settings, "endpoint", kComputeEndpoint)),
       http_(context_.config.settings.get("ca_file")),
       tokens_(context_.now,
-              [this] { return fetch_token(http_, context_.config.settings, now()); }) {
-  if (!endpoint_.ends_with('/')) endpoint_ += '/';
-}
+              [this] { return fetch_token(http_, context_.config.settings, now()); }) {}
 
 CloudResult<> Api::log_in() {
   return tokens_.get().map([](const std::string&) {});
@@ -45,10 +51,43 @@ CloudResult<> Api::log_in() {
 
 CloudResult<HttpResponse> Api::send(const std::string& method, const std::string& path,
                                     const Json& body) {
-  const auto project = "projects/" + url_encode(context_.config.settings.get("project")) + "/";
+  const auto own = "projects/" + url_encode(project()) + "/";
+  return send_to(method, endpoint_ + (path.starts_with("projects/") ? "" : own) + path, body);
+}
+
+CloudResult<std::set<std::string>> Api::test_permissions(const std::vector<std::string>& names) {
+  const auto& cloud = context_.config;
+  // A site that has its own way to Google must not have its token sent by another.
+  if (endpoint_ != kComputeEndpoint && !cloud.settings.has("resource_manager_endpoint")) {
+    return cloud_error(CloudError::Kind::kPermanent,
+                       fmt::format("[cloud.{}] sets endpoint, so set resource_manager_endpoint as "
+                                   "well for its rights to be checked",
+                                   cloud.name));
+  }
+  const auto url = fmt::format(
+      "{}projects/{}:testIamPermissions",
+      endpoint_in(cloud.settings, "resource_manager_endpoint", kResourceManagerEndpoint),
+      url_encode(project()));
+  const auto response = send_to("POST", url, {{"permissions", names}});
+  auto reply = response.and_then(body_of);
+  if (reply) {
+    std::set<std::string> held;
+    for (const auto& name : json_at(*reply, "permissions")) held.insert(text_at(name));
+    return held;
+  }
+  if (response && response->status == 403 && reply.error().kind == CloudError::Kind::kPermanent) {
+    reply.error().message +=
+        " (check project, and run gcloud services enable "
+        "cloudresourcemanager.googleapis.com in the account's own project)";
+  }
+  return tl::unexpected(reply.error());
+}
+
+CloudResult<HttpResponse> Api::send_to(const std::string& method, const std::string& url,
+                                       const Json& body) {
   // Each change that we ask for has a request id, or is harmless to repeat.
   HttpRequest request{.method = method,
-                      .url = endpoint_ + (path.starts_with("projects/") ? "" : project) + path,
+                      .url = url,
                       .body = body.is_null() ? "" : dump_json(body),
                       .repeatable = true};
   const auto with_token = [&](const std::string& token) {

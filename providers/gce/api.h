@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ class Api {
   explicit Api(CloudContext context);
 
   const CloudContext& context() const { return context_; }
+  std::string project() const { return context_.config.settings.get("project"); }
   Time now() const { return context_.now(); }
   CloudResult<> log_in();
 
@@ -33,9 +35,15 @@ class Api {
                                   const std::string& request_id);
   CloudResult<std::string> remove(const std::string& path);
 
- private:
+  // Any status is a reply.
   CloudResult<HttpResponse> send(const std::string& method, const std::string& path,
                                  const Json& body = {});
+  // Those of them that we hold on the project itself, as Cloud Resource Manager tells it.
+  CloudResult<std::set<std::string>> test_permissions(const std::vector<std::string>& names);
+
+ private:
+  CloudResult<HttpResponse> send_to(const std::string& method, const std::string& url,
+                                    const Json& body);
 
   CloudContext context_;
   std::string endpoint_;

@@ -5,14 +5,19 @@ namespace {
 
 Json duration_json(Seconds duration) { return {{"seconds", std::to_string(duration.count())}}; }
 
-Json scheduling_for(const std::string& kind, const Json& site, Seconds lease) {
+std::string model_for(const std::string& kind, const Json& site, const Progress& progress) {
+  if (kind == "dws") return "FLEX_START";
+  if (kind == "spot") return "SPOT";
+  // Of a reservation that we may not read, only the template can say that it is dense.
+  const bool dense = progress.dense.value_or(
+      kind == "reservation" && text_at(site, "provisioningModel") == "RESERVATION_BOUND");
+  return dense || kind == "calendar" ? "RESERVATION_BOUND" : "STANDARD";
+}
+
+Json scheduling_for(const std::string& model, const Json& site, Seconds lease) {
   auto scheduling = site.is_object() ? site : Json::object();
   for (const auto* key : {"preemptible", "terminationTime", "maxRunDuration"})
     scheduling.erase(key);
-  const std::string model = kind == "dws"        ? "FLEX_START"
-                            : kind == "spot"     ? "SPOT"
-                            : kind == "calendar" ? "RESERVATION_BOUND"
-                                                 : "STANDARD";
   scheduling["provisioningModel"] = model;
   scheduling["instanceTerminationAction"] = "DELETE";
   if (model != "STANDARD") scheduling["onHostMaintenance"] = "TERMINATE";
@@ -43,10 +48,16 @@ Json machine_properties(const Context& context, const OrderSpec& order, const Pr
   }
   auto properties = site;
   properties["labels"].update(context.names.labels(order.key));
-  properties["scheduling"] = scheduling_for(kind, json_at(site, "scheduling"), lease);
+  const auto& scheduling = json_at(site, "scheduling");
+  properties["scheduling"] =
+      scheduling_for(model_for(kind, scheduling, progress), scheduling, lease);
   properties["reservationAffinity"] =
       affinity_for(kind, json_at(site, "reservationAffinity"), progress.reservation);
-  if (context.queues()) properties.erase("resourcePolicies");
+  if (context.queues() || progress.placement) properties.erase("resourcePolicies");
+  if (progress.placement && !progress.placement->empty()) {
+    properties["resourcePolicies"] = *progress.placement;
+    properties["scheduling"]["onHostMaintenance"] = "TERMINATE";
+  }
   // A disk made for the machine would outlive it and go on billing.
   for (auto& disk : properties["disks"]) {
     if (!disk.contains("initializeParams")) continue;
@@ -66,12 +77,17 @@ Json template_body(const Context& context, const OrderSpec& order, const Json& s
 
 Json group_body(const Context& context, const OrderSpec& order) {
   const auto name = context.names.of(order.key);
-  return {{"name", name},
-          {"description", context.names.description()},
-          {"baseInstanceName", name},
-          {"targetSize", 0},
-          {"versions", Json::array({{{"instanceTemplate", template_path(name)}}})},
-          {"instanceLifecyclePolicy", {{"defaultActionOnFailure", "DO_NOTHING"}}}};
+  Json body = {{"name", name},
+               {"description", context.names.description()},
+               {"baseInstanceName", name},
+               {"targetSize", 0},
+               {"versions", Json::array({{{"instanceTemplate", template_path(name)}}})},
+               {"instanceLifecyclePolicy", {{"defaultActionOnFailure", "DO_NOTHING"}}}};
+  if (const auto policy = context.source.settings.get("workload_policy"); !policy.empty()) {
+    body["resourcePolicies"]["workloadPolicy"] =
+        fmt::format("projects/{}/{}", context.api.project(), policy_path(order.zone, policy));
+  }
+  return body;
 }
 
 Json request_body(const Context& context, const OrderSpec& order) {

@@ -81,7 +81,7 @@ CloudResult<std::vector<Offer>> ask_for_offers(const Context& context, const Off
   std::vector<Offer> offers;
   std::set<std::string> asked;
   for (const auto& zone : context.source.zones) {
-    const auto region = zone.substr(0, zone.rfind('-'));
+    const auto region = region_of(zone);
     if (!asked.insert(region).second) continue;
     const auto reply = context.api.post(fmt::format("regions/{}/advice/calendarMode", region),
                                         advice_body(query, machine_type, latest_start));

@@ -1,6 +1,9 @@
 #include "providers/gce/calls.h"
 
+#include <algorithm>
+
 #include "providers/gce/bodies.h"
+#include "providers/gce/network.h"
 #include "providers/shared/release_error.h"
 
 namespace capacity::gce {
@@ -29,15 +32,17 @@ void Caller::begin_round(std::vector<Reservation> reservations) {
   const auto now = context_.api.now();
   std::erase_if(deleted_,
                 [&](const auto& entry) { return now >= entry.second + kDeleteAgainAfter; });
+  std::erase_if(left_to_group_, [&](const auto& entry) { return now >= entry.second + 1h; });
 }
 
 std::optional<Step> Caller::take_step(const OrderSpec& order, const Plan& plan) {
   auto progress = plan.progress;
-  const auto change = call(order, plan, progress);
+  auto setback = plan.setback;
+  const auto change = call(order, plan, progress, setback);
   Step step{.key = order.key,
             .progress = format_progress(progress),
             .change = change.value_or(""),
-            .error = change ? plan.setback : change.error()};
+            .error = change ? setback : change.error()};
   if (step.error && (order.goal == OrderSpec::Goal::kGone || progress.stage == Stage::kGranted)) {
     step.error = release_error(*step.error);
   }
@@ -46,7 +51,8 @@ std::optional<Step> Caller::take_step(const OrderSpec& order, const Plan& plan) 
   return news ? std::optional(step) : std::nullopt;
 }
 
-Caller::Change Caller::call(const OrderSpec& order, const Plan& plan, Progress& progress) {
+Caller::Change Caller::call(const OrderSpec& order, const Plan& plan, Progress& progress,
+                            std::optional<CloudError>& setback) {
   const auto name = context_.names.of(order.key);
   switch (plan.call) {
     case Call::kNone: return "";
@@ -54,7 +60,7 @@ Caller::Change Caller::call(const OrderSpec& order, const Plan& plan, Progress& 
     case Call::kCancelRequest: return cancel(plan.view.zone, name, progress);
     case Call::kDeleteMembers:
     case Call::kDeleteMachines: return delete_machines(plan);
-    case Call::kDeleteGroup: return remove(group_path(plan.view.zone, name), progress);
+    case Call::kDeleteGroup: return delete_group(plan, progress, setback);
     case Call::kDeleteTemplate: return remove(template_path(name), progress);
     default: return place(order, plan.call, progress);
   }
@@ -66,6 +72,8 @@ Caller::Change Caller::announce(const OrderSpec& order, Progress& progress) {
     if (!reservation) return tl::unexpected(reservation.error());
     progress.reservation = reservation->name;
     progress.reservation_ends = reservation->ends;
+    progress.dense = reservation->dense;
+    progress.placement = reservation->placement;
   }
   progress.stage = Stage::kAnnounced;
   unsent_.insert(order.key);
@@ -73,10 +81,15 @@ Caller::Change Caller::announce(const OrderSpec& order, Progress& progress) {
 }
 
 Caller::Change Caller::place(const OrderSpec& order, Call call, Progress& progress) {
-  if (!site_ && (call == Call::kCreateTemplate || call == Call::kLaunch)) {
-    const auto site = read_site_template(context_);
-    if (!site) return tl::unexpected(site.error());
-    site_ = *site;
+  if (call == Call::kCreateTemplate || call == Call::kLaunch) {
+    if (!site_) {
+      const auto site = read_site_template(context_);
+      if (!site) return tl::unexpected(site.error());
+      site_ = *site;
+    }
+    if (const auto fits = fits_zone(*site_, order.zone); !fits) {
+      return cloud_error(CloudError::Kind::kPermanent, fits.error() + "; " + kRegionFix);
+    }
   }
   const auto create = [&](Stage stage, const std::string& what, const std::string& path,
                           const Json& body, const std::string& change) -> Change {
@@ -130,20 +143,48 @@ Caller::Change Caller::remove(const std::string& path, Progress& progress) {
   });
 }
 
+// An empty group is free, so if it may not go, all that costs money is taken out of it.
+Caller::Change Caller::delete_group(const Plan& plan, Progress& progress,
+                                    std::optional<CloudError>& setback) {
+  const auto name = context_.names.of(plan.view.key);
+  auto removed = remove(group_path(plan.view.zone, name), progress);
+  if (removed || removed.error().kind != CloudError::Kind::kPermanent) return removed;
+  setback = removed.error();
+  if (plan.still_queued) {
+    auto cancelled = cancel(plan.view.zone, name, progress);
+    if (!cancelled || !cancelled->empty()) return cancelled;
+  }
+  return delete_machines(plan);
+}
+
+CloudResult<> Caller::delete_members(const Plan& plan, const std::vector<std::string>& names) {
+  const auto& zone = plan.view.zone;
+  Json body = {{"skipInstancesOnValidationError", true}};
+  for (const auto& name : names) body["instances"].push_back(zone_path(zone, "instances/" + name));
+  const auto group = group_path(zone, context_.names.of(plan.view.key));
+  return context_.api.post(group + "/deleteInstances", body).map([&](const Json&) {
+    for (const auto& name : names) left_to_group_[name] = context_.api.now();
+  });
+}
+
 Caller::Change Caller::delete_machines(const Plan& plan) {
   const auto& zone = plan.view.zone;
   auto names = plan.machines;
   std::erase_if(names, [&](const std::string& name) { return deleted_.contains(name); });
   if (names.empty()) return "";
-  if (plan.call == Call::kDeleteMembers) {
-    Json body = {{"skipInstancesOnValidationError", true}};
-    for (const auto& name : names)
-      body["instances"].push_back(zone_path(zone, "instances/" + name));
-    const auto group = group_path(zone, context_.names.of(plan.view.key));
-    if (auto done = context_.api.post(group + "/deleteInstances", body); !done) {
+  // A group says nothing of a machine that has left it, so it is asked only once for each.
+  bool by_group = plan.call != Call::kDeleteMachines &&
+                  !std::ranges::all_of(names, [&](const std::string& name) {
+                    return left_to_group_.contains(name);
+                  });
+  if (by_group) {
+    const auto done = delete_members(plan, names);
+    if (!done && done.error().kind != CloudError::Kind::kPermanent) {
       return tl::unexpected(done.error());
     }
-  } else {
+    by_group = done.has_value();
+  }
+  if (!by_group) {
     names.resize(std::min(names.size(), kMostDeletesAStep));
     for (std::size_t at = 0; at < names.size(); ++at) {
       const auto done = context_.api.remove(zone_path(zone, "instances/" + names[at]));

@@ -4,12 +4,24 @@
 
 #include "providers/gce/calendar.h"
 #include "providers/gce/credentials.h"
+#include "providers/gce/network.h"
 #include "providers/gce/quota.h"
 #include "providers/gce/reservations.h"
+#include "providers/gce/shape.h"
 #include "providers/gce/survey.h"
 
 namespace capacity::gce {
 namespace {
+
+// A template can hide threads and cores of its machine type.
+std::int64_t visible_cpus(const Json& site, const MachineShape& shape) {
+  const auto setting = [&](const char* name, std::int64_t fallback) {
+    const auto value = count_at(site, "advancedMachineFeatures", name).value_or(0);
+    return value > 0 ? value : fallback;
+  };
+  return setting("visibleCoreCount", shape.cpus / shape.threads_per_core) *
+         setting("threadsPerCore", shape.threads_per_core);
+}
 
 class Checker {
  public:
@@ -62,9 +74,11 @@ class Checker {
     const auto type = text_at(site, "machineType");
     for (const auto& zone : context_.source.zones) check_shape(site, type, zone);
     check_accounts(site);
+    std::ranges::move(check_network(context_, site), std::back_inserter(findings_));
+    if (context_.source.settings.has("workload_policy")) check_workload_policy(type);
     if (context_.queues() && !json_at(site, "resourcePolicies").empty()) {
       warn("the template has a placement policy, which DWS does not take, so it is left out",
-           "use a template without one");
+           "use a template without one, and set workload_policy");
     }
     if (context_.books() && !can_be_booked(type)) {
       warn("calendar mode cannot book " + type, "use an A4 or 8-GPU A3 machine type");
@@ -81,7 +95,7 @@ class Checker {
     }
     const auto& shape = **found;
     // A reservation has taken its quota already.
-    const auto region = zone.substr(0, zone.rfind('-'));
+    const auto region = region_of(zone);
     if (!context_.source.traits.reservation && regions_.insert(region).second) {
       std::ranges::move(check_quota(context_, region, site, shape), std::back_inserter(findings_));
     }
@@ -94,7 +108,7 @@ class Checker {
         gpus += count_at(gpu, "acceleratorCount").value_or(0);
       }
     }
-    const auto cpus = count_at(shape, "guestCpus").value_or(0);
+    const auto cpus = visible_cpus(site, shape_of(shape));
     const auto memory = count_at(shape, "memoryMb").value_or(0);
     const auto has = fmt::format("{} in {} has {} CPUs, {} MB and {}", type, zone, cpus, memory,
                                  counted(gpus, "GPU"));
@@ -103,6 +117,33 @@ class Checker {
     error(fmt::format("{}, but pool {} promises {} CPUs, {} MB and {}", has, pool.name, pool.cpus,
                       pool.memory_mb, counted(pool.gpus, "GPU")),
           "change the template's machine type, or the pool's shape");
+  }
+
+  void check_workload_policy(const std::string& type) {
+    const auto name = context_.source.settings.get("workload_policy");
+    if (!type.starts_with("a4") && !type.starts_with("a3-ultragpu")) {
+      warn("Google offers DWS a workload policy on A4 and A3 Ultra machines, and this is " + type,
+           "remove workload_policy if its orders are refused");
+    }
+    std::set<std::string> regions;
+    for (const auto& zone : context_.source.zones) {
+      const auto region = region_of(zone);
+      if (!regions.insert(region).second) continue;
+      const auto found = context_.api.find(policy_path(zone, name));
+      const auto fix = fmt::format(
+          "name one made by gcloud compute resource-policies create workload-policy NAME "
+          "--type=high-throughput --region={}",
+          region);
+      if (!found) {
+        refused("read the workload policy", found.error());
+      } else if (!*found) {
+        error(fmt::format("workload policy {} is not in {}", name, region), fix);
+      } else if (!(*found)->contains("workloadPolicy")) {
+        error(fmt::format("{} in {} is not a workload policy", name, region), fix);
+      } else {
+        ok(fmt::format("workload policy {} is in {}", name, region));
+      }
+    }
   }
 
   // Any job can ask the metadata server for its machine's token.
@@ -138,9 +179,9 @@ class Checker {
   void check_reservation(const Reservation& reservation, const std::string& type) {
     const auto it = fmt::format("reservation {} in {}", reservation.name, reservation.zone);
     if (reservation.unreadable) {
-      warn(fmt::format("{} cannot be read, so its unused machines go uncounted: {}", it,
+      warn(fmt::format("{} cannot be read, so its room and its kind are not known: {}", it,
                        reservation.unreadable->message),
-           "grant compute.reservations.get in the project that owns it");
+           "grant that permission in the project that owns it");
     } else if (!reservation.machine_type.empty() && reservation.machine_type != type) {
       error(fmt::format("{} is for {}, but the template makes {}", it, reservation.machine_type,
                         type),
@@ -153,12 +194,13 @@ class Checker {
             "name a current one, or remove the source");
     } else if (reservation.starts) {
       ok(fmt::format("{} starts at {}", it, format_time(*reservation.starts)));
-    } else if (context_.books() && !reservation.ends) {
+    } else if ((context_.books() || reservation.dense.value_or(false)) && !reservation.ends) {
       warn(it + " has no end, so only their own timers end its machines if the broker is down",
-           "use kind = \"reservation\" unless its machines must be reservation-bound");
+           reservation.dense.value_or(false)
+               ? "set poweroff_command in [node]"
+               : "use kind = \"reservation\" for one that is not dense");
     } else {
-      ok(fmt::format("{} has {} of {} free", it, reservation.free,
-                     counted(reservation.machines, "machine")));
+      ok(fmt::format("{} has {}", it, room_in(reservation)));
     }
   }
 

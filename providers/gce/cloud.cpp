@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <map>
 
 #include "capacity/provider.h"
@@ -6,6 +5,7 @@
 #include "providers/gce/calls.h"
 #include "providers/gce/check.h"
 #include "providers/gce/policy.h"
+#include "providers/gce/rights.h"
 #include "providers/gce/shape.h"
 #include "providers/gce/survey.h"
 
@@ -58,6 +58,8 @@ class GceProvider final : public Provider {
 
   std::vector<Finding> check() override { return check_source(context_); }
 
+  CloudResult<std::vector<Right>> rights() override { return ask_for_rights(context_); }
+
   CloudResult<std::vector<Offer>> offers(const OfferQuery& query) override {
     return context_.books() ? find_offers(context_, query) : Provider::offers(query);
   }
@@ -74,14 +76,13 @@ class GceProvider final : public Provider {
       if (!found) return tl::unexpected(found.error());
       all.insert(all.end(), found->begin(), found->end());
     }
-    if (context_.source.traits.prepaid && std::ranges::none_of(all, [](const Reservation& one) {
-          return one.unreadable.has_value();
-        })) {
-      seen.unused = seen.size = 0;
-      for (const auto& reservation : all) {
-        *seen.unused += reservation.free;
-        *seen.size += reservation.machines;
-      }
+    if (context_.source.traits.prepaid) seen.unused = seen.size = 0;
+    for (const auto& reservation : all) {
+      const auto add = [&](std::optional<int>& sum, int more) {
+        sum = sum && !reservation.unreadable ? std::optional(*sum + more) : std::nullopt;
+      };
+      add(seen.size, reservation.machines);
+      if (!reservation.foreign) add(seen.unused, reservation.unused);
     }
     caller_.begin_round(std::move(all));
     return {};

@@ -1,7 +1,11 @@
 #include "providers/gce/errors.h"
 
+#include <algorithm>
+
 namespace capacity::gce {
 namespace {
+
+constexpr std::string_view kTooFewMade = "VM_MIN_COUNT_NOT_REACHED";
 
 bool mentions(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -52,13 +56,26 @@ std::optional<CloudError> error_in(const Json& error) {
     if (code == "RESOURCE_ALREADY_EXISTS" || code == "ALREADY_EXISTS") return std::nullopt;
     CloudError found{kind_of(code, message).value_or(CloudError::Kind::kPermanent),
                      one_line(fmt::format("{}: {}", code, message))};
-    if (code == "VM_MIN_COUNT_NOT_REACHED") {
-      summary = CloudError{CloudError::Kind::kNoCapacity, found.message};
+    if (found.kind == CloudError::Kind::kPermanent && mentions(message, "@cloudservices.")) {
+      // It goes first, because a long message is cut short.
+      found.message.insert(0,
+                           "grant Google's cloudservices account the use of this, as "
+                           "roles/compute.networkUser does for a subnet: ");
+    }
+    if (code == kTooFewMade) {
+      summary = CloudError{CloudError::Kind::kUnknown, found.message};
     } else if (!cause || found.kind == CloudError::Kind::kQuota) {
       cause = found;  // waiting does not cure a lack of quota, so that is the one to tell
     }
   }
   return cause ? cause : summary;
+}
+
+bool lacks_cause(const Json& error) {
+  const auto& errors = json_at(error, "errors");
+  return !errors.empty() && std::all_of(errors.begin(), errors.end(), [](const Json& entry) {
+    return text_at(entry, "code") == kTooFewMade;
+  });
 }
 
 }  // namespace capacity::gce

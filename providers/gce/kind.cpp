@@ -28,9 +28,14 @@ bool is_gce_template(std::string_view text) {
 }
 
 bool is_gce_reservation(std::string_view text) {
-  const auto parts = split(text, '/');
-  return is_gce_path(text) && (parts.size() == 1 || (parts.size() == 4 && parts[0] == "projects" &&
-                                                     parts[2] == "reservations"));
+  auto parts = split(text, '/');
+  if (parts.size() > 2 && parts[parts.size() - 2] == "reservationBlocks") {
+    if (!is_gce_name(parts.back())) return false;
+    parts.resize(parts.size() - 2);
+  }
+  return std::ranges::all_of(parts, is_gce_name) &&
+         (parts.size() == 1 ||
+          (parts.size() == 4 && parts[0] == "projects" && parts[2] == "reservations"));
 }
 
 Result<> refine_gce_source(Source& source) {
@@ -48,8 +53,14 @@ Result<> refine_gce_source(Source& source) {
   if (const auto name = source.settings.get("reservation");
       source.settings.has("reservation") && !is_gce_reservation(name)) {
     return fail(
-        "reservation '{}' must be a name, or projects/OWNER/reservations/NAME for a shared one",
+        "reservation '{}' must be a name, or projects/OWNER/reservations/NAME for a shared one; "
+        "either may end in /reservationBlocks/BLOCK",
         one_line(name));
+  }
+  if (const auto name = source.settings.get("workload_policy");
+      source.settings.has("workload_policy") && !is_gce_name(name)) {
+    return fail("workload_policy '{}' must be the bare name of a policy in the zones' region",
+                one_line(name));
   }
   return {};
 }
@@ -70,13 +81,16 @@ CloudKind gce_kind() {
       .keys = {{.name = "project", .required = true, .locates = true},
                {.name = "credentials", .required = true},
                {.name = "endpoint"},
+               {.name = "resource_manager_endpoint"},
                {.name = "metadata_endpoint"},
                {.name = "ca_file"}},
       .sources =
-          {gce_source("dws", {.queues = true,
-                              .min_lease = 10min,
-                              .max_lease = 7 * kDay,
-                              .queue = "Google's queue"}),
+          {gce_source("dws",
+                      {.queues = true,
+                       .min_lease = 10min,
+                       .max_lease = 7 * kDay,
+                       .queue = "Google's queue"},
+                      {{.name = "workload_policy"}}),
            gce_source("on-demand", {}), gce_source("spot", {.preemptible = true}),
            gce_source("reservation", {.reservation = true, .prepaid = true},
                       {{.name = "reservation", .required = true}}),

@@ -78,8 +78,25 @@ std::string request_path(const std::string& zone, const std::string& name) {
   return group_path(zone, name) + "/resizeRequests/" + name;
 }
 
+std::string region_of(const std::string& zone) { return zone.substr(0, zone.rfind('-')); }
+
+std::string policy_path(const std::string& zone, const std::string& name) {
+  return fmt::format("regions/{}/resourcePolicies/{}", region_of(zone), name);
+}
+
+bool lies_outside(const std::string& project, const std::string& link) {
+  const auto parts = split(link, '/');
+  const auto at = std::ranges::find(parts, std::string_view("projects"));
+  return parts.end() - at > 1 && *std::next(at) != project;
+}
+
+std::string block_part(const std::string& reservation) {
+  return reservation.substr(std::min(reservation.find("/reservationBlocks/"), reservation.size()));
+}
+
 std::string reservation_path(const std::string& zone, const std::string& reservation) {
-  const auto parts = split(reservation, '/');
+  const auto whole = reservation.substr(0, reservation.size() - block_part(reservation).size());
+  const auto parts = split(whole, '/');
   const auto path = zone_path(zone, fmt::format("reservations/{}", parts.back()));
   return parts.size() == 1 ? path : fmt::format("projects/{}/{}", parts[1], path);
 }

@@ -16,6 +16,8 @@ class Names {
 
   std::string of(const OrderKey& order) const { return prefix_ + order.value; }
   std::optional<OrderKey> order_of(const std::string& name) const;
+  // Nothing has this name, for it is too long for an order's.
+  std::string unused() const { return prefix_ + "thisnameisnevercreated"; }
   std::string filter() const { return "name eq " + prefix_ + ".*"; }
 
   // Machines carry labels; all else can carry only a description.
@@ -37,7 +39,14 @@ std::string template_path(const std::string& name);
 std::string zone_path(const std::string& zone, const std::string& rest);
 std::string group_path(const std::string& zone, const std::string& name);
 std::string request_path(const std::string& zone, const std::string& name);
-// `reservation` is a name, or projects/OWNER/reservations/NAME.
+std::string region_of(const std::string& zone);
+std::string policy_path(const std::string& zone, const std::string& name);
+// Whether a link or path names a project, and not this one.
+bool lies_outside(const std::string& project, const std::string& link);
+
+// `reservation` is a name or projects/OWNER/reservations/NAME, and may end in a block.
 std::string reservation_path(const std::string& zone, const std::string& reservation);
+// "/reservationBlocks/BLOCK", or nothing.
+std::string block_part(const std::string& reservation);
 
 }  // namespace capacity::gce

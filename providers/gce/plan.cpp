@@ -117,6 +117,9 @@ class Planner {
     auto& stage = plan_.progress.stage;
     if (facts_.operation_error && stage == Stage::kDelete) {
       plan_.setback = facts_.operation_error;
+      // A group that will not go must not keep its machines.
+      if (facts_.has_group) plan_.call = Call::kDeleteMembers;
+      plan_.machines = deletable();
       return;
     }
     if (stage == Stage::kLaunch && facts_.operation_error) stage = Stage::kRefused;
@@ -130,13 +133,15 @@ class Planner {
         plan_.call = Call::kCancelRequest;
       } else if (facts_.request.state != "CREATING") {
         plan_.call = Call::kDeleteGroup;
+        plan_.machines = deletable();
+        plan_.still_queued = facts_.request.state == "ACCEPTED";
       }
     } else if (!facts_.machines.empty()) {
       plan_.call = Call::kDeleteMachines;
       plan_.machines = deletable();
     } else if (facts_.has_template) {
       plan_.call = Call::kDeleteTemplate;
-    } else if (!more_may_appear) {
+    } else if (!more_may_appear && !facts_.launch_unknown) {
       plan_.view.phase = Phase::kAbsent;
     }
   }

@@ -22,6 +22,7 @@ struct Facts {
   Progress progress;  // its operation is cleared once that has ended
   std::optional<CloudError> operation_error;
   bool unsent = false;  // announced, and we know for certain that the call has not been made
+  bool launch_unknown = false;  // announced, and we have not been able to look for the call
   bool has_template = false;
   bool has_group = false;
   ResizeRequest request;
@@ -49,6 +50,7 @@ struct Plan {
   Progress progress;
   Call call = Call::kNone;
   std::vector<std::string> machines;  // to delete
+  bool still_queued = false;  // its request must be cancelled if its group cannot be deleted
   std::optional<CloudError> setback;  // an operation failed, and will be tried again
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/json.h"
+#include "providers/gce/permissions.h"
 #include "providers/shared/terraform_text.h"
 
 namespace capacity::gce {
@@ -11,28 +12,8 @@ namespace {
 
 std::set<std::string> permissions_for(const std::vector<Source>& sources) {
   std::set<std::string> permissions;
-  const auto add = [&](std::initializer_list<const char*> names) {
-    for (const auto* name : names) permissions.insert(fmt::format("compute.{}", name));
-  };
   for (const auto& source : sources) {
-    add({"instances.create", "instances.delete", "instances.get", "instances.list",
-         "instanceTemplates.get", "machineTypes.get", "zoneOperations.get"});
-    // Google asks for these when it makes a machine with the template's disks, network and so on.
-    add({"disks.create", "disks.setLabels", "images.useReadOnly", "instances.setLabels",
-         "instances.setMetadata", "instances.setServiceAccount", "instances.setTags",
-         "subnetworks.use", "subnetworks.useExternalIp"});
-    if (source.kind == "dws") {
-      add({"globalOperations.get", "instanceGroupManagers.create", "instanceGroupManagers.delete",
-           "instanceGroupManagers.get", "instanceGroupManagers.list",
-           "instanceGroupManagers.update", "instanceTemplates.create", "instanceTemplates.delete",
-           "instanceTemplates.list", "instanceTemplates.useReadOnly"});
-    } else {
-      add({"resourcePolicies.use", "zoneOperations.list"});
-    }
-    add({source.traits.reservation ? "reservations.get" : "regions.get"});
-    if (source.kind == "calendar") {
-      add({"advice.calendarMode", "futureReservations.create", "futureReservations.list"});
-    }
+    for (const auto& permission : permissions_of(source)) permissions.insert(permission.name);
   }
   return permissions;
 }
@@ -92,6 +73,8 @@ Policy policy_for(const CloudContext& cloud, const std::vector<Source>& sources)
                           role, project),
               "That account also needs roles/iam.serviceAccountUser on the service account in "
               "each template, and the use of any image, subnet or reservation in another project.",
+              "Enable cloudresourcemanager.googleapis.com, so that the broker can ask which of "
+              "these it holds.",
               "The role reaches every machine in the project, so give the cluster its own."}};
 }
 

@@ -14,8 +14,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Stage, {{Stage::kNew, "new"},
                                      {Stage::kRefused, "refused"},
                                      {Stage::kCancel, "cancel"},
                                      {Stage::kDelete, "delete"}})
-CAPACITY_JSON(Progress, version, stage, operation, attempt, reservation, reservation_ends,
-              waiting_since)
+CAPACITY_JSON(Progress, version, stage, operation, attempt, reservation, reservation_ends, dense,
+              placement, waiting_since)
 
 Progress parse_progress(const std::string& text) {
   const auto json = json_or_null(text);

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "capacity/time.h"
 
@@ -29,6 +30,9 @@ struct Progress {
   int attempt = 0;        // of the next call; a failed operation uses up its request id
   std::string reservation;
   std::optional<Time> reservation_ends;
+  // As in Reservation.
+  std::optional<bool> dense;
+  std::optional<std::vector<std::string>> placement;
   std::optional<Time> waiting_since;  // for machines that may exist and are not listed yet
 
   bool operator==(const Progress&) const = default;

@@ -6,26 +6,63 @@
 namespace capacity::gce {
 namespace {
 
+int number_at(const Json& json, const char* name, int fallback = 0) {
+  return static_cast<int>(count_at(json, name).value_or(fallback));
+}
+
+void read_whole(const Json& json, Reservation& reservation) {
+  const auto& slots = json_at(json, "specificReservation");
+  reservation.machine_type = text_at(slots, "instanceProperties", "machineType");
+  reservation.specific = json_at(json, "specificReservationRequired") == true;
+  if (!reservation.ends) reservation.ends = time_at(json, "deleteAtTime");
+  reservation.status = text_at(json, "status");
+
+  const bool dense = text_at(json, "deploymentType") == "DENSE";
+  reservation.dense = dense;
+  std::vector<std::string> policies;
+  for (const auto& policy : json_at(json, "resourcePolicies")) {
+    policies.push_back(last_part(text_at(policy)));
+  }
+  if (!dense || !policies.empty()) reservation.placement = policies;
+
+  const int used = number_at(slots, "inUseCount");
+  reservation.machines = number_at(slots, "count");
+  reservation.unassured =
+      std::max(0, reservation.machines - number_at(slots, "assuredCount", reservation.machines));
+  reservation.unused = std::max(0, reservation.machines - used);
+  reservation.free = std::max(0, reservation.unused - reservation.unassured);
+}
+
+void narrow_to_block(const Json& block, Reservation& reservation) {
+  if (const auto status = text_at(block, "status"); status != "READY") reservation.status = status;
+  reservation.machines = number_at(block, "count");
+  reservation.unused = std::max(0, reservation.machines - number_at(block, "inUseCount"));
+  reservation.free = std::min(reservation.free, reservation.unused);
+  reservation.unassured = reservation.unused - reservation.free;
+}
+
 // Adds nothing if it does not exist.
 CloudResult<> add_reservation(const Context& context, Reservation reservation,
                               std::vector<Reservation>& to) {
-  const auto found = context.api.find(reservation_path(reservation.zone, reservation.name));
+  const auto path = reservation_path(reservation.zone, reservation.name);
+  const auto project = context.api.project();
+  reservation.foreign = lies_outside(project, path);
+  auto found = context.api.find(path);
+  if (found && *found) {
+    read_whole(**found, reservation);
+    // The config may give our own project by its number.
+    const auto link = text_at(**found, "selfLink");
+    if (!link.empty() && !lies_outside(project, link)) reservation.foreign = false;
+    if (const auto block = block_part(reservation.name); !block.empty()) {
+      found = context.api.find(path + block);
+      if (found && *found) narrow_to_block(json_at(**found, "resource"), reservation);
+    }
+  }
+  if (found && !*found) return {};
   if (!found && found.error().kind != CloudError::Kind::kPermanent) {
     return tl::unexpected(found.error());
   }
-  if (!found) {
-    reservation.unreadable = found.error();
-  } else if (const auto& json = *found) {
-    const auto& slots = json_at(*json, "specificReservation");
-    reservation.machine_type = text_at(slots, "instanceProperties", "machineType");
-    reservation.specific = json_at(*json, "specificReservationRequired") == true;
-    reservation.machines = static_cast<int>(count_at(slots, "count").value_or(0));
-    const auto used = static_cast<int>(count_at(slots, "inUseCount").value_or(0));
-    reservation.free = std::max(0, reservation.machines - used);
-    if (!reservation.ends) reservation.ends = time_at(*json, "deleteAtTime");
-  } else {
-    return {};
-  }
+  if (!found) reservation.unreadable = found.error();
   to.push_back(std::move(reservation));
   return {};
 }
@@ -67,12 +104,19 @@ std::optional<std::string> why_not(const Reservation& reservation, const OrderSp
     return fmt::format("ends at {}, and the machines are needed for {}",
                        format_time(*reservation.ends), format_duration(order.needed));
   }
+  constexpr std::array kUnusable = {"CREATING", "DELETING", "INVALID"};
+  if (contains(kUnusable, reservation.status)) return "is " + reservation.status;
   if (reservation.free >= order.count) return std::nullopt;
-  return fmt::format("has {} of {} free, and the order is for {}", reservation.free,
-                     counted(reservation.machines, "machine"), order.count);
+  return fmt::format("has {}, and the order is for {}", room_in(reservation), order.count);
 }
 
 }  // namespace
+
+std::string room_in(const Reservation& reservation) {
+  const auto unassured = reservation.unassured;
+  return fmt::format("{} of {} free{}", reservation.free, counted(reservation.machines, "machine"),
+                     unassured == 0 ? "" : fmt::format(" ({} cannot be used now)", unassured));
+}
 
 CloudResult<std::vector<Reservation>> read_reservations(const Context& context,
                                                         const std::string& zone) {

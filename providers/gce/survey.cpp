@@ -12,12 +12,30 @@ namespace {
 constexpr const char* kMachineFields =
     "nextPageToken,items(name,status,labels,lastStartTimestamp,scheduling,networkInterfaces)";
 
-void add_machine(Facts& facts, const Json& instance) {
+constexpr Seconds kBetweenLaunchSearches = 10s;
+
+bool is_wanted(const OrderSpec& order, const std::string& machine) {
+  return order.goal == OrderSpec::Goal::kUp && !contains(order.unwanted, machine);
+}
+
+// Disks aside. A state that we do not know is taken to cost money.
+bool is_billed(const Context& context, const std::string& status) {
+  constexpr std::array kOff = {"PENDING", "STOPPED", "SUSPENDED", "TERMINATED"};
+  constexpr std::array kInPassing = {"PROVISIONING", "STAGING", "STOPPING", "DEPROVISIONING"};
+  // A place in our own reservation is paid for, and is not counted as unused while it is held.
+  const bool holds_paid_place =
+      context.source.traits.prepaid &&
+      !lies_outside(context.api.project(), context.source.settings.get("reservation"));
+  return !contains(kOff, status) && (holds_paid_place || !contains(kInPassing, status));
+}
+
+void add_machine(const Context& context, Facts& facts, const Json& instance) {
   constexpr std::array kDown = {"STOPPING",   "STOPPED",   "TERMINATED",
                                 "SUSPENDING", "SUSPENDED", "DEPROVISIONING"};
   const auto status = text_at(instance, "status");
   CloudMachine machine{.name = text_at(instance, "name"),
-                       .started = time_at(instance, "lastStartTimestamp")};
+                       .started = time_at(instance, "lastStartTimestamp"),
+                       .billed = is_billed(context, status)};
   if (contains(kDown, status)) machine.state = CloudMachine::State::kEnding;
   if (status == "STOPPING") facts.stopping.push_back(machine.name);
   // An address lets it join, which it must not do before its lease is known.
@@ -57,14 +75,19 @@ CloudResult<std::map<OrderKey, Facts>> Survey::run(const std::vector<OrderSpec>&
                          .progress = parse_progress(order.progress),
                          .unsent = unsent.contains(order.key)};
   }
-  std::erase_if(queued_, [&](const auto& entry) { return !found_.contains(entry.first); });
+  const auto forgotten = [&](const auto& entry) { return !found_.contains(entry.first); };
+  std::erase_if(queued_, forgotten);
+  std::erase_if(next_launch_search_, forgotten);
+  std::erase_if(verdicts_, [&](const auto& entry) {
+    return !found_.contains(context_.names.order_of(entry.first).value_or(OrderKey{}));
+  });
 
   // Operations come first, so that the lists show all that a finished one did.
   CloudResult<> done;
   for (const auto& order : orders) {
     auto& facts = found_[order.key];
     if (done) done = find_launch(order, facts);
-    if (done) done = read_operation(facts);
+    if (done) done = read_operation(order, facts);
   }
   if (done) done = list_zones(orders);
   for (const auto& order : orders) {
@@ -76,7 +99,8 @@ CloudResult<std::map<OrderKey, Facts>> Survey::run(const std::vector<OrderSpec>&
       if (done) done = confirm_part(template_path(name), facts.has_template);
     }
     if (done) done = read_request(order, facts);
-    if (done) done = explain_missing(order, facts);
+    if (done) done = confirm_missing(order, facts);
+    if (done) done = find_preempted(order, facts);
   }
   return done.map([&] { return std::move(found_); });
 }
@@ -116,7 +140,7 @@ CloudResult<> Survey::list_machines(const std::string& zone, const std::vector<O
     const auto has_it = [&](const OrderSpec& order) { return contains(order.machines, name); };
     if (key && (context_.names.marks(instance) || std::ranges::any_of(orders, has_it))) {
       auto& facts = facts_of(*key, zone);
-      if (facts.zone == zone) add_machine(facts, instance);
+      if (facts.zone == zone) add_machine(context_, facts, instance);
     }
   }
   return {};
@@ -140,27 +164,47 @@ CloudResult<> Survey::list_parts(const std::string& path, const std::string& zon
 CloudResult<> Survey::find_launch(const OrderSpec& order, Facts& facts) {
   auto& progress = facts.progress;
   if (context_.queues() || progress.stage != Stage::kAnnounced || facts.unsent) return {};
+  facts.launch_unknown = true;
+  if (order.goal == OrderSpec::Goal::kGone) {
+    auto& next = next_launch_search_[order.key];
+    if (context_.api.now() < next) return {};
+    next = context_.api.now() + kBetweenLaunchSearches;
+  }
   const auto id = context_.names.request_id(order.key, "launch", progress.attempt);
-  return context_.api
-      .list(zone_path(facts.zone, "operations"),
-            {{"filter", fmt::format(R"(clientOperationId="{}")", id)}})
-      .map([&](const std::vector<Json>& operations) {
-        for (const auto& operation : operations) {
-          if (text_at(operation, "operationType") != "bulkInsert") continue;
-          progress.stage = Stage::kLaunch;
-          progress.operation = operation_path(operation);
-        }
-      });
+  const auto found =
+      operations_.find(facts.zone, "clientOperationId", id, "name,zone,operationType");
+  if (!found) return tl::unexpected(found.error());
+  if (!*found) return {};
+  facts.launch_unknown = false;
+  for (const auto& operation : **found) {
+    if (text_at(operation, "operationType") != "bulkInsert") continue;
+    progress.stage = Stage::kLaunch;
+    progress.operation = operation_path(operation);
+  }
+  return {};
 }
 
-CloudResult<> Survey::read_operation(Facts& facts) {
+CloudResult<> Survey::read_operation(const OrderSpec& order, Facts& facts) {
   if (facts.progress.operation.empty()) return {};
-  return context_.api.find(facts.progress.operation).map([&](const std::optional<Json>& operation) {
-    // Google forgets old operations. What they did shows in the resources themselves.
-    if (operation && text_at(*operation, "status") != "DONE") return;
-    if (operation) facts.operation_error = error_in(json_at(*operation, "error"));
-    facts.progress.operation.clear();
-  });
+  const auto found = context_.api.find(facts.progress.operation);
+  if (!found) return tl::unexpected(found.error());
+  // Google forgets old operations. What they did shows in the resources themselves.
+  const auto operation = found->value_or(Json());
+  if (*found && text_at(operation, "status") != "DONE") return {};
+  auto error = json_at(operation, "error");
+  const auto group = text_at(operation, "operationGroupId");
+  if (order.goal == OrderSpec::Goal::kUp && lacks_cause(error) && !group.empty()) {
+    const auto each = operations_.find(facts.zone, "operationGroupId", group, "error");
+    if (!each) return tl::unexpected(each.error());
+    if (!*each) return {};
+    for (const auto& machine : **each) {
+      for (const auto& cause : json_at(machine, "error", "errors"))
+        error["errors"].push_back(cause);
+    }
+  }
+  facts.operation_error = error_in(error);
+  facts.progress.operation.clear();
+  return {};
 }
 
 CloudResult<> Survey::confirm_part(const std::string& path, bool& has) {
@@ -192,51 +236,59 @@ CloudResult<> Survey::read_request(const OrderSpec& order, Facts& facts) {
   return {};
 }
 
-CloudResult<> Survey::explain_missing(const OrderSpec& order, Facts& facts) {
+CloudResult<> Survey::confirm_missing(const OrderSpec& order, Facts& facts) {
   std::set<std::string> listed;
-  for (auto& machine : facts.machines) {
-    listed.insert(machine.name);
-    if (machine.state != CloudMachine::State::kEnding || order.goal != OrderSpec::Goal::kUp)
-      continue;
-    // A preempted machine is listed for a while yet, and the first news of it decides who is
-    // blamed.
-    const auto preempted = was_preempted(facts.zone, machine.name);
-    if (!preempted) return tl::unexpected(preempted.error());
-    if (*preempted) machine.state = CloudMachine::State::kPreempted;
-  }
+  for (const auto& machine : facts.machines) listed.insert(machine.name);
   for (const auto& name : order.machines) {
     if (listed.contains(name)) continue;
-    const auto preempted = was_preempted(facts.zone, name);
-    if (!preempted) return tl::unexpected(preempted.error());
-    if (!*preempted && order.goal == OrderSpec::Goal::kUp && !contains(order.unwanted, name)) {
-      // Nothing explains it, so the list alone is not believed.
+    if (is_wanted(order, name)) {
+      // Nothing that we did explains it, so the list alone is not believed.
       const auto instance = context_.api.find(zone_path(facts.zone, "instances/" + name));
       if (!instance) return tl::unexpected(instance.error());
       if (*instance) {
-        add_machine(facts, **instance);
+        add_machine(context_, facts, **instance);
         continue;
       }
     }
-    facts.lost.push_back(
-        {.name = name,
-         .state = *preempted ? CloudMachine::State::kPreempted : CloudMachine::State::kGone});
+    facts.lost.push_back({.name = name, .state = CloudMachine::State::kGone});
   }
   return {};
 }
 
-CloudResult<bool> Survey::was_preempted(const std::string& zone, const std::string& machine) {
-  if (!context_.source.traits.preemptible) return false;
-  if (!preempted_.contains(zone)) {
-    const auto operations =
-        context_.api.list(zone_path(zone, "operations"),
-                          {{"filter", R"(operationType="compute.instances.preempted")"},
-                           {"fields", "nextPageToken,items(targetLink)"}});
-    if (!operations) return tl::unexpected(operations.error());
-    auto& names = preempted_[zone];
-    for (const auto& operation : *operations)
-      names.insert(last_part(text_at(operation, "targetLink")));
+// The first news of a machine's end decides who is blamed, so it is held back until we know. A
+// preempted machine is listed for a while yet.
+CloudResult<> Survey::find_preempted(const OrderSpec& order, Facts& facts) {
+  if (!context_.source.traits.preemptible) return {};
+  for (auto* machines : {&facts.machines, &facts.lost}) {
+    std::vector<CloudMachine> known;
+    for (auto& machine : *machines) {
+      if (machine.state != CloudMachine::State::kUp && is_wanted(order, machine.name)) {
+        const auto preempted = was_preempted(facts.zone, machine.name);
+        if (!preempted) return tl::unexpected(preempted.error());
+        if (!*preempted) continue;
+        if (**preempted) machine.state = CloudMachine::State::kPreempted;
+      }
+      known.push_back(std::move(machine));
+    }
+    *machines = std::move(known);
   }
-  return preempted_[zone].contains(machine);
+  return {};
+}
+
+CloudResult<std::optional<bool>> Survey::was_preempted(const std::string& zone,
+                                                       const std::string& machine) {
+  if (const auto known = verdicts_.find(machine); known != verdicts_.end()) {
+    return std::optional(known->second);
+  }
+  if (!preempted_.contains(zone)) {
+    const auto found =
+        operations_.find(zone, "operationType", "compute.instances.preempted", "targetLink");
+    if (!found) return tl::unexpected(found.error());
+    if (!*found) return std::optional<bool>();
+    auto& names = preempted_[zone];
+    for (const auto& operation : **found) names.insert(last_part(text_at(operation, "targetLink")));
+  }
+  return std::optional(verdicts_[machine] = preempted_[zone].contains(machine));
 }
 
 }  // namespace capacity::gce

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "providers/gce/context.h"
+#include "providers/gce/operations.h"
 #include "providers/gce/plan.h"
 
 namespace capacity::gce {
@@ -25,11 +26,14 @@ class Survey {
   Facts& facts_of(const OrderKey& key, const std::string& zone);
 
   CloudResult<> find_launch(const OrderSpec& order, Facts& facts);
-  CloudResult<> read_operation(Facts& facts);
+  CloudResult<> read_operation(const OrderSpec& order, Facts& facts);
   CloudResult<> confirm_part(const std::string& path, bool& has);
   CloudResult<> read_request(const OrderSpec& order, Facts& facts);
-  CloudResult<> explain_missing(const OrderSpec& order, Facts& facts);
-  CloudResult<bool> was_preempted(const std::string& zone, const std::string& machine);
+  CloudResult<> confirm_missing(const OrderSpec& order, Facts& facts);
+  CloudResult<> find_preempted(const OrderSpec& order, Facts& facts);
+  // None if Google cannot be asked yet.
+  CloudResult<std::optional<bool>> was_preempted(const std::string& zone,
+                                                 const std::string& machine);
 
   struct Queued {
     ResizeRequest request;
@@ -37,8 +41,11 @@ class Survey {
   };
 
   const Context& context_;
+  OperationSearch operations_{context_.api};
   std::map<OrderKey, Facts> found_;
   std::map<std::string, std::set<std::string>> preempted_;  // by zone, for this run
+  std::map<std::string, bool> verdicts_;  // whether each machine that has ended was preempted
+  std::map<OrderKey, Time> next_launch_search_;
   std::map<OrderKey, Queued> queued_;  // spares the queue a look in every busy round
 };
 

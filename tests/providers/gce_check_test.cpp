@@ -69,6 +69,34 @@ TEST(GceCheck, ComparesTheRegionsQuotaWithThePool) {
   }
 }
 
+TEST(GceCheck, CountsOnlyTheCpusThatTheTemplateShows) {
+  Rig rig(gce_on_demand());
+  rig.control({"template", "/advancedMachineFeatures/threadsPerCore", "1"});
+  EXPECT_THAT(rig.findings(Level::kError), HasSubstr("has 48 CPUs"));
+}
+
+TEST(GceShape, HasThreadsSocketsAndTheGpuThatTheMachineSees) {
+  const struct {
+    const char* type;
+    int threads;
+    int sockets;
+    const char* gpu;
+  } cases[] = {{"a3-megagpu-8g", 2, 2, "nvidia-h100-80gb"},
+               {"a2-ultragpu-1g", 2, 0, "nvidia-a100-80gb"},
+               {"a4x-highgpu-4g", 1, 0, "nvidia-gb200"},
+               {"c2-standard-30", 2, 1, ""},
+               {"c2-standard-60", 2, 2, ""},
+               {"t2d-standard-4", 1, 0, ""}};
+  Rig rig(gce_on_demand());
+  for (const auto& c : cases) {
+    SCOPED_TRACE(c.type);
+    const auto shape = rig.connection->shape(c.type, "us-central1-a").value();
+    EXPECT_EQ(shape.threads_per_core, c.threads);
+    EXPECT_EQ(shape.sockets, c.sockets);
+    EXPECT_EQ(shape.gpu, c.gpu);
+  }
+}
+
 TEST(GceCredentials, ComeFromTheMetadataServerOnlyWhenAsked) {
   Rig rig(gce_dws());
   rig.obtain(1);
@@ -121,6 +149,8 @@ TEST(GceConfig, RefusesWhatCouldNotBePartOfAUrl) {
     return refine(source).has_value();
   };
   EXPECT_TRUE(accepts("us-central1-a", "projects/p/global/instanceTemplates/t", "r"));
+  EXPECT_TRUE(accepts("us-central1-a", "t", "projects/p/reservations/r/reservationBlocks/b"));
+  EXPECT_FALSE(accepts("us-central1-a", "t", "r/reservationBlocks/b/../c"));
   EXPECT_FALSE(accepts("us-central1", "t", "r"));
   EXPECT_FALSE(accepts("us-central1-a", "t?x=1", "r"));
   EXPECT_FALSE(accepts("us-central1-a", "../instanceTemplates/t", "r"));

@@ -23,6 +23,11 @@ inline Row gce_shared() {
   return gce_row("SharedReservation", "reservation",
                  R"(reservation = "projects/owner/reservations/team")");
 }
+inline Row gce_block() {
+  return gce_row("ReservationBlock", "reservation",
+                 R"(reservation = "team/reservationBlocks/team-block-1")");
+}
+inline Row gce_compact() { return gce_row("CompactDws", "dws", R"(workload_policy = "close")"); }
 inline Row gce_bound() { return gce_row("Calendar", "calendar", R"(reservation = "booked")"); }
 inline Row gce_calendar() { return gce_row("Bookings", "calendar"); }
 

@@ -225,6 +225,118 @@ TEST(Gce, ReportsAPreemptionWhileTheMachineIsStillGoingDown) {
   EXPECT_TRUE(rig.release_all());
 }
 
+TEST(Gce, FindsWhyALaunchFellShortInItsMachinesOwnOperations) {
+  for (const auto& [code, kind] : {std::pair("QUOTA_EXCEEDED", Kind::kQuota),
+                                   std::pair("ZONE_RESOURCE_POOL_EXHAUSTED", Kind::kNoCapacity),
+                                   std::pair("SERVICE_ACCOUNT_ACCESS_DENIED", Kind::kPermanent)}) {
+    Rig rig(gce_on_demand());
+    rig.control({"fail-machines", code});
+    ASSERT_TRUE(rig.until(rig.order(2), Phase::kFailed));
+    EXPECT_EQ(rig.errors.back().kind, kind);
+    EXPECT_THAT(rig.errors.back().message, HasSubstr(code));
+    EXPECT_TRUE(rig.release_all());
+  }
+}
+
+TEST(Gce, ALaunchThatFallsShortWithNoCauseIsNotCalledAShortage) {
+  Rig rig(gce_on_demand());
+  const auto key = rig.order(2);
+  ASSERT_TRUE(rig.until([&] {
+    rig.control({"fall-short"});
+    return rig.views[key].phase == Phase::kFailed;
+  }));
+  EXPECT_FALSE(rig.had_error(Kind::kNoCapacity));
+  EXPECT_THAT(rig.errors.back().message, HasSubstr("VM_MIN_COUNT_NOT_REACHED"));
+  EXPECT_LE(rig.calls("instances.bulkInsert").size(), 5U);
+  EXPECT_TRUE(rig.release_all());
+}
+
+TEST(Gce, SearchesOperationsOnlyOnceForAMachineAndNeverForOneThatItReleased) {
+  Rig rig(gce_spot());
+  const auto key = rig.obtain(3);
+  const auto machines = rig.views[key].machines;
+  rig.control({"operation-time", "1h"});
+  rig.orders[key].unwanted = {machines[0].name};
+  for (int n = 0; n < 5; ++n) rig.round();
+  EXPECT_EQ(rig.calls("zoneOperations.list").size(), 0U);
+  rig.power_off(machines[1].addresses[0]);
+  for (int n = 0; n < 5; ++n) rig.round();
+  EXPECT_EQ(rig.calls("zoneOperations.list").size(), 1U);
+}
+
+TEST(Gce, ReleasesAndBlamesNobodyWhileItMayNotSearchOperations) {
+  Rig rig(gce_spot());
+  const auto preempted = rig.views[rig.obtain(1)].machines.at(0);
+  const auto other = rig.obtain(1);
+  rig.control({"operation-searches", "0"});
+  rig.control({"preempt", preempted.addresses[0]});
+  rig.release(other);
+  for (int n = 0; n < 5; ++n) rig.round();
+  EXPECT_THAT(rig.running(), IsEmpty());
+  EXPECT_EQ(rig.states[preempted.name], CloudMachine::State::kUp) << "nothing is known yet";
+  EXPECT_EQ(rig.calls("zoneOperations.list").size(), 1U);
+
+  rig.control({"operation-searches", "1"});
+  rig.pass(1min);
+  rig.round();
+  EXPECT_EQ(rig.states[preempted.name], CloudMachine::State::kPreempted);
+}
+
+TEST(Gce, DoesNotCallAnOrderGoneWhileItCannotLookForItsLaunch) {
+  Rig rig(gce_on_demand());
+  rig.control({"operation-time", "10m"});
+  rig.control({"operation-searches", "0"});
+  const auto key = rig.order(1);
+  rig.round();
+  rig.round(false);
+  rig.restart();
+  rig.release(key);
+  for (int n = 0; n < 5; ++n) {
+    rig.round();
+    rig.pass(1min);
+  }
+  EXPECT_TRUE(rig.orders.contains(key));
+  rig.control({"operation-searches", "1"});
+  EXPECT_TRUE(rig.release_all());
+  EXPECT_EQ(rig.boots(), 1);
+}
+
+TEST(Gce, SaysWhichStatesAreBilled) {
+  const struct {
+    const char* status;
+    bool on_demand;
+    bool reserved;  // its place in the reservation is paid for until it counts as unused
+  } cases[] = {{"PROVISIONING", false, true}, {"STAGING", false, true},
+               {"RUNNING", true, true},       {"STOPPING", false, true},
+               {"TERMINATED", false, false},  {"NEW_STATE", true, true}};
+  for (const auto& row : {gce_on_demand(), gce_reservation()}) {
+    Rig rig(row);
+    const auto key = rig.obtain(1);
+    for (const auto& c : cases) {
+      rig.control({"status", c.status});
+      rig.round();
+      EXPECT_EQ(rig.views[key].machines.at(0).billed,
+                rig.source.traits.prepaid ? c.reserved : c.on_demand)
+          << row.name << " " << c.status;
+    }
+  }
+}
+
+TEST(Gce, AMachineThatPoweredOffOutlivesItsLeaseAndGoesWithItsDisksOnceWeAreBack) {
+  for (const auto& row : {gce_dws(), gce_on_demand()}) {
+    Rig rig(row);
+    const auto key = rig.obtain(1);
+    rig.power_off(*rig.running().begin());
+    rig.pass(2 * Rig::kLease);
+    EXPECT_THAT(rig.cloud->billable(), testing::ElementsAre(HasSubstr("TERMINATED")));
+    rig.orders.clear();
+    rig.restart();
+    rig.round();
+    EXPECT_FALSE(rig.views[key].machines.at(0).billed);
+    EXPECT_TRUE(rig.release_all());
+  }
+}
+
 TEST(Gce, UsesAReplacedTemplateForTheNextOrder) {
   Rig rig(gce_on_demand());
   rig.obtain(1);

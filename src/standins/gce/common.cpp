@@ -27,6 +27,8 @@ std::string zone_of(const std::string& path) {
   return path.starts_with("zones/") ? std::string(split(path, '/')[1]) : "";
 }
 
+std::string region_of(const std::string& zone) { return zone.substr(0, zone.rfind('-')); }
+
 void invalid(const std::string& field, const std::string& why) {
   throw Refusal{400, "invalid", fmt::format("Invalid value for field '{}': {}", field, why)};
 }

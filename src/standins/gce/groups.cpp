@@ -95,7 +95,18 @@ Json insert_group(Project& project, const Call& call) {
   const auto template_path = path_of(project, text(call.body, "/versions/0/instanceTemplate"));
   const auto& used = usable(project, project.templates, template_path);
   project.require("compute.instanceTemplates.useReadOnly");
+  project.require("compute.instanceGroups.create");
   require_machine_permissions(project, used.json["properties"]);
+  check_interfaces(used.json["properties"], call.zone());
+  if (call.body.contains("resourcePolicies")) {
+    const auto policy = path_of(project, text(call.body, "/resourcePolicies/workloadPolicy"));
+    project.require("compute.resourcePolicies.use");
+    if (!existing(project, project.policies, policy).json.contains("workloadPolicy") ||
+        !policy.starts_with("regions/" + region_of(call.zone()) + "/")) {
+      invalid("resource.resourcePolicies.workloadPolicy",
+              "Must be a workload policy in the group's region.");
+    }
+  }
   project.groups[path] = {new_resource(project, path, call.body, used.source), template_path};
   return creation(project, call, project.groups, path);
 }
@@ -103,6 +114,7 @@ Json insert_group(Project& project, const Call& call) {
 Json delete_group(Project& project, const Call& call) {
   const auto path = group_key(call);
   auto& group = usable(project, project.groups, path);
+  project.require("compute.instanceGroups.delete");
   group.ready = false;
   stop_members(project, members_of(project, path));
   const auto finish = [&project, path] {
@@ -111,6 +123,13 @@ Json delete_group(Project& project, const Call& call) {
     project.groups.erase(path);
   };
   return start_operation(project, call, "delete", path, finish, [&group] { group.ready = true; });
+}
+
+// Every managed group has a plain one of its name, and there are no others here.
+Json delete_plain_group(Project& project, const Call& call) {
+  const auto path = in_zone(call.zone(), "instanceGroups", call.name());
+  if (!project.groups.contains(group_key(call))) not_found(project, path);
+  throw Refusal{400, "resourceInUseByAnotherResource", "The resource '" + path + "' is managed"};
 }
 
 Json delete_members(Project& project, const Call& call) {
@@ -197,6 +216,13 @@ void serve_queue(Project& project) {
       queue[request.place] = &request;
   }
   for (const auto& [place, request] : queue) {
+    const auto& used = project.templates.at(project.groups.at(request->group).template_path);
+    if (const auto refused = group_account_errors(project, used.json["properties"]);
+        !refused.empty()) {
+      request->json["state"] = "FAILED";
+      request->json["status"]["error"]["errors"] = refused;
+      continue;
+    }
     const auto lacking = request->json["resizeBy"].get<int>() -
                          static_cast<int>(members_of(project, request->group).size());
     auto errors = shortages(project, request->source, zone_of(request->group), lacking);

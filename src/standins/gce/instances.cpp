@@ -2,6 +2,7 @@
 
 #include "capacity/text.h"
 #include "standins/gce/project.h"
+#include "standins/shared/keys.h"
 
 namespace capacity::standins::gce {
 namespace {
@@ -34,6 +35,9 @@ void check_scheduling(const Json& properties) {
   if (model == "SPOT" || model == "FLEX_START" || model == "RESERVATION_BOUND") {
     demand(text(scheduling, "/onHostMaintenance") == "TERMINATE", model + " VMs cannot migrate.");
   }
+  if (!member(properties, "/resourcePolicies").empty()) {
+    demand(text(scheduling, "/onHostMaintenance") == "TERMINATE", "Placed VMs cannot migrate.");
+  }
   if (model == "SPOT") {
     demand(member(scheduling, "/automaticRestart") != true, "Spot VMs cannot restart.");
   }
@@ -45,8 +49,21 @@ void check_scheduling(const Json& properties) {
   }
 }
 
+void fail_each(Project& project, const std::string& zone, const std::vector<std::string>& names,
+               const std::string& group_id, const std::string& code) {
+  for (const auto& name : names) {
+    const auto path = in_zone(zone, "operations", "operation-" + random_hex(24));
+    Json json = {{"operationType", "insert"},
+                 {"operationGroupId", group_id},
+                 {"targetLink", link(project, in_zone(zone, "instances", name))},
+                 {"status", "DONE"}};
+    json["error"]["errors"].push_back(error_entry(code, "The instance could not be created."));
+    project.operations[path] = {new_resource(project, path, json, "")};
+  }
+}
+
 void launch(Project& project, const std::string& zone, const Json& properties,
-            const std::vector<std::string>& names) {
+            const std::vector<std::string>& names, const std::string& group_id) {
   const auto fail_with = [&](Json errors) {
     errors.insert(errors.begin(), error_entry("VM_MIN_COUNT_NOT_REACHED",
                                               fmt::format("Requested minimum count of {} VMs could "
@@ -58,14 +75,20 @@ void launch(Project& project, const std::string& zone, const Json& properties,
     if (!project.instances.contains(in_zone(zone, "instances", name))) continue;
     fail_with(Json::array({error_entry("RESOURCE_ALREADY_EXISTS", name + " already exists")}));
   }
+  if (const auto code = std::exchange(project.next_machine_failure, std::nullopt)) {
+    if (!code->empty()) fail_each(project, zone, names, group_id, *code);
+    fail_with(Json::array());
+  }
   const auto source = source_of(project, properties);
   const auto count = static_cast<int>(names.size());
-  const auto reservation = claim_reservation(project, properties, zone, count);
+  const auto claim = claim_reservation(project, properties, zone, count);
   if (const auto errors = shortages(project, source, zone, count); !errors.empty())
     fail_with(errors);
   for (const auto& name : names) {
-    start_instance(project, in_zone(zone, "instances", name), properties, project.pools.at(source))
-        .reservation = reservation;
+    auto& instance = start_instance(project, in_zone(zone, "instances", name), properties,
+                                    project.pools.at(source));
+    instance.reservation = claim.reservation;
+    instance.block = claim.block;
   }
 }
 
@@ -106,7 +129,9 @@ void require_machine_permissions(Project& project, const Json& properties) {
 }
 
 std::string source_of(const Project& project, const Json& properties) {
-  const auto label = text(properties, "/labels/slurm-capacity-source");
+  // A conformance run adds an underscore and more to the name of the source that it tries.
+  const auto whole = text(properties, "/labels/slurm-capacity-source");
+  const auto label = whole.substr(0, whole.find('_'));
   for (const auto& entry : project.pools) {
     auto name = lower(entry.first);
     std::ranges::replace(name, '.', '-');
@@ -130,7 +155,7 @@ Json shortages(const Project& project, const std::string& source, const std::str
   if (const auto quota = project.world.quota(source); out + count > quota) {
     errors.push_back(error_entry(
         "QUOTA_EXCEEDED", fmt::format("Quota 'INSTANCES' exceeded.  Limit: {}.0 in region {}.",
-                                      quota, zone.substr(0, zone.rfind('-')))));
+                                      quota, region_of(zone))));
   }
   return errors;
 }
@@ -143,7 +168,7 @@ Instance& start_instance(Project& project, const std::string& path, const Json& 
   instance.json["kind"] = "compute#instance";
   instance.json["status"] = "RUNNING";
   instance.json["lastStartTimestamp"] = timestamp(instance.created);
-  instance.json["networkInterfaces"][0]["networkIP"] = instance.address;
+  give_addresses(project, instance);
   if (const auto run = parse_count(text(properties, "/scheduling/maxRunDuration/seconds"))) {
     instance.ends = instance.created + Seconds{*run};
   }
@@ -188,6 +213,7 @@ Json bulk_insert(Project& project, const Call& call) {
   const auto& properties = member(call.body, "/instanceProperties");
   require_machine_permissions(project, properties);
   check_properties(project, properties);
+  check_interfaces(properties, call.zone());
   if (text(properties, "/scheduling/provisioningModel") == "FLEX_START") {
     invalid("resource.scheduling", "FLEX_START is not supported in bulk.");
   }
@@ -203,10 +229,14 @@ Json bulk_insert(Project& project, const Call& call) {
   if (call.body.contains("minCount") && int64(call.body, "/minCount") != count) {
     invalid("resource.minCount", "This stand-in creates all or nothing.");
   }
-  return start_operation(project, call, "bulkInsert", "zones/" + call.zone(),
-                         [&project, zone = call.zone(), properties, names] {
-                           launch(project, zone, properties, names);
-                         });
+  const auto group_id = random_hex(32);
+  const auto started = start_operation(project, call, "bulkInsert", "zones/" + call.zone(),
+                                       [&project, zone = call.zone(), properties, names, group_id] {
+                                         launch(project, zone, properties, names, group_id);
+                                       });
+  auto& operation = project.operations.at(path_of(project, text(started, "/selfLink"))).json;
+  operation["operationGroupId"] = group_id;
+  return operation;
 }
 
 Json delete_instance(Project& project, const Call& call) {

@@ -48,6 +48,7 @@ struct Instance : Resource {
   std::string address;
   std::string group;
   std::string reservation;
+  std::string block;  // of the reservation, if it asked for one
   std::optional<Time> ends;
   bool powered = true;
 };
@@ -64,7 +65,7 @@ struct ResizeRequest : Resource {
 struct Reservation : Resource {
   std::string stock_of;  // the source whose stock is its size, unless it was booked
   std::optional<Time> ends;
-  bool bound = false;
+  std::map<std::string, int> blocks;  // with their sizes
 };
 
 struct Operation : Resource {
@@ -85,6 +86,7 @@ struct Project {
   std::map<std::string, ResizeRequest> requests;
   std::map<std::string, Reservation> reservations;  // keyed with "projects/OWNER/" first
   std::map<std::string, Resource> bookings;
+  std::map<std::string, Resource> policies;
   std::map<std::string, Operation> operations;
   std::vector<std::string> running;  // operations, in order
   int serial = 0;
@@ -92,6 +94,12 @@ struct Project {
   std::function<void(const std::string& permission)> require;
   Seconds operation_time{};
   std::string next_failure;  // a code for the next operation to fail with
+  // The next bulkInsert tells only that it fell short. Its machines' own operations have this code,
+  // and with "" there are none.
+  std::optional<std::string> next_machine_failure;
+  std::optional<std::int64_t> most_searches;  // filtered lists of operations in a minute
+  std::vector<Time> searches;
+  bool groups_may_share = false;  // the account of managed groups may use other projects' subnets
   std::set<std::string> empty_zones;
   bool lose_next_cancel = false;
   std::optional<Seconds> estimate = 1h;
@@ -106,6 +114,7 @@ std::string path_of(const Project& project, const std::string& link);
 std::string in_zone(const std::string& zone, const std::string& collection,
                     const std::string& name = {});
 std::string zone_of(const std::string& path);
+std::string region_of(const std::string& zone);
 [[noreturn]] void invalid(const std::string& field, const std::string& why);
 [[noreturn]] void not_found(const Project& project, const std::string& path);
 Json error_entry(const std::string& code, const std::string& message);
@@ -172,11 +181,18 @@ void end_instances(Project& project);
 Json bulk_insert(Project& project, const Call& call);
 Json delete_instance(Project& project, const Call& call);
 
+// network.cpp
+void check_interfaces(const Json& properties, const std::string& zone);
+void give_addresses(const Project& project, Instance& instance);
+// Why a managed group may not make these machines; empty if it may.
+Json group_account_errors(const Project& project, const Json& properties);
+
 // groups.cpp
 Json insert_template(Project& project, const Call& call);
 Json delete_template(Project& project, const Call& call);
 Json insert_group(Project& project, const Call& call);
 Json delete_group(Project& project, const Call& call);
+Json delete_plain_group(Project& project, const Call& call);
 Json delete_members(Project& project, const Call& call);
 Json insert_request(Project& project, const Call& call);
 Json get_request(Project& project, const Call& call);
@@ -187,12 +203,19 @@ void serve_queue(Project& project);
 // reservations.cpp
 void add_reservation(Project& project, const Source& source, const std::string& machine_type);
 Json get_reservation(Project& project, const Call& call);
-// The key of the reservation that these machines would use; empty if they name none.
-std::string claim_reservation(Project& project, const Json& properties, const std::string& zone,
-                              int count);
+Json get_block(Project& project, const Call& call);
+struct Claim {
+  std::string reservation;  // its key; empty if the machines name none
+  std::string block;
+};
+Claim claim_reservation(Project& project, const Json& properties, const std::string& zone,
+                        int count);
 Json advise(Project& project, const Call& call);
 Json insert_booking(Project& project, const Call& call);
 void follow_bookings(Project& project);
+
+// catalog.cpp
+std::map<std::string, Json> catalog();
 
 // site.cpp
 void add_site_source(Project& project, const Pool& pool, const Source& source);

@@ -6,6 +6,13 @@
 namespace capacity::standins::gce {
 namespace {
 
+// Parts "RESERVATION/reservationBlocks/BLOCK". The block is empty if there is none.
+std::pair<std::string, std::string> without_block(const std::string& name) {
+  constexpr std::string_view kBlocks = "/reservationBlocks/";
+  const auto at = name.find(kBlocks);
+  return {name.substr(0, at), at == std::string::npos ? "" : name.substr(at + kBlocks.size())};
+}
+
 // `name` is bare, or projects/OWNER/reservations/NAME.
 std::string reservation_key(const Project& project, const std::string& zone,
                             const std::string& name) {
@@ -20,9 +27,12 @@ Reservation& make_reservation(Project& project, const std::string& zone, const s
   Json json = {{"status", "READY"}, {"specificReservationRequired", true}};
   json["specificReservation"]["instanceProperties"]["machineType"] = machine_type;
   if (ends) json["deleteAtTime"] = timestamp(*ends);
-  auto& reservation = project.reservations[reservation_key(project, zone, name)];
-  reservation = {new_resource(project, in_zone(zone, "reservations", name), json, ""), "", ends,
-                 ends.has_value()};
+  // Here only those of calendar mode have an end.
+  if (ends) json["deploymentType"] = "DENSE";
+  const auto key = reservation_key(project, zone, name);
+  auto& reservation = project.reservations[key];
+  reservation = {new_resource(project, in_zone(zone, "reservations", name), json, ""), "", ends};
+  reservation.json["selfLink"] = "https://www.googleapis.com/compute/v1/" + key;
   return reservation;
 }
 
@@ -33,10 +43,39 @@ std::int64_t size_of(const Project& project, const Reservation& reservation) {
                                                : project.pools.at(source).max_machines;
 }
 
-std::int64_t use_of(const Project& project, const std::string& key) {
+// Fewer than its size while hosts are being delivered or repaired.
+std::int64_t assured_of(const Project& project, const Reservation& reservation) {
+  return parse_count(text(reservation.json, "/specificReservation/assuredCount"))
+      .value_or(size_of(project, reservation));
+}
+
+std::int64_t use_of(const Project& project, const std::string& key, const std::string& block = {}) {
   return std::ranges::count_if(project.instances, [&](const auto& entry) {
-    return entry.second.reservation == key && entry.second.powered;
+    return entry.second.reservation == key && entry.second.powered &&
+           (block.empty() || entry.second.block == block);
   });
+}
+
+std::string key_in(const Call& call) {
+  return fmt::format("projects/{}/zones/{}/reservations/{}", call.names.at(0), call.zone(),
+                     call.name());
+}
+
+bool matches(const Json& reservation, const Json& properties) {
+  const bool dense = text(reservation, "/deploymentType") == "DENSE";
+  std::set<std::string> own;
+  for (const auto& policy : member(reservation, "/resourcePolicies")) {
+    const auto url = policy.get<std::string>();
+    own.insert(url.substr(url.rfind('/') + 1));
+  }
+  std::set<std::string> asked;
+  for (const auto& policy : member(properties, "/resourcePolicies")) {
+    asked.insert(policy.get<std::string>());
+  }
+  return text(reservation, "/specificReservation/instanceProperties/machineType") ==
+             text(properties, "/machineType") &&
+         dense == (text(properties, "/scheduling/provisioningModel") == "RESERVATION_BOUND") &&
+         (own == asked || (dense && own.empty()));
 }
 
 void check_booking(const Project& project, const std::string& machine_type, std::int64_t count,
@@ -72,44 +111,59 @@ std::optional<std::string> bookable_zone(const Project& project, const std::stri
 void add_reservation(Project& project, const Source& source, const std::string& machine_type) {
   const auto ends =
       source.kind == "calendar" ? std::optional(project.world.now() + 30 * kDay) : std::nullopt;
+  const auto [name, block] = without_block(source.settings.get("reservation"));
   for (const auto& zone : source.zones) {
-    make_reservation(project, zone, source.settings.get("reservation"), machine_type, ends)
-        .stock_of = source.name;
+    auto& reservation = make_reservation(project, zone, name, machine_type, ends);
+    reservation.stock_of = source.name;
+    if (block.empty()) continue;
+    reservation.json["deploymentType"] = "DENSE";
+    reservation.blocks[block] = project.pools.at(source.name).max_machines;
   }
 }
 
 Json get_reservation(Project& project, const Call& call) {
-  const auto key = fmt::format("projects/{}/zones/{}/reservations/{}", call.names.at(0),
-                               call.zone(), call.name());
+  const auto key = key_in(call);
   const auto& reservation = existing(project, project.reservations, key);
   auto json = reservation.json;
   json["specificReservation"]["count"] = std::to_string(size_of(project, reservation));
   json["specificReservation"]["inUseCount"] = std::to_string(use_of(project, key));
+  json["specificReservation"]["assuredCount"] = std::to_string(assured_of(project, reservation));
   return json;
 }
 
-std::string claim_reservation(Project& project, const Json& properties, const std::string& zone,
-                              int count) {
+Json get_block(Project& project, const Call& call) {
+  const auto key = key_in(call);
+  const auto& name = call.names.at(3);
+  const auto size = existing(project, existing(project, project.reservations, key).blocks, name);
+  return {{"resource",
+           {{"name", name},
+            {"status", "READY"},
+            {"count", size},
+            {"inUseCount", use_of(project, key, name)}}}};
+}
+
+Claim claim_reservation(Project& project, const Json& properties, const std::string& zone,
+                        int count) {
   const auto& affinity = member(properties, "/reservationAffinity");
-  if (text(affinity, "/consumeReservationType") != "SPECIFIC_RESERVATION") return "";
+  if (text(affinity, "/consumeReservationType") != "SPECIFIC_RESERVATION") return {};
   if (text(affinity, "/key") != "compute.googleapis.com/reservation-name") {
     invalid("reservationAffinity.key", "Must be compute.googleapis.com/reservation-name.");
   }
-  const auto name = text(affinity, "/values/0");
-  auto key = reservation_key(project, zone, name);
+  const auto [name, block] = without_block(text(affinity, "/values/0"));
+  const auto key = reservation_key(project, zone, name);
   const auto& reservation = existing(project, project.reservations, key);
-  if (text(reservation.json, "/specificReservation/instanceProperties/machineType") !=
-          text(properties, "/machineType") ||
-      reservation.bound !=
-          (text(properties, "/scheduling/provisioningModel") == "RESERVATION_BOUND")) {
+  if (!matches(reservation.json, properties)) {
     invalid("reservationAffinity", "The VM's properties do not match reservation " + name);
   }
-  if (use_of(project, key) + count > size_of(project, reservation)) {
+  if (text(reservation.json, "/status") != "READY" ||
+      use_of(project, key) + count > assured_of(project, reservation) ||
+      (!block.empty() &&
+       use_of(project, key, block) + count > existing(project, reservation.blocks, block))) {
     invalid("reservationAffinity", fmt::format("Specified reservations [{}] do not have available "
                                                "resources for the request.",
                                                name));
   }
-  return key;
+  return {key, block};
 }
 
 Json advise(Project& project, const Call& call) {
@@ -135,6 +189,7 @@ Json advise(Project& project, const Call& call) {
 
 Json insert_booking(Project& project, const Call& call) {
   const auto path = in_zone(call.zone(), "futureReservations", text(call.body, "/name"));
+  project.require("compute.reservations.create");
   check_new(project.bookings, path);
   check_name(text(call.body, "/reservationName"));
   if (text(call.body, "/reservationMode") != "CALENDAR" ||

@@ -17,6 +17,20 @@ Json get_zone_operation(Project& project, const Call& call) {
       .json;
 }
 
+// Google charges filtered lists to a quota of their own, once a project has many operations.
+Json list_operations(Project& project, const Call& call) {
+  if (project.most_searches && call.query.contains("filter")) {
+    const auto now = project.world.now();
+    std::erase_if(project.searches, [&](Time time) { return time + 1min <= now; });
+    if (std::ssize(project.searches) >= *project.most_searches) {
+      throw Refusal{403, "rateLimitExceeded",
+                    "Quota exceeded for quota metric 'Filtered list cost overhead'"};
+    }
+    project.searches.push_back(now);
+  }
+  return list_under(project, call, project.operations, in_zone(call.zone(), "operations"));
+}
+
 // Our quotas are kept by source, so the smallest of those that share a metric stands for it.
 Json get_region(Project& project, const Call& call) {
   // Google lists none here for newer GPUs.
@@ -82,6 +96,8 @@ const Route kRoutes[] = {
      "instanceGroupManagers.create", insert_group},
     {"DELETE", "zones/*/instanceGroupManagers/*", "instanceGroupManagers.delete",
      "instanceGroupManagers.delete", delete_group},
+    {"DELETE", "zones/*/instanceGroups/*", "instanceGroups.delete", "instanceGroups.delete",
+     delete_plain_group},
     {"POST", "zones/*/instanceGroupManagers/*/deleteInstances",
      "instanceGroupManagers.deleteInstances", "instanceGroupManagers.update", delete_members},
 
@@ -92,10 +108,7 @@ const Route kRoutes[] = {
     {"POST", "zones/*/instanceGroupManagers/*/resizeRequests/*/cancel", "resizeRequests.cancel",
      "instanceGroupManagers.update", cancel_request},
 
-    {"GET", "zones/*/operations", "zoneOperations.list", "zoneOperations.list",
-     [](Project& p, const Call& c) {
-       return list_under(p, c, p.operations, in_zone(c.zone(), "operations"));
-     }},
+    {"GET", "zones/*/operations", "zoneOperations.list", "zoneOperations.list", list_operations},
     {"GET", "zones/*/operations/*", "zoneOperations.get", "zoneOperations.get", get_zone_operation},
     {"POST", "zones/*/operations/*/wait", "zoneOperations.wait", "zoneOperations.get",
      get_zone_operation},
@@ -108,6 +121,13 @@ const Route kRoutes[] = {
      [](Project& p, const Call& c) { return existing(p, p.machine_types, c.name()); }},
     {"GET", "regions/*", "regions.get", "regions.get", get_region},
     {"GET", "zones/*/reservations/*", "reservations.get", "reservations.get", get_reservation},
+    {"GET", "zones/*/reservations/*/reservationBlocks/*", "reservationBlocks.get",
+     "reservationBlocks.get", get_block},
+    {"GET", "regions/*/resourcePolicies/*", "resourcePolicies.get", "resourcePolicies.get",
+     [](Project& p, const Call& c) {
+       const auto path = fmt::format("regions/{}/resourcePolicies/{}", c.names[1], c.name());
+       return existing(p, p.policies, path).json;
+     }},
     {"POST", "regions/*/advice/calendarMode", "advice.calendarMode", "advice.calendarMode", advise},
     {"POST", "zones/*/futureReservations", "futureReservations.insert", "futureReservations.create",
      insert_booking},

@@ -1,5 +1,6 @@
 #include "standins/shared/service.h"
 
+#include "capacity/text.h"
 #include "standins/gce/oauth.h"
 #include "standins/gce/project.h"
 #include "standins/gce/routes.h"
@@ -10,6 +11,12 @@ namespace {
 
 constexpr std::string_view kMetadataToken =
     "/computeMetadata/v1/instance/service-accounts/default/token";
+
+// Cloud Resource Manager's call, which shares our port.
+bool tests_permissions(const WireRequest& request) {
+  return request.method == "POST" && request.path.starts_with("/v1/projects/") &&
+         request.path.ends_with(":testIamPermissions");
+}
 
 WireReply refusal_reply(const Refusal& refusal) {
   const Json entry = {
@@ -32,12 +39,14 @@ class ComputeEngine final : public Service {
       : project_{world, world.options.cloud.settings.get<std::string>("project", "sandbox")},
         oauth_(world, project_.id) {
     project_.require = [this](const std::string& permission) { require(permission); };
+    project_.machine_types = catalog();
   }
 
   Settings connection() const override {
     return {{{"project", project_.id},
              {"credentials", oauth_.key_file()},
              {"endpoint", project_.world.url + "/compute/v1"},
+             {"resource_manager_endpoint", project_.world.url + "/v1"},
              {"metadata_endpoint", project_.world.url}}};
   }
 
@@ -105,6 +114,14 @@ class ComputeEngine final : public Service {
                           denied_.insert(words[0]);
                           return std::string();
                         }});
+    controls.push_back({"conditional PERMISSION", [this](const std::vector<std::string>& words) {
+                          conditional_.insert(words[0]);
+                          return std::string();
+                        }});
+    controls.push_back({"disable-resource-manager", [this](const std::vector<std::string>&) {
+                          resource_manager_ = false;
+                          return std::string();
+                        }});
     controls.push_back({"unused-permissions", [this](const std::vector<std::string>&) {
                           std::string unused;
                           for (const auto& permission : role_.value_or(used_)) {
@@ -117,6 +134,7 @@ class ComputeEngine final : public Service {
 
   std::string action_of(const WireRequest& request) const override {
     if (request.path == "/token" || request.path == kMetadataToken) return "token";
+    if (tests_permissions(request)) return "projects.testIamPermissions";
     std::vector<std::string> names;
     const auto* route = find_route(request, names);
     return route != nullptr ? route->action : "unknown";
@@ -128,6 +146,8 @@ class ComputeEngine final : public Service {
     try {
       if (request.path == "/token") return oauth_.exchange(request);
       if (request.path == kMetadataToken) return oauth_.metadata_token(request);
+      if (!oauth_.accepts(request)) throw Refusal{401, "authError", "Invalid Credentials"};
+      if (tests_permissions(request)) return test_permissions(request);
       return {200, compute(request).dump()};
     } catch (const Refusal& refusal) {
       return refusal_reply(refusal);
@@ -152,8 +172,12 @@ class ComputeEngine final : public Service {
   }
 
  private:
+  bool holds(const std::string& permission) const {
+    return !denied_.contains(permission) && (!role_ || role_->contains(permission));
+  }
+
   void require(const std::string& permission) {
-    if (denied_.contains(permission) || (role_ && !role_->contains(permission))) {
+    if (!holds(permission)) {
       throw Refusal{
           403, "forbidden",
           fmt::format("Required '{}' permission for 'projects/{}'", permission, project_.id)};
@@ -161,13 +185,39 @@ class ComputeEngine final : public Service {
     used_.insert(permission);
   }
 
+  WireReply test_permissions(const WireRequest& request) const {
+    // This API's errors have a status in place of Compute Engine's list.
+    const auto refuse = [](int code, const char* status, const std::string& message) {
+      const Json error = {{"code", code}, {"status", status}, {"message", message}};
+      return WireReply{code, Json{{"error", error}}.dump()};
+    };
+    if (!resource_manager_) {
+      return refuse(403, "PERMISSION_DENIED",
+                    "Cloud Resource Manager API has not been used in project 123456789012 before "
+                    "or it is disabled.");
+    }
+    if (request.path != "/v1/projects/" + project_.id + ":testIamPermissions") {
+      return refuse(403, "PERMISSION_DENIED", "The caller does not have permission");
+    }
+    const auto body = Json::parse(request.body);
+    auto reply = Json::object();
+    for (const auto& entry : member(body, "/permissions")) {
+      const auto name = entry.get<std::string>();
+      if (split(name, '.').size() != 3 || name.find('*') != std::string::npos) {
+        return refuse(400, "INVALID_ARGUMENT", "Permission " + name + " is not valid.");
+      }
+      if (holds(name) && !conditional_.contains(name)) reply["permissions"].push_back(name);
+    }
+    return {200, reply.dump()};
+  }
+
   Json compute(const WireRequest& request) {
-    if (!oauth_.accepts(request)) throw Refusal{401, "authError", "Invalid Credentials"};
     Call call{.query = request.query};
     const auto* route = find_route(request, call.names);
     if (route == nullptr) throw Refusal{404, "notFound", "Not Found"};
     const std::string_view action = route->action;
-    const bool may_be_shared = action == "reservations.get" || action.ends_with("Templates.get");
+    const bool may_be_shared =
+        action.starts_with("reservation") || action.ends_with("Templates.get");
     if (call.names[0] != project_.id && !may_be_shared) {
       not_found(project_, "projects/" + call.names[0]);
     }
@@ -191,7 +241,10 @@ class ComputeEngine final : public Service {
   OAuth oauth_;
   std::optional<std::set<std::string>> role_;
   std::set<std::string> denied_;
+  // Held for our resources by a condition or a grant on each, which the project knows nothing of.
+  std::set<std::string> conditional_;
   std::set<std::string> used_;
+  bool resource_manager_ = true;
 };
 
 }  // namespace

@@ -22,7 +22,8 @@ std::string machine_type_for(const Pool& pool) {
 }
 
 // Its second disk outlives the machine, and it takes open reservations, as a site's own may.
-Json site_properties(const Project& project, const std::string& machine_type) {
+Json site_properties(const Project& project, const std::string& machine_type,
+                     const std::string& zone) {
   auto properties = Json::parse(R"({
     "disks": [
       {"kind": "compute#attachedDisk", "boot": true, "autoDelete": true, "type": "PERSISTENT",
@@ -30,8 +31,7 @@ Json site_properties(const Project& project, const std::string& machine_type) {
                             "labels": {"site": "research"}}},
       {"kind": "compute#attachedDisk", "autoDelete": false, "type": "PERSISTENT",
        "initializeParams": {"diskType": "pd-ssd", "diskSizeGb": "500"}}],
-    "networkInterfaces": [{"name": "nic0", "subnetwork": "regions/us-central1/subnetworks/slurm",
-                           "accessConfigs": [{"type": "ONE_TO_ONE_NAT"}]}],
+    "networkInterfaces": [{"name": "nic0", "accessConfigs": [{"type": "ONE_TO_ONE_NAT"}]}],
     "labels": {"site": "research"},
     "metadata": {"items": [{"key": "enable-oslogin", "value": "TRUE"}]},
     "tags": {"items": ["slurm"]},
@@ -40,6 +40,8 @@ Json site_properties(const Project& project, const std::string& machine_type) {
                    "preemptible": false, "provisioningModel": "STANDARD"},
     "reservationAffinity": {"consumeReservationType": "ANY_RESERVATION"}})");
   properties["machineType"] = machine_type;
+  properties["networkInterfaces"][0]["subnetwork"] =
+      fmt::format("regions/{}/subnetworks/slurm", region_of(zone));
   properties["serviceAccounts"].push_back(
       {{"email", fmt::format("slurm-node@{}.iam.gserviceaccount.com", project.id)},
        {"scopes", Json::array({"https://www.googleapis.com/auth/cloud-platform"})}});
@@ -103,7 +105,8 @@ Said add_stranger(Project& project, const std::string& name) {
   const auto source = std::ranges::find(pool->second.sources, name, &Source::name);
   const auto path =
       in_zone(source->zones.front(), "instances", fmt::format("other-{}", project.serial));
-  const auto properties = site_properties(project, machine_type_for(pool->second));
+  const auto properties =
+      site_properties(project, machine_type_for(pool->second), source->zones.front());
   return start_instance(project, path, properties, pool->second).address;
 }
 
@@ -118,6 +121,54 @@ Said edit_templates(Project& project, const std::string& pointer, const std::str
     return fail("write it like: template /labels/team '\"vision\"' ({})", error.what());
   }
   return "";
+}
+
+// Sets one member of every reservation.
+Said edit_reservations(Project& project, const std::string& pointer, const std::string& value) {
+  try {
+    for (auto& [path, reservation] : project.reservations) {
+      reservation.json[Json::json_pointer(pointer)] = Json::parse(value);
+    }
+  } catch (const Json::exception& error) {
+    return fail("write it like: reservation /deploymentType '\"DENSE\"' ({})", error.what());
+  }
+  return "";
+}
+
+template <class Deed>
+Control numbered(const std::string& word, Deed deed) {
+  return {word + " N", [deed](const Arguments& words) -> Said {
+            const auto number = parse_count(words[0]);
+            if (!number || *number > World::kPlenty) {
+              return fail("'{}' is not a number up to {}", one_line(words[0]), World::kPlenty);
+            }
+            deed(static_cast<int>(*number));
+            return "";
+          }};
+}
+
+void add_template(Project& project, const Source& source, const std::string& machine_type) {
+  auto path = path_of(project, source.settings.get("template"));
+  if (path.find('/') == std::string::npos) path = "global/instanceTemplates/" + path;
+  auto properties = site_properties(project, machine_type, source.zones.front());
+  std::set<std::string> regions;
+  for (const auto& [name, pool] : project.pools) {
+    const auto& user = pool.sources.front();
+    if (user.settings.get("template") != source.settings.get("template")) continue;
+    for (const auto& zone : user.zones) regions.insert(region_of(zone));
+  }
+  // A template that serves several regions can name only a network.
+  if (regions.size() > 1) {
+    properties["networkInterfaces"][0].erase("subnetwork");
+    properties["networkInterfaces"][0]["network"] = "global/networks/slurm";
+  }
+  project.templates[path] = new_resource(project, path, {{"properties", properties}}, "");
+}
+
+void add_policy(Project& project, const std::string& zone, const std::string& name, Json json) {
+  const auto path = fmt::format("regions/{}/resourcePolicies/{}", region_of(zone), name);
+  json["status"] = "READY";
+  project.policies[path] = new_resource(project, path, std::move(json), "");
 }
 
 }  // namespace
@@ -138,10 +189,14 @@ void add_site_source(Project& project, const Pool& pool, const Source& source) {
         {"guestAcceleratorCount", pool.gpus}};
   }
 
-  auto path = path_of(project, source.settings.get("template"));
-  if (path.find('/') == std::string::npos) path = "global/instanceTemplates/" + path;
-  project.templates[path] =
-      new_resource(project, path, {{"properties", site_properties(project, type)}}, "");
+  add_template(project, source, type);
+  for (const auto& zone : source.zones) {
+    add_policy(project, zone, "compact",
+               {{"groupPlacementPolicy", {{"collocation", "COLLOCATED"}}}});
+    if (!source.settings.has("workload_policy")) continue;
+    add_policy(project, zone, source.settings.get("workload_policy"),
+               {{"workloadPolicy", {{"type", "HIGH_THROUGHPUT"}}}});
+  }
   if (source.settings.has("reservation")) add_reservation(project, source, type);
 }
 
@@ -155,6 +210,23 @@ std::vector<Control> project_controls(Project& project) {
       {"stranger SOURCE", [&p](const Arguments& words) { return add_stranger(p, words[0]); }},
       {"template POINTER JSON",
        [&p](const Arguments& words) { return edit_templates(p, words[0], words[1]); }},
+      {"reservation POINTER JSON",
+       [&p](const Arguments& words) { return edit_reservations(p, words[0], words[1]); }},
+      numbered("block-size",
+               [&p](int size) {
+                 for (auto& [path, reservation] : p.reservations) {
+                   for (auto& block : reservation.blocks) block.second = size;
+                 }
+               }),
+      plain("status STATUS",
+            [&p](const Arguments& words) {
+              for (auto& [path, instance] : p.instances) instance.json["status"] = words[0];
+            }),
+      plain("fail-machines CODE",
+            [&p](const Arguments& words) { p.next_machine_failure = words[0]; }),
+      plain("fall-short", [&p](const Arguments&) { p.next_machine_failure = ""; }),
+      numbered("operation-searches", [&p](int most) { p.most_searches = most; }),
+      plain("share-subnets", [&p](const Arguments&) { p.groups_may_share = true; }),
       plain("lose-cancel", [&p](const Arguments&) { p.lose_next_cancel = true; }),
       on_queued(p, "partial-grant", [&p](ResizeRequest& request) { add_member(p, request); }),
       on_queued(
