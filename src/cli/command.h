@@ -15,6 +15,7 @@ namespace capacity::cli {
 void add_backup(CLI::App& app);
 void add_check(CLI::App& app);
 void add_classify(CLI::App& node);
+void add_conformance(CLI::App& app);
 void add_init(CLI::App& app);
 void add_log(CLI::App& app);
 void add_node(CLI::App& app);

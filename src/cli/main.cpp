@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
   add_policy(app);
   add_slurm_conf(app);
   add_check(app);
+  add_conformance(app);
   add_backup(app);
   add_teardown(app);
   add_simulate(app);

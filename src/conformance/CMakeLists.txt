@@ -1,0 +1,1 @@
+capacity_library(conformance providers core_base)

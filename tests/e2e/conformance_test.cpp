@@ -1,0 +1,36 @@
+#include "tests/e2e/harness/sandbox.h"
+
+namespace capacity::e2e {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class ConformanceCommand : public SandboxTest {};
+
+TEST_F(ConformanceCommand, AsksFirstPassesBesideTheBrokerAndReleasesOnASignal) {
+  up();
+  const std::string command = "scapacity conformance gce-on-demand ";
+  EXPECT_THAT(attempt(command + "--max-cost 50 --yes").errors, HasSubstr("raise that to 50.75"));
+  EXPECT_THAT(attempt(command + "--max-cost 51 </dev/null").errors, HasSubstr("add --yes"));
+  EXPECT_EQ(machines_booted(), 0);
+
+  EXPECT_THAT(sh(command + "--max-cost 51 --yes --output report"), HasSubstr("at most $50.75"));
+  EXPECT_THAT(contents("report"), HasSubstr("passed     nothing left"));
+  EXPECT_EQ(machines_booted(), 3);
+  EXPECT_EQ(billable(), "");
+
+  sandbox("stock flex 0");
+  start("waiting", "echo $BASHPID > pid; exec scapacity conformance flex --max-cost 28 --yes");
+  wait_for_output("cat waiting.out", "passed     withdrawal");
+  wait_until("its main order waits", [&] { return !billable().empty(); });
+  sh("kill -TERM $(cat pid)");
+  EXPECT_EQ(wait_for_status("waiting"), 1);
+  EXPECT_THAT(contents("conformance-flex.txt"), HasSubstr("the run was interrupted"));
+  EXPECT_EQ(billable(), "");
+  wait_until_nothing_left();
+  EXPECT_THAT(sh("cat " + dir() + "/log/capacityd.log"), Not(HasSubstr("with our mark")));
+}
+
+}  // namespace
+}  // namespace capacity::e2e
