@@ -3,43 +3,15 @@
 #include "capacity/text.h"
 #include "common/files.h"
 #include "providers/ec2/parameters.h"
+#include "providers/shared/body_overrides.h"
 
 namespace capacity::ec2 {
 namespace {
-
-constexpr int kDeepestOverride = 16;
 
 std::string queue_of(const Source& source) { return source.settings.get("queue", source.pool); }
 
 std::string resource_of(const Source& source) {
   return source.settings.get("compute_resource", source.name);
-}
-
-Result<Json> parse_overrides(const std::string& text) {
-  bool too_deep = false;
-  std::vector<std::set<std::string>> keys(kDeepestOverride +
-                                          2);  // of the open object at each depth
-  std::string repeated;
-  const auto vet = [&](int depth, Json::parse_event_t event, Json& value) {
-    too_deep = too_deep || depth > kDeepestOverride;
-    if (too_deep) return false;
-    if (event == Json::parse_event_t::object_start) keys[depth + 1].clear();
-    if (event == Json::parse_event_t::key && !keys[depth].insert(value.get<std::string>()).second)
-      repeated = value;
-    return true;
-  };
-  try {
-    auto parsed = Json::parse(text, vet);
-    if (too_deep) return fail("it is nested more than {} deep", kDeepestOverride);
-    if (!repeated.empty())
-      return fail("it has the key \"{}\" twice; merge the two", one_line(repeated, 64));
-    return parsed;
-  } catch (const Json::exception& error) {
-    // The text last read may be user data, which can hold secrets.
-    std::string_view what = error.what();
-    what = what.substr(0, what.find("; last read"));
-    return fail("it is not JSON in UTF-8: {}", trim(what.substr(what.find(']') + 1)));
-  }
 }
 
 }  // namespace
@@ -90,7 +62,7 @@ Result<Json> Overrides::read() const {
   if (file_.empty()) return Json::object();
   const auto text = read_file(file_);
   if (!text) return tl::unexpected(text.error());
-  const auto queues = parse_overrides(*text);
+  const auto queues = parse_overrides_file(*text);
   if (!queues) return fail("{}: {}", file_, queues.error());
   if (const auto sound = check_entries(*queues); !sound)
     return fail("{}: {}", file_, sound.error());

@@ -14,36 +14,6 @@ namespace {
 
 constexpr int kDeepestMember = 16;
 
-Result<Json> parse_patch(const std::string& text) {
-  bool too_deep = false;
-  std::vector<std::set<std::string>> keys;  // of each object that is open
-  std::optional<std::string> repeated;
-  const auto watch = [&](int depth, Json::parse_event_t event, Json& value) {
-    using Event = Json::parse_event_t;
-    too_deep = too_deep || depth > kDeepestMember;
-    if (too_deep) return false;
-    if (event == Event::object_start) keys.emplace_back();
-    if (event == Event::object_end) keys.pop_back();
-    if (event == Event::key && !keys.back().insert(value.get<std::string>()).second) {
-      repeated = value.get<std::string>();
-    }
-    return true;
-  };
-  try {
-    auto patch = Json::parse(text, watch);
-    if (too_deep) return fail("it is nested more than {} deep", kDeepestMember);
-    if (repeated)
-      return fail("it has the key \"{}\" twice; merge the two", one_line(*repeated, 64));
-    if (!patch.is_object()) return fail("it must hold a JSON object: the members to merge");
-    return patch;
-  } catch (const Json::exception& error) {
-    // The parser goes on to quote the text that it read last.
-    std::string_view words = error.what();
-    words = words.substr(0, words.find("; last read"));
-    return fail("it is not JSON in UTF-8: {}", trim(words.substr(words.find(']') + 1)));
-  }
-}
-
 bool is_base64(const Json& value) {
   if (!value.is_string()) return false;
   const auto& text = value.get_ref<const std::string&>();
@@ -94,13 +64,45 @@ Result<> vet_patch(const Json& patch, const OverrideRules& rules) {
 
 }  // namespace
 
+Result<Json> parse_overrides_file(const std::string& text) {
+  bool too_deep = false;
+  std::vector<std::set<std::string>> keys;  // of each object that is open
+  std::optional<std::string> repeated;
+  const auto watch = [&](int depth, Json::parse_event_t event, Json& value) {
+    using Event = Json::parse_event_t;
+    too_deep = too_deep || depth > kDeepestMember;
+    if (too_deep) return false;
+    if (event == Event::object_start) keys.emplace_back();
+    if (event == Event::object_end) keys.pop_back();
+    if (event == Event::key && !keys.back().insert(value.get<std::string>()).second) {
+      repeated = value.get<std::string>();
+    }
+    return true;
+  };
+  try {
+    auto json = Json::parse(text, watch);
+    if (too_deep) return fail("it is nested more than {} deep", kDeepestMember);
+    if (repeated)
+      return fail("it has the key \"{}\" twice; merge the two", one_line(*repeated, 64));
+    return json;
+  } catch (const Json::exception& error) {
+    // The parser goes on to quote the text that it read last.
+    std::string_view words = error.what();
+    words = words.substr(0, words.find("; last read"));
+    return fail("it is not JSON in UTF-8: {}", trim(words.substr(words.find(']') + 1)));
+  }
+}
+
 CloudResult<Json> read_body_overrides(const Source& source, const OverrideRules& rules) {
   if (!source.settings.has("overrides_file")) return Json::object();
   const auto file = source.settings.get("overrides_file");
   const auto text = read_file(file);
   if (!text) return cloud_error(CloudError::Kind::kPermanent, text.error());
-  auto patch = parse_patch(*text);
-  const auto sound = patch.and_then([&](const Json& json) { return vet_patch(json, rules); });
+  auto patch = parse_overrides_file(*text);
+  const auto sound = patch.and_then([&](const Json& json) {
+    return json.is_object() ? vet_patch(json, rules)
+                            : fail("it must hold a JSON object: the members to merge");
+  });
   if (sound) return std::move(*patch);
   return cloud_error(CloudError::Kind::kPermanent, fmt::format("{}: {}", file, sound.error()));
 }

@@ -21,6 +21,9 @@ struct OverrideRules {
   std::vector<std::string> base64;
 };
 
+// Any cloud's overrides file. A repeated key is an error, and no error quotes a value.
+Result<Json> parse_overrides_file(const std::string& text);
+
 // Reads the file afresh. The object is empty if the source names none. No error quotes a value.
 CloudResult<Json> read_body_overrides(const Source& source, const OverrideRules& rules);
 Finding broken_overrides(const CloudError& error);

@@ -139,7 +139,11 @@ void check_sources(const Config& config, Findings& findings) {
   for (const auto& line : connections.lines()) found[line.source];
   for_all_at_once(connections.lines(), [&](const auto& line) {
     auto& list = found.at(line.source) = check_cloud_rights(*line.provider, *line.source);
-    std::ranges::move(line.provider->check(), std::back_inserter(list));
+    const auto others = line.provider->check();
+    // A cloud that has told us nothing at all cannot be taken to work.
+    if (others.empty() && !list.empty() && list.front().level == Level::kWarning)
+      list.front().level = Level::kError;
+    list.insert(list.end(), others.begin(), others.end());
   });
   for (const auto& line : connections.lines()) {
     const auto subject = "source " + line.source->name;

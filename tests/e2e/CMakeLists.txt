@@ -1,7 +1,8 @@
-# Every *_test.cpp here joins one program. The files are compiled apart, so one edit costs one file.
+# Every *_test.cpp here joins one program. They are compiled in a few units, so that an edit costs
+# one of those, and GoogleTest's headers are not parsed for each file.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
 add_executable(e2e_tests ${sources})
-set_target_properties(e2e_tests PROPERTIES UNITY_BUILD OFF
+set_target_properties(e2e_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8
                                            RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test-bin)
 target_link_libraries(e2e_tests PRIVATE api_client config_file simulator slurm_client
                                         GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})

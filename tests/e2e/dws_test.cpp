@@ -13,8 +13,6 @@ using ::testing::Not;
 using ::testing::SizeIs;
 using ::testing::StartsWith;
 
-constexpr const char* kOneL4 = "--dws --gres=gpu:l4:1 -t 10";
-
 class Dws : public SandboxTest {
  protected:
   std::string in_body(const CloudCall& call, const std::string& filter) const {

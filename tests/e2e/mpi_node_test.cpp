@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
 )";
 
 // The node's 48 CPUs are made up, so ranks must not spin. They talk through shared memory alone.
-constexpr const char* kScript = R"(#!/bin/sh
+constexpr const char* kSolverScript = R"(#!/bin/sh
 #SBATCH --node-class=mpi
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm
 export OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_mtl=^ofi,psm,psm2
@@ -46,7 +46,7 @@ class MpiNode : public SandboxTest {
         .slurm_lines = "TmpFS=" + work(),
         .flags = "--no-broker"});
     put("ranks.c", kProgram);
-    put("mpi.sh", kScript);
+    put("mpi.sh", kSolverScript);
     sh("mpicc -o ranks ranks.c");
   }
 

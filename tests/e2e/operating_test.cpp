@@ -21,8 +21,6 @@ using ::testing::IsEmpty;
 using ::testing::Not;
 using ::testing::SizeIs;
 
-constexpr const char* kOneL4 = "--dws --gres=gpu:l4:1 -t 10";
-
 // A port that no other socket is given while this lives, and that a server can still listen on.
 class ReservedPort {
  public:

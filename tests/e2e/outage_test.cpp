@@ -8,8 +8,6 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::SizeIs;
 
-constexpr const char* kOneL4 = "--dws --gres=gpu:l4:1 -t 10";
-
 class Outage : public SandboxTest {
  protected:
   void restart_broker() const {

@@ -22,6 +22,7 @@ constexpr const char* kUser2 = "man";
   if (geteuid() != 0 && std::getenv("CI") != nullptr) FAIL() << "CI must run this, as root"; \
   if (geteuid() != 0) GTEST_SKIP() << "acting as several users needs root"
 
+constexpr const char* kOneL4 = "--dws --gres=gpu:l4:1 -t 10";
 // A job script that runs until finish(job).
 constexpr const char* kUntilFinished = "until [ -e finish-$SLURM_JOB_ID ]; do sleep 0.3; done";
 

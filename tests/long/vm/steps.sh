@@ -55,7 +55,7 @@ send_recipes() {
 
 show_failure() {
   trap - ERR
-  echo "FAILED at line $1: $2" >&2
+  echo "FAILED. The last commands were:" >&2
   tail -n 40 "$folder/transcript" >&2
   echo "The machines' consoles and disks are in $folder" >&2
   [[ -z ${CAPACITY_KEEP_FAILED:-} ]] || trap - EXIT
