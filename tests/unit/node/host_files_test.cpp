@@ -17,6 +17,17 @@ TEST(HostsFile, OurLinesComeFirstAndAllElseStaysToTheByte) {
   EXPECT_EQ(with_hosts("", {{"n1", "10.0.0.1 localhost\n"}, {"", "10.0.0.2"}}), "");
 }
 
+TEST(HostsFile, TheHostsOwnNameLeavesLoopbackWhileItServes) {
+  const std::string theirs = "127.0.0.1 localhost ip-1\n127.0.1.1\tip-1.internal ip-1\n";
+  const auto serving = with_hosts(theirs, {{"n1", "10.0.0.1"}}, {"n1", "ip-1"});
+  EXPECT_THAT(
+      serving,
+      testing::EndsWith(
+          "\n127.0.0.1 localhost ip-1\n# slurm-capacity hides: 127.0.1.1\tip-1.internal ip-1\n"));
+  EXPECT_EQ(with_hosts(serving, {{"n1", "10.0.0.1"}}, {"n1", "ip-1"}), serving);
+  EXPECT_EQ(with_hosts(serving, {}, {"", "ip-1"}), theirs);
+}
+
 TEST(GpuOrder, FollowsSlurmsOwnNumbering) {
   const struct {
     const char* why;
