@@ -93,8 +93,10 @@ class Trial {
 
   // Text that differs only in its numbers, such as the time waited, is no news.
   void show_progress(const std::string& text) {
-    auto gist = text;
-    std::erase_if(gist, [](unsigned char c) { return std::isdigit(c) != 0; });
+    std::string gist;
+    for (const auto word : split(text, ' ')) {
+      if (word.find_first_of("0123456789") == std::string_view::npos) gist += word;
+    }
     if (gist == last_gist_ && wall_clock() < last_shown_ + kQuietAtMost) return;
     findings_.progress("launch", text);
     last_gist_ = gist;

@@ -31,6 +31,8 @@ JobId job_whose_prolog_failed(std::string_view error) {
 
 void SlurmdErrors::take(std::string_view lines) {
   for (const auto line : split(lines, '\n')) {
+    // Whatever slurmd complained of before this did not stop it.
+    if (line.find("slurmd started on ") != std::string_view::npos) last_.clear();
     const auto level = std::min(line.find("error: "), line.find("fatal: "));
     if (level == std::string_view::npos) continue;
     const auto error = one_line(trim(line.substr(line.find(' ', level))), kLongestError);

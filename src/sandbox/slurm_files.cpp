@@ -193,7 +193,8 @@ void write_slurm_files(const Setup& setup, const std::string& more_lines) {
 }
 
 void write_machine_slurm_files(const Setup& setup, const fs::path& folder) {
-  for (const auto* name : {"slurm.conf", "gres.conf", "cgroup.conf"}) {
+  // The last is there only after a `scapacity setup`.
+  for (const auto* name : {"slurm.conf", "gres.conf", "cgroup.conf", "capacity.conf"}) {
     fs::create_symlink(setup.home.etc(name), folder / name);
   }
   auto config = setup.config;

@@ -150,7 +150,8 @@ TEST_F(Adoption, SetupShowsMakesRepeatsFollowsAndUndoesItsChanges) {
   EXPECT_THAT(sh("scapacity setup"), Not(HasSubstr("restart")));
   EXPECT_THAT(sh("scapacity check"), Not(HasSubstr("warning  slurm")));
   const auto theirs = submit("-p site");
-  wait_for_output("cat prolog.log", theirs);
+  wait_for_state(theirs, "COMPLETED");
+  EXPECT_THAT(lines_of(contents("prolog.log")), ElementsAre(theirs));
 
   // A pool grows, and then would lose a node under its job.
   sh("sed -i 's/^max_machines = 8$/max_machines = 9/' $CAPACITY_CONF && scapacity setup --apply");

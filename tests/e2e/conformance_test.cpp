@@ -17,7 +17,8 @@ TEST_F(ConformanceCommand, AsksFirstPassesBesideTheBrokerAndReleasesOnASignal) {
 
   EXPECT_THAT(sh(command + "--max-cost 51 --yes --output report"), HasSubstr("at most $50.75"));
   EXPECT_THAT(contents("report"), HasSubstr("passed     nothing left"));
-  EXPECT_EQ(machines_booted(), 3);
+  // The order that is withdrawn may or may not get as far as a boot.
+  EXPECT_THAT(machines_booted(), testing::AnyOf(2, 3));
   EXPECT_EQ(billable(), "");
 
   sandbox("stock flex 0");

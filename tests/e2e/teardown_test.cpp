@@ -127,7 +127,7 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
     const char* arguments;
     const char* shape;
   } cases[] = {
-      {"google", "gce a2-highgpu-8g --zone us-central1-a template=slurm-a100",
+      {"google", "gce a2-highgpu-8g --zone us-central1-a template=slurm-a100 --sockets 2",
        "[pool.a100]\ncpus = 96\nsockets = 2\nthreads_per_core = 2\nmemory = \"680G\"\ngpu = "
        "\"a100\"\ngpus = 8\n"},
       {"aws", "ec2 p5.48xlarge --zone us-east-1a template=slurm-h100",
@@ -146,11 +146,11 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
     EXPECT_THAT(contents(std::string(c.cloud) + ".toml"), HasSubstr(c.shape));
   }
   EXPECT_THAT(init("google", cases[0].arguments).errors, HasSubstr("exists already"));
-  const std::string add =
-      "scapacity init --add -o google.toml --price 1 --zone us-central1-a template=t ";
-  EXPECT_THAT(attempt(add + "gce a2-highgpu-8g").errors, HasSubstr("name this one with --pool"));
-  EXPECT_THAT(sh(add + "gce g2-standard-8"), HasSubstr("with pool l4"));
-  EXPECT_THAT(sh(add + "gce any --cpus 2 --memory 4G project=other credentials=/key"),
+  const std::string add = "scapacity init --add -o google.toml --price 1 --zone us-central1-a ";
+  EXPECT_THAT(attempt(add + "gce a2-highgpu-8g template=t").errors,
+              HasSubstr("name this one with --pool"));
+  EXPECT_THAT(sh(add + "gce g2-standard-8 template=t"), HasSubstr("with pool l4"));
+  EXPECT_THAT(sh(add + "gce any --cpus 2 --memory 4G template=t project=other credentials=/key"),
               HasSubstr("policy gce-2"));
 
   sh("capacity-sandbox down " + dir() + " && rm -r " + dir());

@@ -56,6 +56,7 @@ TEST(GpuOrder, FollowsSlurmsOwnNumbering) {
 
 TEST(SlurmdErrors, KeepsTheLastThreeOnceEachAndSpotsAFailedProlog) {
   SlurmdErrors errors;
+  errors.take("slurmd: error: MPI: no pmix\nslurmd: slurmd started on Wed, 30 Dec 2026\n");
   errors.take("slurmd: error: one\nslurmd: slurmd version 22.05.8 started\nslurmd: error: two\n");
   errors.take("[2026-12-30T01:00:00.000] error: two\n");
   EXPECT_EQ(errors.text(), "one; two");
