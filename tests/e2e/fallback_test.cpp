@@ -190,5 +190,21 @@ TEST_F(Fallback, DrainRetiresAWarmMachineAfterItsJobsInBothClouds) {
   EXPECT_EQ(machines_booted(), 2);
 }
 
+TEST_F(Fallback, ASourceThatCouldNotReleaseGetsNoOrderEvenFromABrokerThatHasJustStarted) {
+  up({.flags = "--no-broker"});
+  sandbox("control deny compute.instanceGroupManagers.delete --cloud google");
+  const auto stuck = submit("--dws --gres=gpu:a100:8 -t 90");
+  const auto free = submit("--capacity=flex,gce-on-demand --gres=gpu:a100:8 -t 90");
+  sandbox("broker start");
+  wait_for_state(free, "COMPLETED");
+  const std::string lack = "lack compute.instanceGroupManagers.delete";
+  wait_for_output("scapacity why " + stuck, lack);
+  EXPECT_THAT(sh("scapacity status"), testing::HasSubstr(lack));
+  EXPECT_THAT(attempt("scapacity check | grep -m 1 'source flex'").output,
+              testing::HasSubstr(lack + ", so it could not release"));
+  EXPECT_THAT(calls("instanceGroupManagers.insert"), testing::IsEmpty());
+  EXPECT_THAT(calls("instanceTemplates.insert"), testing::IsEmpty());
+}
+
 }  // namespace
 }  // namespace capacity::e2e

@@ -149,7 +149,7 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
   const std::string add = "scapacity init --add -o google.toml --price 1 --zone us-central1-a ";
   EXPECT_THAT(attempt(add + "gce a2-highgpu-8g template=t").errors,
               HasSubstr("name this one with --pool"));
-  EXPECT_THAT(sh(add + "gce g2-standard-8 template=t"), HasSubstr("with pool l4"));
+  EXPECT_THAT(sh(add + "gce a2-highgpu-8g --pool more template=t"), HasSubstr("with pool more"));
   EXPECT_THAT(sh(add + "gce any --cpus 2 --memory 4G template=t project=other credentials=/key"),
               HasSubstr("policy gce-2"));
 
