@@ -202,6 +202,12 @@ Result<SetupPlan> plan_setup(const Config& config, const SlurmSite& slurm_site,
   if (!conf) return tl::unexpected(conf.error());
   auto site = read_site(config, files);
   if (!site) return tl::unexpected(site.error());
+  if (site->tree.value("ClusterName").empty()) {
+    return fail(
+        "{} sets no ClusterName, so slurmctld could not run on it; set SLURM_CONF to the file that "
+        "it reads",
+        files.slurm_conf.string());
+  }
   if (!site->own.lines.empty()) {
     return fail("{} exists, and slurm.conf does not include it; move it away",
                 site->own.path.string());

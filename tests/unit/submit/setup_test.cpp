@@ -189,6 +189,8 @@ TEST_F(SetupFiles, RefusesFilesThatItCannotAccountFor) {
   EXPECT_THAT(plan(true)->changes, IsEmpty());
   files.erase("nodes-lab.inc");
   EXPECT_THAT(plan(false).error(), HasSubstr("nodes-lab.inc, which is missing"));
+  files["slurm.conf"] = "";
+  EXPECT_THAT(plan(false).error(), HasSubstr("sets no ClusterName"));
   files.erase("slurm.conf");
   EXPECT_THAT(plan(true).error(), HasSubstr("run this on the controller"));
 }
