@@ -69,7 +69,9 @@ class Asker {
       ask_of_ours("ModifyCapacityReservation", "CapacityReservationId", own_reservations, false);
     }
     if (recipe_) ask_for_launches(*recipe_);
-    if (error_) return tl::unexpected(*error_);
+    // What is known to stop a release must not be lost because a later question went unanswered.
+    const auto stops_release = [](const Right& right) { return right.releases && !right.held; };
+    if (error_ && std::ranges::none_of(rights_, stops_release)) return tl::unexpected(*error_);
     return rights_;
   }
 

@@ -13,12 +13,12 @@ TEST_F(ConformanceCommand, AsksFirstPassesBesideTheBrokerAndReleasesOnASignal) {
   const std::string command = "scapacity conformance gce-on-demand ";
   EXPECT_THAT(attempt(command + "--max-cost 50 --yes").errors, HasSubstr("raise that to 50.75"));
   EXPECT_THAT(attempt(command + "--max-cost 51 </dev/null").errors, HasSubstr("add --yes"));
-  EXPECT_EQ(machines_booted(), 0);
+  EXPECT_THAT(calls("instances.bulkInsert"), testing::IsEmpty());
 
   EXPECT_THAT(sh(command + "--max-cost 51 --yes --output report"), HasSubstr("at most $50.75"));
   EXPECT_THAT(contents("report"), HasSubstr("passed     nothing left"));
-  // The order that is withdrawn may or may not get as far as a boot.
-  EXPECT_THAT(machines_booted(), testing::AnyOf(2, 3));
+  EXPECT_THAT(contents("report"), HasSubstr("passed     grant: 2 machines came"));
+  EXPECT_THAT(calls("instances.bulkInsert"), Not(testing::IsEmpty()));
   EXPECT_EQ(billable(), "");
 
   sandbox("stock flex 0");

@@ -191,7 +191,7 @@ TEST_F(Fallback, DrainRetiresAWarmMachineAfterItsJobsInBothClouds) {
 }
 
 TEST_F(Fallback, ASourceThatCouldNotReleaseGetsNoOrderEvenFromABrokerThatHasJustStarted) {
-  up({.flags = "--no-broker"});
+  sandbox("broker stop");
   sandbox("control deny compute.instanceGroupManagers.delete --cloud google");
   const auto stuck = submit("--dws --gres=gpu:a100:8 -t 90");
   const auto free = submit("--capacity=flex,gce-on-demand --gres=gpu:a100:8 -t 90");

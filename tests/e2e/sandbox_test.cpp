@@ -154,7 +154,8 @@ TEST_F(Sandbox, ItsNvmlReportsWhatTheGpuVerbSets) {
   void* events = nullptr;
   ASSERT_EQ(call("nvmlInit_v2"), 0);
   EXPECT_EQ(call("nvmlDeviceGetHandleByIndex_v2", 2U, &gpu), 2);
-  ASSERT_EQ(call("nvmlDeviceGetHandleByIndex_v2", 1U, &gpu), 0);
+  // The verb goes by the device's number, and NVML counts from the other end.
+  ASSERT_EQ(call("nvmlDeviceGetHandleByIndex_v2", 0U, &gpu), 0);
 
   const auto load_after = [&](const std::string& words) {
     sandbox("gpu " + words);

@@ -155,7 +155,7 @@ TEST_F(Init, TakesEachCloudsShapeAndWritesAConfigThatWorks) {
 
   sh("capacity-sandbox down " + dir() + " && rm -r " + dir());
   up({.config = contents("google.toml")});
-  EXPECT_THAT(sh("srun --dws --gres=gpu:a100:8 -t 60 echo ran 2>&1"),
+  EXPECT_THAT(sh("srun -p a100 --dws --gres=gpu:a100:8 -t 60 echo ran 2>&1"),
               AllOf(HasSubstr("via a100-dws; at most $16.00"), HasSubstr("ran")));
 }
 

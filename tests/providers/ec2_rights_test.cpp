@@ -97,6 +97,14 @@ TEST(Ec2Rights, AreNotGuessedWhileEc2Fails) {
   }
 }
 
+TEST(Ec2Rights, OneThatStopsAReleaseIsReportedThoughALaterQuestionFails) {
+  Rig rig(ec2_on_demand());
+  rig.obtain(1);
+  rig.control({"deny", "ec2:TerminateInstances"});
+  rig.cloud->add_fault({standins::Fault::Kind::kFail, "DescribeInstances.DryRun"});
+  EXPECT_THAT(names(rig, [](const Right&) { return true; }), ElementsAre("ec2:TerminateInstances"));
+}
+
 TEST(Ec2Upgrade, TheFirstReleasesPolicyStillLaunchesAndReleases) {
   for (const auto& row : every_kind()) {
     SCOPED_TRACE(row.name);

@@ -192,12 +192,16 @@ TEST_F(OutsideClients, MotoLaunchesListsPagesAndTerminatesWithItsSignatureCheckO
   // From here on the calls are signed with the keys of a role.
   settings.values["sts_endpoint"] = url;
   settings.values["assume_role"] = "arn:aws:iam::123456789012:role/broker";
+  // Only a Spot source asks nothing about capacity reservations, which moto does not have.
+  const auto kind = std::exchange(rig.source.kind, "spot");
   rig.restart();
   const auto rights = rig.provider->rights();
   ASSERT_TRUE(rights) << rights.error().message;
   EXPECT_EQ(rights->at(0).name, "ec2:TerminateInstances");
   EXPECT_TRUE(std::ranges::all_of(*rights, &Right::held));
 
+  rig.source.kind = kind;
+  rig.restart();
   rig.release(large);
   ASSERT_TRUE(rig.until(large, OrderView::Phase::kAbsent));
   const auto gone = [&] {
