@@ -11,7 +11,14 @@ target_compile_definitions(e2e_tests PRIVATE CAPACITY_SOURCE_DIR="${CMAKE_SOURCE
 target_compile_options(e2e_tests PRIVATE -O0)
 # These keep every core busy, so they would starve the tests that run beside them.
 set(heavy "MpiNode.*:Operating.MachinesJoinWhileOneUserFloodsTheApi")
-gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "-${heavy}"
-                     PROPERTIES LABELS e2e TIMEOUT 900)
+# A life cycle takes over a minute. The four that are not here cover each state and each mode.
+set(long Pending_semi Pending_user Waiting_excl Waiting_user Booting_excl Booting_semi Running_semi
+         Running_user)
+list(TRANSFORM long PREPEND LifeCycle.*/)
+list(JOIN long : long)
+gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                     TEST_FILTER "-${heavy}:${long}" PROPERTIES LABELS e2e TIMEOUT 900)
+gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "${long}"
+                     PROPERTIES LABELS e2e-long TIMEOUT 900)
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "${heavy}"
                      PROPERTIES LABELS e2e TIMEOUT 900 RUN_SERIAL TRUE)
