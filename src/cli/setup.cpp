@@ -178,10 +178,11 @@ Result<> run_setup(const SetupOptions& options) {
         "slurmctld does not answer. Run this again when it does, to give the broker its rights.\n");
 
   const bool needs_restart = work->changes_slurm() || work->slurm_is_behind;
-  const auto harm = live && needs_restart && !options.force
-                        ? harm_of_restart(*live, work->plan.nodes, !options.undo)
-                        : "";
-  if (!harm.empty()) return fail("nothing was changed: {}, or add --force", harm);
+  if (live && needs_restart && !options.force) {
+    auto harm = harm_of_restart(*live, work->plan.nodes, !options.undo);
+    if (harm.empty() && config->slurm.configless) harm = harm_to_first_images(*live);
+    if (!harm.empty()) return fail("nothing was changed: {}, or add --force", harm);
+  }
   if (options.apply) {
     if (auto done = carry_out(*config, *work, options.undo); !done) return done;
   } else if (!work->is_empty()) {

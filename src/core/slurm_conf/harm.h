@@ -12,4 +12,8 @@ namespace capacity {
 std::string harm_of_restart(const LiveSlurm& live, const std::vector<CloudNodes>& nodes,
                             bool sets_select_type);
 
+// The same for a cluster that is about to go configless, whose images may be from release 0.1.
+// Their SPANK plugin cannot give srun the addresses that slurmctld forgets before 23.11.
+std::string harm_to_first_images(const LiveSlurm& live);
+
 }  // namespace capacity

@@ -230,6 +230,22 @@ TEST(SetupHarm, NamesTheJobsThatARestartWouldEnd) {
   }
 }
 
+TEST(SetupHarm, SparesTheStepsOfAJobThatMayBeOnTheFirstReleasesImage) {
+  const auto harm = [](const char* version, const char* parameters, const std::string& node) {
+    return harm_to_first_images(
+        {.settings = {{"SLURM_VERSION", version}, {"SlurmctldParameters", parameters}},
+         .nodes = parse_live_records("NodeName=" + node, "NodeName=")});
+  };
+  const auto* busy = "l4-excl-1 CPUAlloc=2 State=ALLOCATED+CLOUD Partitions=l4-excl";
+  EXPECT_THAT(harm("22.05.8", "idle_on_node_suspend", busy),
+              HasSubstr("srun of that job would fail. Keep new jobs out with `scontrol update "
+                        "partition=l4-excl state=down`"));
+  EXPECT_EQ(harm("23.11.1", "idle_on_node_suspend", busy), "");
+  EXPECT_EQ(harm("22.05.8", "idle_on_node_suspend,enable_configless", busy), "");
+  EXPECT_EQ(harm("22.05.8", "", "l4-semi-1 CPUAlloc=0 State=IDLE+CLOUD"), "");
+  EXPECT_EQ(harm("22.05.8", "", "n1 CPUAlloc=2 State=ALLOCATED"), "");
+}
+
 TEST(Topology, TheNodeLineHasThePoolsSocketsAndThreads) {
   const auto line_for = [](const std::string& keys) {
     return try_parse(site_with("cpus = 96", "cpus = 96\n" + keys)).map([](const Config& config) {
