@@ -216,6 +216,7 @@ struct SourceState {
   Time paused_until;
   std::string pause_reason;
   int failed_launches = 0;       // since one of its machines last completed a job
+  std::string failed_boot;       // how the last one failed, until another machine joins
   std::string cannot_release;    // the rights that it lacks for that, if the cloud has said so
   std::string error;             // of the last round, if it failed
   std::optional<Time> disabled;  // from when on that error keeps new orders away

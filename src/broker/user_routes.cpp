@@ -28,11 +28,16 @@ void narrow_to_pool(Status& status, const Pool& pool) {
 void note_unknown_pools(const Config& config, const Cluster& cluster, Status& status) {
   for (const auto& pool : config.pools) {
     for (const auto mode : modes_of(pool)) {
-      if (cluster.nodes.contains(node_name(pool, mode, 1))) continue;
-      status.problems.push_back(
-          fmt::format("Slurm does not have partition {} of pool {} yet, so it gets no jobs; "
-                      "`scapacity setup` adds it",
-                      partition_name(pool, mode), pool.name));
+      const auto last = node_name(pool, mode, node_count(pool, mode));
+      if (!cluster.nodes.contains(node_name(pool, mode, 1))) {
+        status.problems.push_back(
+            fmt::format("Slurm does not have partition {} of pool {} yet, so it gets no jobs; "
+                        "`scapacity setup` adds it",
+                        partition_name(pool, mode), pool.name));
+      } else if (!cluster.nodes.contains(last)) {
+        status.problems.push_back(fmt::format(
+            "Slurm does not have the nodes up to {} yet; `scapacity setup` adds them", last));
+      }
     }
   }
 }

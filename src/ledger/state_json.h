@@ -40,7 +40,7 @@ CAPACITY_JSON(JobMemory, tag, failed_boots, preemptions, hold, size, hurry, held
 CAPACITY_JSON(Search, since, tried, failed_boots, outwaited, reason, expected, attempts, detail)
 CAPACITY_JSON(Rest, until, refusals, count, needed, reason)
 CAPACITY_JSON(SourceState, rests, paused_until, pause_reason, error, disabled, unused, booked_until,
-              queueing, size, failed_launches, cannot_release)
+              queueing, size, failed_launches, failed_boot, cannot_release)
 CAPACITY_JSON(NodeMemory, dead, admin_drain, unlisted, miscounted, blocked)
 CAPACITY_JSON(Pause, by, since, cancels_orders)
 

@@ -61,7 +61,8 @@ TEST_F(FailedBoot, AFailedPrologIsExplainedAfterItsMachineHasGoneAndThreePauseTh
   const auto checked = attempt("scapacity check --launch a100 --source flex");
   EXPECT_EQ(checked.status, 1);
   EXPECT_THAT(checked.output, cause);
-  EXPECT_THAT(sh("scapacity status"), Not(HasSubstr("paused")));
+  EXPECT_THAT(sh("scapacity status"),
+              AllOf(HasSubstr("its last boot failed"), cause, Not(HasSubstr("paused"))));
 
   EXPECT_NE(attempt("srun --dws --gres=gpu:a100:8 -t 90 true").status, 0);
   wait_for_output("scapacity status | grep flex", "paused");

@@ -52,6 +52,7 @@ void serve(Pass& pass, const Need& need, Machine& machine, const std::string& no
   if (machine.earmark && machine.earmark->window.empty()) machine.earmark.reset();
   pass.order_of(machine).state = Order::State::kServing;
   pass.serving[node] = &machine;
+  pass.state.sources[machine.stint.source].failed_boot.clear();
   pass.log(machine.stint.source, need.purpose,
            fmt::format("machine {} serves node {} until {}", machine.name, node,
                        format_time(machine.lease_end)));

@@ -51,7 +51,7 @@ void report_failed_launch(Pass& pass, Machine& machine, RunKey key) {
   add_attempt(run.attempts, order, "failed to boot: " + what);
   pass.log(order.source, order.purpose,
            fmt::format("order {}: failed to boot: {}", order.key.value, what));
-  pass.alert("failed-boot", order.source, fmt::format("{}: {}", order.source, what));
+  announce_failed_boot(pass, order.source, what);
   if (++pass.state.sources[order.source].failed_launches % kMostFailedBoots == 0)
     pause_source(pass, order.source, what);
 }

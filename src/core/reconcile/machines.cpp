@@ -69,7 +69,7 @@ std::vector<JobId> jobs_behind(Pass& pass, const Purpose& purpose) {
 void fail_boot(Pass& pass, Machine& machine, const std::string& how) {
   const auto what = describe_failure(machine, how);
   Order& order = pass.order_of(machine);
-  pass.alert("failed-boot", order.source, fmt::format("{}: {}", order.source, what));
+  announce_failed_boot(pass, order.source, what);
   const bool serving = machine.state == Machine::State::kServing;
   const auto run = machine.run;
   // The job that an unclaimed machine was ordered for has had others since.
@@ -331,6 +331,11 @@ void hurry_requeued(Pass& pass, const std::string& node) {
 std::string describe_failure(const Machine& machine, const std::string& how) {
   return fmt::format("machine {} {}{}", machine.name, how,
                      machine.said.empty() ? "" : fmt::format(" ({})", machine.said));
+}
+
+void announce_failed_boot(Pass& pass, const std::string& source, const std::string& how) {
+  pass.state.sources[source].failed_boot = how;
+  pass.alert("failed-boot", source, fmt::format("{}: {}", source, how));
 }
 
 void pause_source(Pass& pass, const std::string& source, const std::string& how) {

@@ -142,6 +142,8 @@ void hurry_requeued(Pass& pass, const std::string& node);
 void count_failure(Pass& pass, const Purpose& purpose, const std::string& source,
                    const std::string& how);
 void pause_source(Pass& pass, const std::string& source, const std::string& how);
+// Tells admins, through an alert and `status`.
+void announce_failed_boot(Pass& pass, const std::string& source, const std::string& how);
 // "machine NAME HOW", and what the machine has said of it.
 std::string describe_failure(const Machine& machine, const std::string& how);
 // launches.cpp

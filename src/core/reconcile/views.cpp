@@ -25,7 +25,7 @@ std::string problem_of(const State& state, const std::string& source, Time now) 
     if (rest.until > now)
       return zone.empty() ? rest.reason : fmt::format("{}: {}", zone, rest.reason);
   }
-  return "";
+  return health.failed_boot.empty() ? "" : "its last boot failed: " + health.failed_boot;
 }
 
 std::string purpose_of(const Machine& machine, const Viewer& viewer) {
