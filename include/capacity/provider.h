@@ -28,6 +28,13 @@ struct Right {
   bool held = false;
 };
 
+// Those of `names` that the cloud has given no answer for.
+inline std::vector<std::string> unanswered(std::vector<std::string> names,
+                                           const std::vector<Right>& rights) {
+  for (const auto& right : rights) std::erase(names, right.name);
+  return names;
+}
+
 struct OfferQuery {
   int machines = 0;
   Time from;
@@ -68,6 +75,8 @@ class Provider {
   // that release come first. A right that the cloud cannot answer for is left out, never guessed:
   // the broker orders nothing while one that releases is not held.
   virtual CloudResult<std::vector<Right>> rights() { return {}; }
+  // The releasing rights that the cloud can answer for only while the source holds something.
+  virtual std::vector<std::string> late_rights() const { return {}; }
 
   // The error says what rules an offer out, and what would work.
   virtual CloudResult<std::vector<Offer>> offers(const OfferQuery& /*query*/) {

@@ -14,8 +14,8 @@ namespace {
 
 class SourceProvider final : public Provider {
  public:
-  SourceProvider(Channel channel, Pool pool)
-      : channel_(std::move(channel)), pool_(std::move(pool)) {}
+  SourceProvider(Channel channel, Pool pool, Refusals& refusals)
+      : channel_(std::move(channel)), pool_(std::move(pool)), refusals_(refusals) {}
 
   CloudResult<Observation> observe(const std::vector<OrderSpec>& orders) override {
     last_.reset();
@@ -59,7 +59,8 @@ class SourceProvider final : public Provider {
 
   std::vector<Finding> check() override { return check_source(channel_, pool_); }
 
-  CloudResult<std::vector<Right>> rights() override { return ask_rights(channel_); }
+  CloudResult<std::vector<Right>> rights() override { return ask_rights(channel_, refusals_); }
+  std::vector<std::string> late_rights() const override { return late_rights_of(channel_); }
 
   CloudResult<std::vector<Offer>> offers(const OfferQuery& query) override {
     return sells_blocks() ? block_offers(channel_, query) : Provider::offers(query);
@@ -74,6 +75,7 @@ class SourceProvider final : public Provider {
 
   Channel channel_;
   Pool pool_;
+  Refusals& refusals_;
   Surveyor surveyor_{channel_};
   Launcher launcher_{channel_};
   Releaser releaser_{channel_};
@@ -89,7 +91,7 @@ class Region final : public Cloud {
     pools.push_back(pool);
     return std::make_unique<SourceProvider>(Channel{api_, context_.install_id, context_.config.name,
                                                     context_.now, source, Overrides(source, pools)},
-                                            pool);
+                                            pool, refusals_);
   }
 
   Result<Policy> policy(const std::vector<Source>& sources) const override {
@@ -106,6 +108,7 @@ class Region final : public Cloud {
  private:
   CloudContext context_;
   Api api_;
+  Refusals refusals_;
 };
 
 }  // namespace

@@ -50,7 +50,8 @@ CloudResult<Ids> own_reservations(const Channel& channel) {
 
 class Asker {
  public:
-  explicit Asker(const Channel& channel) : channel_(channel), recipe_(channel.recipe()) {}
+  Asker(const Channel& channel, Refusals& refusals)
+      : channel_(channel), refusals_(refusals), recipe_(channel.recipe()) {}
 
   CloudResult<std::vector<Right>> run() {
     const auto& source = channel_.source;
@@ -105,7 +106,11 @@ class Asker {
                    CloudResult<Ids> (*list)(const Channel&), bool releases) {
     if (error_) return;
     auto ours = list(channel_);
-    if (!usable(ours) || ours->empty()) return;
+    if (!usable(ours)) return;
+    if (ours->empty()) {
+      if (refusals_.has(action)) rights_.push_back({"ec2:" + action, releases, false});
+      return;
+    }
     ours->resize(std::min(ours->size(), kMostTried));
     CloudResult<> answer;
     for (const auto& id : *ours) {
@@ -117,6 +122,7 @@ class Asker {
       const auto still = list(channel_);
       if (!usable(still) || !contains(*still, ours->back())) return;
     }
+    if (answer || is_unauthorized(answer.error())) refusals_.note(action, !answer);
     note(action, answer, releases);
   }
 
@@ -177,6 +183,7 @@ class Asker {
   }
 
   const Channel& channel_;
+  Refusals& refusals_;
   Result<Recipe> recipe_;
   std::vector<Right> rights_;
   std::optional<CloudError> error_;  // the first that leaves the answer open
@@ -184,6 +191,28 @@ class Asker {
 
 }  // namespace
 
-CloudResult<std::vector<Right>> ask_rights(const Channel& channel) { return Asker(channel).run(); }
+void Refusals::note(const std::string& action, bool refused) {
+  const std::lock_guard lock(mutex_);
+  if (refused) {
+    actions_.insert(action);
+  } else {
+    actions_.erase(action);
+  }
+}
+
+bool Refusals::has(const std::string& action) const {
+  const std::lock_guard lock(mutex_);
+  return actions_.contains(action);
+}
+
+CloudResult<std::vector<Right>> ask_rights(const Channel& channel, Refusals& refusals) {
+  return Asker(channel, refusals).run();
+}
+
+std::vector<std::string> late_rights_of(const Channel& channel) {
+  std::vector<std::string> names{"ec2:TerminateInstances"};
+  if (channel.reserves_per_job()) names.emplace_back("ec2:CancelCapacityReservation");
+  return names;
+}
 
 }  // namespace capacity::ec2

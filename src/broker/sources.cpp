@@ -148,6 +148,11 @@ void Sources::finish_round(CloudReport report) {
   const bool troubled = !report.seen || (!moved && any_step([](const Step& step) {
     return step.error->kind != CloudError::Kind::kNoCapacity;
   }));
+  if (report.lacks && report.lacks->empty() == lane.lacks) {
+    lane.lacks = !lane.lacks;
+    // Other sources may have the same credentials, so they ask again at once.
+    for (auto& [name, other] : lanes_) other.finished = other.rights_due = {};
+  }
   lane.busy = false;
   lane.failures = troubled ? lane.failures + 1 : 0;
   lane.finished = moved ? Clock::time_point{} : Clock::now();

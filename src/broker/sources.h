@@ -42,6 +42,7 @@ class Sources {
     Clock::time_point due;
     Clock::time_point not_before;
     Clock::time_point rights_due;
+    bool lacks = false;               // a releasing right, by its last answer
     bool asked_with_machine = false;  // for its rights, the last time
     std::vector<OrderSpec> asked;
     Worker worker;

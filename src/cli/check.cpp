@@ -118,15 +118,19 @@ std::vector<Finding> check_cloud_rights(Provider& provider, const Source& source
     }
     if (asked == 0) continue;
     if (lacking.empty()) {
-      found.push_back(
-          {Level::kOk, fmt::format("the cloud confirms {} for {}", counted(asked, "right"),
-                                   releases ? "releasing" : "its other calls")});
+      auto text = fmt::format("the cloud confirms {} for {}", counted(asked, "right"),
+                              releases ? "releasing" : "its other calls");
+      if (const auto late = unanswered(provider.late_rights(), *rights); releases && !late.empty())
+        text += fmt::format(". It cannot say for {} until there is a machine; --launch tests that",
+                            join(late, " and "));
+      found.push_back({Level::kOk, text});
     } else {
       found.push_back(
           {Level::kError,
-           fmt::format(
-               "its credentials lack {}{}", join(lacking, ", "),
-               releases ? ", so it could not release, and the broker orders nothing from it" : ""),
+           fmt::format("its credentials lack {}{}", join(lacking, ", "),
+                       releases ? ", so it could not release. The broker stops ordering from it "
+                                  "within 10 minutes, or at once if it is reloaded"
+                                : ""),
            fix});
     }
   }

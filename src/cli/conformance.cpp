@@ -38,10 +38,21 @@ bool agree_to_spend(bool yes) {
     if (!std::getline(std::cin, answer) || lower(trim(answer)) != "yes") return false;
   }
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-    std::signal(signal, [](int) { conformance_interrupted = true; });
+    std::signal(signal, [](int) {
+      constexpr std::string_view kWords = "It stops when all that was ordered is released.\n";
+      conformance_interrupted = true;
+      [[maybe_unused]] const auto written = write(STDERR_FILENO, kWords.data(), kWords.size());
+    });
   }
   for (const int signal : {SIGPIPE, SIGTSTP, SIGTTOU}) std::signal(signal, SIG_IGN);
   return true;
+}
+
+void set_aside(const std::string& file) {
+  std::error_code ignored;
+  int number = 1;
+  while (std::filesystem::exists(fmt::format("{}.{}", file, number), ignored)) ++number;
+  std::filesystem::rename(file, fmt::format("{}.{}", file, number), ignored);
 }
 
 Result<> try_conformance(const Config& config, const ConformanceOptions& options) {
@@ -55,6 +66,7 @@ Result<> try_conformance(const Config& config, const ConformanceOptions& options
                            config.pools};
   const auto output =
       options.output.empty() ? "conformance-" + source->name + ".txt" : options.output;
+  bool saved = false;
   const conformance::Host host{
       .open = [&] { return conformance::open_provider(cloud, pool, *source); },
       .now = wall_clock,
@@ -64,7 +76,12 @@ Result<> try_conformance(const Config& config, const ConformanceOptions& options
       .say = [](const std::string& line) { std::cout << line << '\n'
                                                      << std::flush; },
       .confirm = [&] { return agree_to_spend(options.yes); },
-      .save = [&](const std::string& report) { return write_file(output, report, 0600); }};
+      .save =
+          [&](const std::string& report) {
+            // An earlier report has cost money, so it is kept.
+            if (!std::exchange(saved, true)) set_aside(output);
+            return write_file(output, report, 0600);
+          }};
   if (options.clean) return conformance::clean(*source, host);
 
   if (options.max_cost.empty()) return fail("say with --max-cost the most that this may spend");

@@ -190,6 +190,12 @@ void Driver::take_step(const Step& step) {
   held.spec.progress = step.progress;
   held.changed = held.changed || !step.change.empty();
   if (!step.error) return;
+  const bool releasing = held.spec.goal == OrderSpec::Goal::kGone || !held.spec.unwanted.empty();
+  if (releasing && step.error->message != trouble_) {
+    report_.tell(
+        fmt::format("Order {} is not released yet, and may be billing. Trying on, after: {}",
+                    step.key.value, one_line(step.error->message, 1000)));
+  }
   note_trouble(*step.error);
   const auto kind = step.error->kind;
   const bool refused =

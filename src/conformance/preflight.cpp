@@ -23,6 +23,16 @@ Result<> try_rights(const Source& source, Driver& driver, Report& report) {
   if (lacking.empty()) {
     report.judge("rights", Outcome::kPassed,
                  fmt::format("all {} that the cloud can answer for are held", rights->size()));
+    const auto late = driver.ask([&](Provider& provider) -> CloudResult<std::vector<std::string>> {
+      return unanswered(provider.late_rights(), *rights);
+    });
+    if (late && !late->empty()) {
+      report.tell(
+          fmt::format("It is not known beforehand that machines can be released: the cloud cannot "
+                      "say for {} until "
+                      "there is one.",
+                      join(*late, " and ")));
+    }
     return {};
   }
   report.judge("rights", Outcome::kFailed, "these are not held: " + join(lacking, ", "));

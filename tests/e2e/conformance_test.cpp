@@ -19,7 +19,10 @@ TEST_F(ConformanceCommand, AsksFirstPassesBesideTheBrokerAndReleasesOnASignal) {
   EXPECT_THAT(contents("report"), HasSubstr("passed     nothing left"));
   EXPECT_THAT(contents("report"), HasSubstr("passed     grant: 2 machines came"));
   EXPECT_THAT(calls("instances.bulkInsert"), Not(testing::IsEmpty()));
+  EXPECT_THAT(contents("report"), Not(HasSubstr("may be billing")));
   EXPECT_EQ(billable(), "");
+  EXPECT_EQ(attempt(command + "--max-cost 51 --output report </dev/null").status, 1);
+  EXPECT_THAT(contents("report.1"), HasSubstr("passed     nothing left"));
 
   sandbox("stock flex 0");
   start("waiting", "echo $BASHPID > pid; exec scapacity conformance flex --max-cost 28 --yes");

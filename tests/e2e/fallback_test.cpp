@@ -206,5 +206,18 @@ TEST_F(Fallback, ASourceThatCouldNotReleaseGetsNoOrderEvenFromABrokerThatHasJust
   EXPECT_THAT(calls("instanceTemplates.insert"), testing::IsEmpty());
 }
 
+TEST_F(Fallback, OneMachineThatEc2WillNotTerminateStopsEverySourceWithThoseKeys) {
+  sandbox("control deny ec2:TerminateInstances --cloud aws");
+  EXPECT_THAT(attempt("scapacity check | grep 'source ec2-on-demand'").output,
+              testing::HasSubstr("cannot say for ec2:TerminateInstances until there is a machine"));
+  submit("--capacity=ec2-on-demand --gres=gpu:h100:8 -t 30");
+  const std::string lack = "lack ec2:TerminateInstances";
+  wait_for_output("scapacity status | grep '^team '", lack);
+  wait_for_output("scapacity status | grep '^per-job '", lack);
+  wait_for_output("scapacity why " + submit("--capacity=team,per-job --gres=gpu:h100:8 -t 30"),
+                  lack);
+  EXPECT_EQ(lines_of(sandbox("machines")).size(), 1U);
+}
+
 }  // namespace
 }  // namespace capacity::e2e

@@ -4,6 +4,7 @@
 #include "capacity/text.h"
 #include "common/files.h"
 #include "conformance/conformance.h"
+#include "tests/providers/ec2_rows.h"
 #include "tests/providers/gce_rows.h"
 
 // The logic of `scapacity conformance`, against the stand-ins.
@@ -38,6 +39,7 @@ class Wayward final : public Provider {
   }
   std::vector<Finding> check() override { return real_->check(); }
   CloudResult<std::vector<Right>> rights() override { return real_->rights(); }
+  std::vector<std::string> late_rights() const override { return real_->late_rights(); }
   CloudResult<std::string> book(const Offer& offer, const OrderKey& key) override {
     ADD_FAILURE() << "it must never book";
     return real_->book(offer, key);
@@ -198,6 +200,25 @@ TEST(ConformanceCommand, OrdersNothingThatItCouldNotRelease) {
   EXPECT_THAT(admin.run(), HasSubstr("could not release"));
   EXPECT_THAT(admin.report, HasSubstr("not held: compute.instances.delete"));
   EXPECT_EQ(admin.rig.boots(), 0);
+}
+
+TEST(ConformanceCommand, SaysThatEc2CannotBeAskedBeforehandAndTellsOfARefusalAtOnce) {
+  Admin admin(ec2_on_demand());
+  admin.rig.control({"deny", "ec2:TerminateInstances"});
+  admin.host.confirm = [&] {
+    EXPECT_THAT(admin.said, HasSubstr("cannot say for ec2:TerminateInstances"));
+    return true;
+  };
+  const auto began = admin.rig.now();
+  std::vector<Time> told;
+  admin.host.say = [&](const std::string& line) {
+    admin.said += line;
+    if (line.find("may be billing. Trying on") != std::string::npos)
+      told.push_back(admin.rig.now());
+  };
+  EXPECT_THAT(admin.run(), HasSubstr("--clean"));
+  ASSERT_EQ(told.size(), 1U) << admin.said;
+  EXPECT_LT(told.front() - began, 1min);
 }
 
 TEST(ConformanceCommand, KeepsSecretsOutOfTheReportOfARefusedLogin) {

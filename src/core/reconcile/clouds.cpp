@@ -247,8 +247,8 @@ void note_rights(Pass& pass, const std::string& source, const std::vector<std::s
   auto& problem = pass.state.sources[source].cannot_release;
   if (lacks.empty()) return problem.clear();
   problem = fmt::format(
-      "its credentials lack {}, so it could not give machines back; `scapacity policy` prints what "
-      "to grant",
+      "its credentials lack {}, so it could not give machines back; grant what `scapacity policy` "
+      "prints, and reload the broker",
       one_line(join(lacks, ", ")));
   pass.alert("source-error", source,
              fmt::format("nothing is ordered from {}: {}", source, problem));
