@@ -133,6 +133,13 @@ Result<> write_starter(const InitOptions& options) {
   starter.shape = *shape;
   if (contains(*pools, pool_name(starter)))
     return fail("there is a pool {} already; name this one with --pool", pool_name(starter));
+  if (auto tree = ConfTree::load(slurm_conf_path(), read_if_there, kOwnFile);
+      tree && tree->has_partition(pool_name(starter))) {
+    return fail(
+        "Slurm has a partition {}, whose jobs a pool of that name would take; name this one with "
+        "--pool",
+        pool_name(starter));
+  }
   if (const auto config = draft.config(starter); !config) return tl::unexpected(config.error());
   const auto text = draft.text(starter).value_or("");
   if (path == "-") {
@@ -145,9 +152,10 @@ Result<> write_starter(const InitOptions& options) {
              counted(shape->cpus, "CPU"), shape->memory_mb, counted(shape->gpus, "GPU"));
   if (!options.add) fmt::print("Machines will reach the broker at {}.\n", starter.broker_host);
   fmt::print(
-      "`scapacity policy {}` prints the rights that it needs in the cloud. Read the file, and "
+      "`scapacity policy {}` prints the rights that it needs in the cloud. Read the file{}, and "
       "run:\n  scapacity setup\n",
-      starter.cloud.empty() ? draft.kind.name : starter.cloud);
+      starter.cloud.empty() ? draft.kind.name : starter.cloud,
+      path == config_path() ? "" : ", move it to " + config_path().string());
   return {};
 }
 

@@ -36,6 +36,7 @@ struct Work {
     return std::ranges::any_of(
         plan.changes, [](const FileChange& change) { return change.path != config_path(); });
   }
+  bool needs_restart() const { return changes_slurm() || slurm_is_behind; }
   bool is_empty() const { return plan.changes.empty() && gate_link.empty() && rights.empty(); }
 };
 
@@ -120,20 +121,23 @@ Result<std::string> back_up(const std::vector<FileChange>& changes) {
   return ".before-" + stamp;
 }
 
+// This question needs no slurmctld, so it fails only on the files.
+Result<> slurm_reads_files(const Config& config) {
+  const auto answer = run_slurm(config, "scontrol", {"show", "hostnames", "n1"});
+  return answer ? Result<>() : fail("Slurm cannot read its files: {}", answer.error());
+}
+
 // All of them or none, and none if Slurm cannot read the result.
-Result<> write_changes(const Config& config, const std::vector<FileChange>& changes) {
+Result<> write_changes(const Config& config, const std::vector<FileChange>& changes, bool undo) {
   if (changes.empty()) return {};
-  const auto slurm_reads = [&] {
-    return run_slurm(config, "scontrol", {"show", "hostnames", "n1"}).map([](const std::string&) {
-    });
-  };
-  const bool could_read = slurm_reads().has_value();
+  // A fault that is there already must not stand in the way of going back.
+  const bool must_read = !undo || slurm_reads_files(config).has_value();
   const auto suffix = back_up(changes);
   if (!suffix) return fail("{}. Nothing was changed", suffix.error());
   Result<> done;
   for (const auto& change : changes)
     done = done.and_then([&] { return put(change.path, change.after); });
-  if (done && could_read) done = slurm_reads();
+  if (done && must_read) done = slurm_reads_files(config);
   if (done) {
     fmt::print("Changed {}. The old ones are beside them, as NAME{}\n",
                counted(std::ssize(changes), "file"), *suffix);
@@ -145,7 +149,7 @@ Result<> write_changes(const Config& config, const std::vector<FileChange>& chan
 }
 
 Result<> carry_out(const Config& config, const Work& work, bool undo) {
-  if (auto written = write_changes(config, work.plan.changes); !written) return written;
+  if (auto written = write_changes(config, work.plan.changes, undo); !written) return written;
   if (!work.gate_link.empty()) {
     std::error_code error;
     fs::remove(work.gate_link, error);
@@ -161,6 +165,19 @@ Result<> carry_out(const Config& config, const Work& work, bool undo) {
   return granted ? Result<>() : fail("{}; mend that, and run this again", granted.error());
 }
 
+// Empty if there is none.
+std::string harm_of(const Config& config, const Work& work, const Result<LiveSlurm>& live,
+                    bool undo) {
+  std::vector<std::string> harms{work.plan.harm};
+  if (live && work.needs_restart()) {
+    auto harm = harm_of_restart(*live, work.plan.nodes, !undo);
+    harms.push_back(harm.empty() && config.slurm.configless ? harm_to_first_images(*live) : harm);
+  }
+  // All are told at once, since --force overrules them all.
+  std::erase(harms, "");
+  return join(harms, ". Also, ");
+}
+
 Result<> run_setup(const SetupOptions& options) {
   // Going back must work also when it is the config that is broken.
   auto config = load_config();
@@ -173,21 +190,21 @@ Result<> run_setup(const SetupOptions& options) {
   if (work->is_empty())
     fmt::print("Slurm's files {}.\n",
                options.undo ? "hold nothing of ours" : "have all that capacity.toml implies");
-  if (!live && !options.undo)
-    fmt::print(
-        "slurmctld does not answer. Run this again when it does, to give the broker its rights.\n");
 
-  const bool needs_restart = work->changes_slurm() || work->slurm_is_behind;
-  if (live && needs_restart && !options.force) {
-    auto harm = harm_of_restart(*live, work->plan.nodes, !options.undo);
-    if (harm.empty() && config->slurm.configless) harm = harm_to_first_images(*live);
-    if (!harm.empty()) return fail("nothing was changed: {}, or add --force", harm);
-  }
+  const bool needs_restart = work->needs_restart();
+  if (const auto harm = harm_of(*config, *work, live, options.undo);
+      !harm.empty() && !options.force)
+    return fail("nothing was changed: {}, or add --force", harm);
   if (options.apply) {
     if (auto done = carry_out(*config, *work, options.undo); !done) return done;
   } else if (!work->is_empty()) {
     fmt::print("Nothing was changed. Add --apply to make these changes.\n");
   }
+  if (const auto read = slurm_reads_files(*config); !read)
+    return fail("{}. Mend that before slurmctld is restarted", read.error());
+  if (!live && !options.undo)
+    fmt::print(
+        "slurmctld does not answer. Run this again when it does, to give the broker its rights.\n");
   if (options.restart) {
     const auto restarted = options.undo ? stop_our_units() : Result<>();
     auto done =
@@ -223,7 +240,8 @@ void add_setup(CLI::App& app) {
                 "Also restart Slurm on this host if it needs that, and start the broker; with "
                 "--undo, stop it")
       ->needs(apply);
-  command.add_flag("--force", options->force, "Go on even if the restart would end running jobs");
+  command.add_flag("--force", options->force,
+                   "Go on even if that would end jobs, or open a pool to all accounts");
 }
 
 }  // namespace capacity::cli

@@ -153,8 +153,29 @@ TEST_F(Adoption, SetupShowsMakesRepeatsFollowsAndUndoesItsChanges) {
   wait_for_state(theirs, "COMPLETED");
   EXPECT_THAT(lines_of(contents("prolog.log")), ElementsAre(theirs));
 
+  EXPECT_THAT(
+      attempt("scapacity init --add gce any --cpus 2 --memory 4G --zone us-central1-a --price 1 "
+              "--pool site template=t")
+          .errors,
+      HasSubstr("Slurm has a partition site"));
+
+  // A slip of the admin's own is named, and no restart is advised.
+  sh("scapacity init gce any --cpus 2 --memory 4G --zone us-central1-a --price 1 -o plain.toml "
+     "--broker-host 127.0.0.1 template=t project=p credentials=/key");
+  sh("echo MaxJobCuont=5 >>$SLURM_CONF");
+  const auto with_slip = sh(files);
+  for (const std::string command : {"setup", "setup --apply"}) {
+    const auto slip = attempt("CAPACITY_CONF=plain.toml scapacity " + command);
+    EXPECT_THAT(slip.errors, AllOf(HasSubstr("cannot read its files"), HasSubstr("MaxJobCuont")));
+    EXPECT_THAT(slip.output, Not(HasSubstr("restarted")));
+    EXPECT_EQ(sh(files), with_slip);
+  }
+  sh("sed -i /MaxJobCuont/d $SLURM_CONF");
+
   // A pool grows, and then would lose a node under its job.
-  sh("sed -i 's/^max_machines = 8$/max_machines = 9/' $CAPACITY_CONF && scapacity setup --apply");
+  sh("sed -i 's/^max_machines = 8$/max_machines = 9/' $CAPACITY_CONF");
+  wait_for_output("scapacity status 2>&1", "does not have the nodes up to l4-excl-9");
+  sh("scapacity setup --apply");
   restart_slurmctld();
   const auto job = submit("--dws --gres=gpu:l4:1 -w l4-excl-9 -t 20", kUntilFinished);
   wait_for_state(job, "RUNNING");

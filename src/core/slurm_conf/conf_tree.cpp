@@ -74,6 +74,16 @@ ConfTree::Place ConfTree::find(std::string_view key) {
   return place;
 }
 
+bool ConfTree::has_partition(std::string_view name) {
+  return std::ranges::any_of(lines(), [&](const std::string* line) {
+    const auto fields = fields_of(*line);
+    const auto* partition = field_named(fields, "PartitionName");
+    const auto* nodes = field_named(fields, "Nodes");
+    return partition != nullptr && partition->value == name &&
+           (nodes == nullptr || !nodes->value.empty());
+  });
+}
+
 bool is_record(const std::vector<FieldAt>& fields) {
   constexpr std::array<std::string_view, 5> kKeys{"nodename", "partitionname", "nodeset",
                                                   "downnodes", "frontendname"};

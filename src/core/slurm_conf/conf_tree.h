@@ -41,6 +41,8 @@ class ConfTree {
   // Where a cluster-wide key gets the value that counts, which is its last.
   Place find(std::string_view key);
   std::string value(std::string_view key) { return find(key).field.value; }
+  // Whether a line defines that partition, with nodes.
+  bool has_partition(std::string_view name);
 
  private:
   void add_lines(File& file, std::vector<std::string*>& all, std::vector<const File*>& seen);

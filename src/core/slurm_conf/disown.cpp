@@ -119,13 +119,17 @@ std::string line_subject(const ConfLine& line) {
 
 Disowned disown_slurm_conf(ConfTree& tree, const Config& config) {
   Disowned found;
-  for (auto& file : tree.files()) found.edited_keys.merge(take_back_edits(file.lines).keys);
+  for (auto& file : tree.files()) {
+    auto unmarked = take_back_edits(file.lines);
+    found.edited_keys.merge(unmarked.keys);
+    if (&file == &tree.files().front()) found.include = unmarked.place;
+  }
   dissolve_own_file(tree, found);
   for (auto* line : tree.lines()) disown_line(*line, config, found);
   return found;
 }
 
-bool disown_gres_conf(Lines& lines, std::map<std::string, std::string>& devices) {
+BlockPlace disown_gres_conf(Lines& lines, std::map<std::string, std::string>& devices) {
   const auto unmarked = take_back_edits(lines);
   // A line with other fields, such as Cores, is the admin's own work and stays.
   const auto take = [&](const std::string& line) {
@@ -139,15 +143,15 @@ bool disown_gres_conf(Lines& lines, std::map<std::string, std::string>& devices)
   };
   for (const auto& line : unmarked.block) take(line);
   std::erase_if(lines, take);
-  return unmarked.new_file;
+  return unmarked.place;
 }
 
-bool disown_plugstack_conf(Lines& lines) {
-  const bool new_file = take_back_edits(lines).new_file;
+BlockPlace disown_plugstack_conf(Lines& lines) {
+  const auto place = take_back_edits(lines).place;
   std::erase_if(lines, [](const std::string& line) {
     return line.find("/spank_capacity.so") < line.find('#');
   });
-  return new_file;
+  return place;
 }
 
 }  // namespace capacity

@@ -20,6 +20,7 @@ struct Disowned {
   // Our node and partition lines, by line_subject(), for the fields that an admin has added.
   std::map<std::string, ConfLine> records;
   std::set<std::string> edited_keys;  // in lower case
+  BlockPlace include;                 // of kOwnFile, in slurm.conf
 };
 
 // "nodename=a100-excl" for any range of that partition's nodes, or "partitionname=a100-excl".
@@ -27,9 +28,8 @@ std::string line_subject(const ConfLine& line);
 
 // Afterwards slurm.conf no longer includes kOwnFile.
 Disowned disown_slurm_conf(ConfTree& tree, const Config& config);
-// These two return whether the file exists only for our lines. `devices` gets each partition's
-// File.
-bool disown_gres_conf(Lines& lines, std::map<std::string, std::string>& devices);
-bool disown_plugstack_conf(Lines& lines);
+// These two return where our lines stood. `devices` gets each partition's File.
+BlockPlace disown_gres_conf(Lines& lines, std::map<std::string, std::string>& devices);
+BlockPlace disown_plugstack_conf(Lines& lines);
 
 }  // namespace capacity

@@ -270,6 +270,11 @@ void find_borrowers(const Config& config, const LiveSlurm& live, Changes& change
     const auto name = partition.get("PartitionName");
     if (find_partition(config, name)) continue;
     auto own = parse_node_list(partition.get("Nodes")).value_or(Items{});
+    const auto* pool = find_pool(config, name);
+    if (pool != nullptr && !pool->sources.empty() && !own.empty() && own.front() != "(null)") {
+      changes.push_back({"slurm.conf", "PartitionName=" + name, "PartitionName=ANOTHER-NAME",
+                         "A pool has that name too, so jobs that name it go to the cloud.", false});
+    }
     const auto ours = [&](const std::string& node) {
       return partition_of_node(config, node).has_value();
     };

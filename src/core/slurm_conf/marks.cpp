@@ -63,12 +63,14 @@ void edit_fields(std::string& line, std::vector<std::pair<FieldAt, std::string>>
   line.insert(0, marks);
 }
 
-void add_block(Lines& lines, const std::string& text, bool new_file) {
+void add_block(Lines& lines, const std::string& text, BlockPlace place) {
   if (text.empty()) return;
-  const auto before = joined(lines);
-  if (!before.empty() && !before.ends_with('\n')) lines.emplace_back("\n");
-  lines.push_back(
-      fmt::format("{}{}.\n{}{}.\n", kBlockBegins, new_file ? kWithTheFile : "", text, kBlockEnds));
+  const auto at =
+      lines.end() - static_cast<std::ptrdiff_t>(std::min(place.lines_after, lines.size()));
+  const auto before = joined({lines.begin(), at});
+  lines.insert(at,
+               fmt::format("{}{}{}.\n{}{}.\n", before.empty() || before.ends_with('\n') ? "" : "\n",
+                           kBlockBegins, place.new_file ? kWithTheFile : "", text, kBlockEnds));
 }
 
 Unmarked take_back_edits(Lines& lines) {
@@ -82,7 +84,7 @@ Unmarked take_back_edits(Lines& lines) {
                              return later.starts_with(kBlockEnds);
                            });
     if (end != lines.end()) {
-      found.new_file = line->find(kWithTheFile) != std::string::npos;
+      found.place = {.new_file = line->find(kWithTheFile) != std::string::npos};
       found.block.insert(found.block.end(), line + 1, end);
       line = end;
     } else if (line->starts_with(kEditMark)) {
@@ -92,6 +94,7 @@ Unmarked take_back_edits(Lines& lines) {
         for (const auto& mark : std::exchange(marks, {})) take_back_edit(mark, *line, found);
       }
       kept.push_back(*line);
+      if (!found.block.empty()) ++found.place.lines_after;
     }
   }
   lines = std::move(kept);

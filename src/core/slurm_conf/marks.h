@@ -15,13 +15,19 @@ using Lines = std::vector<std::string>;
 
 // Gives fields of the site's line other values, under comments that have the old ones.
 void edit_fields(std::string& line, std::vector<std::pair<FieldAt, std::string>> edits);
-// Adds lines of ours at the end, between two comments. `new_file` says that they are why it exists.
-void add_block(Lines& lines, const std::string& text, bool new_file);
+
+// Where our lines stand in one of the site's files.
+struct BlockPlace {
+  bool new_file = false;        // they are why it exists
+  std::size_t lines_after = 0;  // the site's own
+};
+// Adds lines of ours, between two comments.
+void add_block(Lines& lines, const std::string& text, BlockPlace place);
 
 struct Unmarked {
   Lines block;                 // what stood between the comments
   std::set<std::string> keys;  // those edited, in lower case
-  bool new_file = false;
+  BlockPlace place;
 };
 // Takes back every edit and block.
 Unmarked take_back_edits(Lines& lines);

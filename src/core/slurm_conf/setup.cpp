@@ -19,12 +19,15 @@ struct SideFile {
   std::filesystem::path path;
   std::optional<std::string> before;
   Lines lines;
-  bool only_ours = false;
+  BlockPlace place;
 
   FileChange change() const {
     const auto text = joined(lines);
     return {path, before,
-            text.empty() && (only_ours || !before) ? std::nullopt : std::optional(text)};
+            text.empty() && (place.new_file || !before) ? std::nullopt : std::optional(text)};
+  }
+  void add(const std::string& text) {
+    add_block(lines, text, {place.new_file || !before, place.lines_after});
   }
 };
 
@@ -54,10 +57,10 @@ Result<Site> read_site(const Config& config, const SiteFiles& files) {
     file->before = *text;
     file->lines = logical_lines(text->value_or(""));
   }
-  site.own.only_ours = included || site.own.before.value_or("").starts_with(kOwnFileHeader);
-  if (site.own.only_ours) site.own.lines.clear();
-  site.gres.only_ours = disown_gres_conf(site.gres.lines, site.devices);
-  site.plugstack.only_ours = disown_plugstack_conf(site.plugstack.lines);
+  site.own.place.new_file = included || site.own.before.value_or("").starts_with(kOwnFileHeader);
+  if (site.own.place.new_file) site.own.lines.clear();
+  site.gres.place = disown_gres_conf(site.gres.lines, site.devices);
+  site.plugstack.place = disown_plugstack_conf(site.plugstack.lines);
   return site;
 }
 
@@ -146,6 +149,29 @@ void keep_added_fields(ConfLine& line, const Disowned& old) {
   }
 }
 
+// Such a limit may be the admin's own edit, and without it a paid pool is more open than they
+// think.
+void note_lost_limits(const ConfLine& line, const Disowned& old, SetupPlan& plan) {
+  const auto found = old.records.find(line_subject(line));
+  if (found == old.records.end()) return;
+  const auto name = line.get("PartitionName");
+  for (const auto& [key, value] : found->second.fields) {
+    if (lower(key) == "allowaccounts" && lower(value) != "all" &&
+        line.get("AllowAccounts").empty()) {
+      plan.harm = fmt::format(
+          "partition {} would lose AllowAccounts={}, and be open to every account. Set "
+          "allow_accounts in its pool",
+          name, value);
+    }
+    if (lower(key) == "maxtime" && value != line.get("MaxTime")) {
+      plan.notes.push_back(fmt::format(
+          "MaxTime of {} follows from capacity.toml, and goes from {} to {}. For a shorter limit, "
+          "give the partition a QOS with MaxWall.",
+          name, value, line.get("MaxTime")));
+    }
+  }
+}
+
 std::string gres_block(const Site& site, const SlurmConf& conf, SetupPlan& plan) {
   const auto theirs = gres_lines(joined(site.gres.lines));
   if (std::ranges::any_of(theirs, [](const ConfLine& line) {
@@ -212,6 +238,13 @@ Result<SetupPlan> plan_setup(const Config& config, const SlurmSite& slurm_site,
     return fail("{} exists, and slurm.conf does not include it; move it away",
                 site->own.path.string());
   }
+  for (const auto& pool : config.pools) {
+    if (!site->tree.has_partition(pool.name)) continue;
+    return fail(
+        "pool {} has the name of a partition of your own, whose jobs would go to the cloud; rename "
+        "the pool in {}",
+        pool.name, files.config.string());
+  }
   SetupPlan plan{.nodes = conf->nodes};
   merge_settings(*conf, config, as_if_running(site->tree, *conf));
   plan.links_gate = std::ranges::count(conf->settings, site->tree.locate("capacity-gate").string(),
@@ -220,17 +253,19 @@ Result<SetupPlan> plan_setup(const Config& config, const SlurmSite& slurm_site,
   name_previous_hooks(*site, config, *conf, plan);
   place_settings(site->tree, *conf);
   for (auto& nodes : conf->nodes) keep_added_fields(nodes.node, site->old);
-  for (auto& partition : conf->partitions) keep_added_fields(partition, site->old);
+  for (auto& partition : conf->partitions) {
+    note_lost_limits(partition, site->old, plan);
+    keep_added_fields(partition, site->old);
+  }
   conf->notes.clear();
   site->own.lines = {
       fmt::format("{} Of your edits, it keeps only\n# fields that you add to a node or partition "
                   "line. Set other keys in slurm.conf.\n{}",
                   kOwnFileHeader, slurm_conf_text(*conf))};
-  add_block(site->gres.lines, gres_block(*site, *conf, plan),
-            site->gres.only_ours || !site->gres.before);
-  add_block(site->plugstack.lines, plugstack_conf_text(*conf),
-            site->plugstack.only_ours || !site->plugstack.before);
-  add_block(site->tree.files().front().lines, fmt::format("Include {}\n", kOwnFile), false);
+  site->gres.add(gres_block(*site, *conf, plan));
+  site->plugstack.add(plugstack_conf_text(*conf));
+  add_block(site->tree.files().front().lines, fmt::format("Include {}\n", kOwnFile),
+            site->old.include);
   plan.changes = changes_of(*site);
   return plan;
 }

@@ -91,6 +91,15 @@ TEST_F(LiveConfig, FindsAPartitionThatNoLongerMatchesItsPool) {
       ::testing::HasSubstr("\nPartitionName=l4-excl ResumeTimeout=60 AllowAccounts=vision -> "));
 }
 
+TEST_F(LiveConfig, FindsAPartitionWhoseJobsAPoolOfThatNameTakes) {
+  const auto with = [&](const std::string& nodes) {
+    live.partitions = parse_live_records("PartitionName=l4 Nodes=" + nodes, "PartitionName=");
+    return changes_for("");
+  };
+  EXPECT_THAT(with("n1"), ::testing::HasSubstr("PartitionName=l4 -> "));
+  EXPECT_THAT(with("(null)"), ::testing::Not(::testing::HasSubstr("PartitionName=l4 -> ")));
+}
+
 TEST_F(LiveConfig, TakesAnyGresLineThatCoversOurNodes) {
   const auto lacks = [&](const char* gres) {
     live.gres_conf = gres;

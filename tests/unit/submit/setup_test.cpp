@@ -146,6 +146,34 @@ TEST_F(SetupFiles, FollowsTheConfigAndKeepsWhatAnAdminHasAddedSince) {
                     HasSubstr("\nResumeRate=7 SuspendRate=20\n"), Not(HasSubstr("capacity"))));
 }
 
+TEST_F(SetupFiles, LeavesOurLinesWhereTheyAreWhenAnAdminAppendsTheirOwn) {
+  apply();
+  files["slurm.conf"] += "Prolog=/opt/site/prolog\n\n# The end.";
+  files["gres.conf"] += "NodeName=n1 Name=gpu File=/dev/nvidia0\n";
+  files["plugstack.conf"] += "required pyxis.so\n";
+  EXPECT_THAT(apply().changes, IsEmpty());
+  undo();
+  EXPECT_EQ(files["slurm.conf"], std::string(kSitesConf) + "Prolog=/opt/site/prolog\n\n# The end.");
+  EXPECT_EQ(files["plugstack.conf"], "required pyxis.so\n");
+}
+
+TEST_F(SetupFiles, DoesNotSilentlyLiftALimitOfOneOfOurPartitions) {
+  EXPECT_EQ(apply().harm, "");
+  EXPECT_EQ(apply().harm, "");
+  edit("capacity.conf", "PartitionName=l4-excl ", "PartitionName=l4-excl allowaccounts=vision ");
+  edit("capacity.conf", "MaxTime=UNLIMITED", "MaxTime=2-00:00:00");
+  const auto made = apply();
+  EXPECT_THAT(made.harm, HasSubstr("l4-excl would lose AllowAccounts=vision"));
+  EXPECT_THAT(made.notes, Contains(HasSubstr("goes from 2-00:00:00 to UNLIMITED")));
+}
+
+TEST_F(SetupFiles, RefusesAPoolThatWouldTakeTheJobsOfAPartition) {
+  files["slurm.conf"] += "PartitionName=l4 Nodes=\"\"\n";
+  EXPECT_TRUE(plan(false));
+  files["nodes-lab.inc"] += "PartitionName=a100 Nodes=big\n";
+  EXPECT_THAT(plan(false).error(), HasSubstr("pool a100 has the name of a partition of your own"));
+}
+
 // As the lines were added when `scapacity slurm-conf` was the only way.
 TEST_F(SetupFiles, TakesOverLinesThatWereAddedByHand) {
   files["capacity.toml"] += "[slurm]\nprevious_resume = '/opt/site/resume'\n";
