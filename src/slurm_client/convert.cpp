@@ -18,8 +18,16 @@ constexpr Seconds kUnlimited = 365 * kDay;
 // How slurmctld's own reasons for draining a node begin.
 constexpr std::array kLaunchFaults{"Prolog error", "Job env setup error",
                                    "batch job complete failure"};
-constexpr std::array kOtherFaults{"Low ",         "gres/",           "Kill task failed",
-                                  "Epilog error", "Duplicate jobid", "SlurmdSpoolDir is full"};
+constexpr std::array kOtherFaults{"Low socket",
+                                  "Low CPUs",
+                                  "Low RealMemory",
+                                  "Low TmpDisk",
+                                  "gres/",
+                                  "Kill task failed",
+                                  "Prolog/Epilog failure",
+                                  "Epilog error",
+                                  "Duplicate jobid",
+                                  "SlurmdSpoolDir is full"};
 
 template <class Starts>
 bool starts_with_any(const std::string& reason, const Starts& starts) {

@@ -67,6 +67,9 @@ TEST_F(FailedBoot, AFailedPrologIsExplainedAfterItsMachineHasGoneAndThreePauseTh
   EXPECT_NE(attempt("srun --dws --gres=gpu:a100:8 -t 90 true").status, 0);
   wait_for_output("scapacity status | grep flex", "paused");
   wait_until_nothing_left();
+  // Slurm can blame a node this late, when a reply comes after its machine has gone.
+  sh("scontrol update nodename=l4-excl-1 state=drain reason='Duplicate jobid'");
+  wait_for_output("sinfo -h -n l4-excl-1 -o %T", "idle~");
   wait_until("no node keeps an old reason",
              [&] { return sh("sinfo -h -o %E | sort -u") == "none"; });
 }

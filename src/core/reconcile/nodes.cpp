@@ -119,7 +119,9 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
   if (memory.dead && !is_still_dead(pass, name, node, *memory.dead)) memory.dead.reset();
   if (node.power == Node::Power::kOff || node.power == Node::Power::kPoweringDown) {
     pass.state.renewed.erase(name);
-    if ((node.timed_out || node.unblocking) && memory.admin_drain.empty())
+    // A late reply can have Slurm drain a node for the fault of a machine that has gone.
+    const bool blamed = node.power == Node::Power::kOff && node.drain == Node::Drain::kFault;
+    if ((node.timed_out || node.unblocking || blamed) && memory.admin_drain.empty())
       pass.act({.kind = Kind::kResume, .node = name});
     if (!memory.unlisted) clear_old_reason(pass, name, node, memory);
     relist(pass, name, node, memory);

@@ -344,6 +344,18 @@ TEST(Orders, ARevivedNodeWhoseAddressAnswersForAnotherIsForcedDown) {
   EXPECT_TRUE(forced(state).empty());
 }
 
+TEST(Orders, ANodeThatSlurmDrainsAfterItsMachineHasGoneIsResumed) {
+  World w;
+  auto cluster = w.slurm.cluster;
+  auto& node = cluster.nodes.begin()->second;
+  for (const auto drain : {Node::Drain::kFault, Node::Drain::kAdmin}) {
+    node.drain = drain;
+    const auto actions = reconcile(w.config, w.state, {.now = w.now, .cluster = &cluster}).actions;
+    EXPECT_EQ(std::ranges::count(actions, SlurmAction::Kind::kResume, &SlurmAction::kind),
+              drain == Node::Drain::kFault ? 1 : 0);
+  }
+}
+
 TEST(Orders, AServedNodeGetsBackTheAddressThatSlurmForgot) {
   World w;
   const auto job = w.submit(exclusive_job());
