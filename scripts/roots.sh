@@ -41,8 +41,10 @@ in_root() {
   for name in $(compgen -e); do
     [[ ! $name =~ ^(CI|TZ|CAPACITY_.*|GTEST_.*)$ ]] || settings+=("$name=${!name}")
   done
+  # The root is made a mount point, since only then can a sandbox in it give machines their own mounts.
   # shellcheck disable=SC2016 # the inner shell expands them
   shared=${shared:-} unshare --mount --pid --fork --kill-child sh -ec '
+    mount --bind "$0" "$0"
     [ -z "$shared" ] || { mkdir -p "$0$shared"; mount --rbind "$shared" "$0$shared"; }
     mount --rbind /dev "$0/dev"
     mount --rbind /sys "$0/sys"
