@@ -172,7 +172,12 @@ std::string compare_shared(const TwinJob& job, const Pool& pool, const Allocatio
   if (ours.gpus != twin.gpus) return "other GPUs";
   const bool usual = !names_cpus(job) && ours.cpus == ours.gpus * usual_cpus_per_gpu(pool);
   if (usual ? ours.cpus < twin.cpus : ours.cpus != twin.cpus) return "other CPUs";
-  const auto memory = !names_memory(job)         ? ours.cpus * usual_mb_per_cpu(pool)
+  // Slurm gives no memory for a thread that the job leaves idle, so the twin shows what share
+  // counts.
+  constexpr std::int64_t kTwinsMbPerCpu = 256;
+  const auto in_proportion =
+      ours.cpus * usual_mb_per_cpu(pool) * twin.memory_mb / (twin.cpus * kTwinsMbPerCpu);
+  const auto memory = !names_memory(job)         ? in_proportion
                       : job.has("--mem-per-cpu") ? twin.memory_mb / twin.cpus * ours.cpus
                                                  : twin.memory_mb;
   return ours.memory_mb == memory ? "" : "other memory";
@@ -402,7 +407,7 @@ TEST_F(Twin, AcceptanceAndAllocationAgreeAndKeepWithinTheQuote) {
 }
 
 TEST_F(Twin, TheyDoSoAlsoWithTwoThreadsACore) {
-  compare_allocations(twin_config(2), setting("CAPACITY_TWIN_CASES", 240) / 2);
+  compare_allocations(twin_config(2), setting("CAPACITY_TWIN_CASES", 240));
 }
 
 // Each job submits the next one, which inherits its environment, as in a chain of restarts.
