@@ -57,15 +57,18 @@ struct Job {
   bool allocated() const { return state == State::kWaiting || state == State::kRunning; }
 };
 
-// Our reason for setting a node DOWN.
+// Our reasons for setting a node DOWN.
 inline constexpr const char* kMachineGone = "capacity: its machine is gone";
 inline constexpr const char* kUnblocking = "capacity: DOWN for a moment, after a job's resize";
+// Our reason for draining a node that we saw idle.
+inline constexpr const char* kSeenIdle = "capacity: idle, and about to power down";
 
 struct Node {
   // kWaking: wanted, but Slurm has not yet (re)started its timer, and would ignore a slurmd.
   enum class Power { kOff, kWaking, kPoweringUp, kUp, kPoweringDown };
-  // kAsap is our own power_down_asap. kFault is Slurm's verdict on the machine behind the name.
-  enum class Drain { kNone, kAsap, kAdmin, kFault };
+  // kAsap is our own power_down_asap, which cannot be undone. kIdle is our drain for kSeenIdle,
+  // which can. kFault is Slurm's verdict on the machine behind the name.
+  enum class Drain { kNone, kAsap, kIdle, kAdmin, kFault };
   Power power = Power::kOff;
   Drain drain = Drain::kNone;
   bool closing = false;  // Slurm powers it down once it is idle, and starts no other job first
@@ -113,7 +116,8 @@ struct SlurmAction {
     kSetIdle,
     kSetDown,  // text is the reason
     kResume,
-    kDrain,       // text is the reason
+    kDrain,  // text is the reason
+    kUndrain,
     kSetComment,  // text
     kHold,
     kRelease,

@@ -129,6 +129,7 @@ Node::Drain drain_of(std::uint32_t state, const std::string& reason, bool down) 
   if (reason == "POWER_DOWN_ASAP" || reason.empty() || down) return Node::Drain::kAsap;
   // A late reply from the node takes it out of DOWN, and leaves our reason on our drain.
   if (reason.starts_with(kMachineGone)) return Node::Drain::kAsap;
+  if (reason.starts_with(kSeenIdle)) return Node::Drain::kIdle;
   const bool fault =
       starts_with_any(reason, kLaunchFaults) || starts_with_any(reason, kOtherFaults);
   return fault ? Node::Drain::kFault : Node::Drain::kAdmin;

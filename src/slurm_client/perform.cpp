@@ -103,6 +103,7 @@ int call_slurm(const SlurmAction& action) {
       return change_node(action, NODE_STATE_POWER_DOWN | NODE_STATE_POWERED_DOWN);
     case Kind::kResume: return change_node(action, NODE_RESUME);
     case Kind::kDrain: return change_node(action, NODE_STATE_DRAIN);
+    case Kind::kUndrain: return change_node(action, NODE_STATE_UNDRAIN);
     case Kind::kSetComment:
     case Kind::kHold:
     case Kind::kRelease:
@@ -135,7 +136,8 @@ Result<> perform(const SlurmAction& action) {
   const int cause = errno;
   if (cause == ESLURM_JOB_FINISHED || cause == ESLURM_ALREADY_DONE ||
       cause == ESLURM_RESERVATION_BUSY ||
-      (action.kind == Kind::kSetIdle && cause == ESLURM_INVALID_NODE_STATE)) {
+      ((action.kind == Kind::kSetIdle || action.kind == Kind::kUndrain) &&
+       cause == ESLURM_INVALID_NODE_STATE)) {
     return {};
   }
   const auto subject = !action.node.empty()    ? "node " + action.node

@@ -15,6 +15,7 @@ Node::Drain drain_with(std::string reason) {
 
 TEST(Convert, OurOwnReasonOnANodeThatCameBackIsNoAdminsDrain) {
   EXPECT_EQ(drain_with(kMachineGone), Node::Drain::kAsap);
+  EXPECT_EQ(drain_with(kSeenIdle), Node::Drain::kIdle);
   EXPECT_EQ(drain_with("bad cable"), Node::Drain::kAdmin);
 }
 

@@ -1,3 +1,4 @@
+#include "capacity/cluster.h"
 #include "tests/e2e/harness/sandbox.h"
 
 namespace capacity::e2e {
@@ -38,6 +39,28 @@ TEST_F(WarmSets, TenShortJobsInARowTakeOneOrderAndStartAtOnce) {
   EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(1));
   wait_until_nothing_left();
   wait_for_output("scontrol show reservations", "No reservations");
+}
+
+// Real daemons get there only by a race, so the test sends the broker's drain for it.
+TEST_F(WarmSets, ADrainThatArrivesAfterAJobIsLiftedAndTheMachineStaysShared) {
+  up();
+  const auto drain = [&](const std::string& node) {
+    sh(fmt::format("scontrol update node={} state=drain reason='{}'", node, kSeenIdle));
+  };
+  const auto first = submit(kOneGpu, kUntilFinished);
+  wait_for_state(first, "RUNNING");
+  const auto node = job_field(first, "NodeList");
+  drain(node);
+  wait_for_output("sinfo -h -N -o '%T %E' -n " + node, "mixed none");
+  const auto second = submit(kOneGpu, kUntilFinished);
+  wait_for_state(second, "RUNNING");
+  EXPECT_EQ(job_field(second, "NodeList"), node);
+  EXPECT_THAT(calls("resizeRequests.insert"), SizeIs(1));
+
+  drain("a100-excl-1");
+  wait_for_output("sinfo -h -N -o '%T %E' -n a100-excl-1", "idle~ none");
+  const auto third = submit(std::string("-p a100-excl -w a100-excl-1 ") + kOneGpu);
+  wait_for_state(third, "COMPLETED");
 }
 
 TEST_F(WarmSets, ASweepOfSixteenOneGpuTasksUsesTwoMachines) {

@@ -43,6 +43,8 @@ class BrokerModel {
   void back_up();
   void restore_backup();  // with none, the ledger is lost
   const Ledger& ledger() const { return *ledger_; }
+  // Those that Slurm will get after its next tick.
+  const std::vector<SlurmAction>& late_actions() const { return late_actions_; }
 
  private:
   struct Round {

@@ -200,6 +200,9 @@ void Promises::check_action(const SlurmAction& action) const {
       !cluster.nodes.at(action.node).unblocking) {
     broken("only ours", "it resumes {}, which an admin took out", action.node);
   }
+  if (action.kind == Kind::kUndrain && cluster.nodes.at(action.node).drain == Node::Drain::kAdmin) {
+    broken("only ours", "it lifts an admin's drain of {}", action.node);
+  }
   if (action.kind == Kind::kCancel && cluster.jobs.at(action.job).state == Job::State::kRunning) {
     broken("Slurm comes first", "it cancels running job {}", action.job.value);
   }

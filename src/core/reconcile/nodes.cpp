@@ -3,6 +3,7 @@
 
 #include "capacity/text.h"
 #include "core/reconcile/pass.h"
+#include "core/reconcile/standby.h"
 
 // Keeps Slurm's view of our nodes and reservations in step with the machines.
 namespace capacity::reconciling {
@@ -134,7 +135,11 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
     return;
   }
   if (served) keep_address(pass, name, node, *entry->second);
-  const bool wanted = pass.wanted_nodes.contains(name) ||
+  const auto partition = partition_of_node(pass.config, name);
+  const bool shared = partition && partition->mode != Mode::kExclusive;
+  // Slurm is about to give a waiting name to the next job, and our drain could come just after.
+  const bool in_demand = shared && pass.in_demand.contains({partition->pool, partition->mode});
+  const bool wanted = pass.wanted_nodes.contains(name) || in_demand ||
                       (served && !node.busy && entry->second->mode != Mode::kExclusive);
   // Only a drained node is forced while idle: no job can have been put on it since we looked.
   const bool drained = node.drain != Node::Drain::kNone && !node.busy;
@@ -144,8 +149,7 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
     return pass.act({.kind = Kind::kPowerDownForce, .node = name});
   }
   const bool up = node.power == Node::Power::kUp;
-  const auto partition = partition_of_node(pass.config, name);
-  if (partition && partition->mode != Mode::kExclusive) {
+  if (shared) {
     if ((up && !served) || (!node.busy && !wanted)) pass.power_down_when_idle(name);
   } else if (!node.busy) {
     pass.power_down_when_idle(name);
@@ -174,6 +178,17 @@ bool renewal_due(Pass& pass, const std::string& node) {
   const auto since = jobs.empty() ? pass.in.up_since - kLongestRenewal : jobs.front()->start;
   const auto renewed = pass.state.renewed.try_emplace(node, since).first->second;
   return pass.now >= renewed + std::clamp(pass.node(node)->resume_timeout / 4, 2s, kLongestRenewal);
+}
+
+void lift_late_drains(Pass& pass) {
+  for (const auto& [name, node] : pass.in.cluster->nodes) {
+    // The drain can also arrive after the node has powered down by itself.
+    if (node.drain != Node::Drain::kIdle || (!node.busy && node.power != Node::Power::kOff))
+      continue;
+    pass.act({.kind = Kind::kUndrain, .node = name});
+    const auto served = pass.serving.find(name);
+    if (node.busy && served != pass.serving.end()) keep_in_service(*served->second);
+  }
 }
 
 // A reconfigure makes slurmctld look up each node that powers up, and Debian's 22.05 then answers

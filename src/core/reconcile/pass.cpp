@@ -65,6 +65,8 @@ void Pass::list_jobs() {
     if (is_new) partition->second = first_cloud_partition(config, seen.partition);
     entry.partition = partition->second;
     entry.has_other_partitions = seen.partition.find(',') != std::string::npos;
+    if (seen.runnable && entry.partition)
+      in_demand.emplace(entry.partition->pool, entry.partition->mode);
     if (!seen.allocated()) continue;
     for (const auto& name : seen.nodes) {
       auto& named = by_node_[name];
@@ -157,7 +159,14 @@ void Pass::power_down_when_idle(const std::string& name) {
   if (seen->closing && seen->power == Node::Power::kUp) return;
   // It would also overwrite an admin's reason, so their drain is left to do the same work.
   if (seen->drain == Node::Drain::kAdmin) return;
-  act({.kind = SlurmAction::Kind::kPowerDownAsap, .node = name});
+  // A plain drain would requeue a job that waits for the node to come up.
+  if (seen->busy || seen->power != Node::Power::kUp)
+    return act({.kind = SlurmAction::Kind::kPowerDownAsap, .node = name});
+  // Slurm may give it a job before it hears from us, so an idle node is only drained at first. The
+  // next pass powers it down, or lifts the drain for that job.
+  if (seen->drain != Node::Drain::kNone || seen->down) return;
+  act({.kind = SlurmAction::Kind::kDrain, .node = name, .text = kSeenIdle});
+  plan.watch_closely = true;
 }
 
 void Pass::close(const std::string& name) {

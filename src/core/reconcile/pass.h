@@ -72,10 +72,11 @@ struct Pass {
   std::vector<Run*> earlier_runs;  // those that no listed job is on
   bool a_launch_failed = false;    // Slurm holds some job for that reason
 
-  std::map<std::string, Machine*> serving;  // by node
-  std::vector<Need> needs;                  // most urgent first
-  std::set<std::string> wanted_nodes;       // cold nodes that must keep waiting
-  std::set<std::string> leaving;            // nodes told to power down in this pass
+  std::map<std::string, Machine*> serving;           // by node
+  std::vector<Need> needs;                           // most urgent first
+  std::set<std::string> wanted_nodes;                // cold nodes that must keep waiting
+  std::set<std::pair<const Pool*, Mode>> in_demand;  // partitions with a job in line for a node
+  std::set<std::string> leaving;                     // nodes told to power down in this pass
   std::set<const Machine*> awaited;  // free or nearly so, and part of a set that a need waits for
   std::map<std::string, Reservation> reservations;              // those of ours that should exist
   std::map<JobId, std::string> notes;                           // for AdminComment
@@ -99,7 +100,8 @@ struct Pass {
   void alert(const std::string& topic, const std::string& subject, std::string text,
              Seconds quiet = 1h);
   void record_attempt(const Order& order, std::string outcome);
-  // Slurm lets the node's jobs finish, gives it no more, and then powers it down.
+  // Slurm lets the node's jobs finish, gives it no more, and then powers it down. A node that was
+  // up and idle, and gets a job just then, stays in service, unless this is asked again.
   void power_down_when_idle(const std::string& node);
   // The same for an exclusive job's node. It is not drained, so it can still be preempted.
   void close(const std::string& node);
@@ -199,6 +201,8 @@ void withdraw(Pass& pass, Order& order, std::string reason);
 // Whether what the order will deliver can serve that need.
 bool suits(const Order& order, const Need& need);
 // nodes.cpp
+// Undoes the drain of each node that was idle when we looked, and had a job when Slurm heard.
+void lift_late_drains(Pass& pass);
 void address_waiting_nodes(Pass& pass);
 void tend_nodes(Pass& pass);
 bool renewal_due(Pass& pass, const std::string& node);

@@ -78,6 +78,7 @@ Plan reconcile(const Config& config, State state, const Inputs& inputs) {
   // Without Slurm's word nothing is known to be unwanted, so nothing is ordered or given back.
   if (inputs.cluster != nullptr) {
     watch_usage(pass);
+    lift_late_drains(pass);
     tend_machines(pass);
     plan_windows(pass);
     admit_jobs(pass);

@@ -111,15 +111,23 @@ std::vector<Machine*> standing_by(Pass& pass, const Pool& pool, const std::vecto
   return machines;
 }
 
+constexpr const char* kNoJobCame = "no job came for it";
+
 void retire_idle(Pass& pass, const Pool& pool, Machine& machine) {
   if (!warm_set_can_give(pass, machine, {.pool = &pool})) return;
   // Or it would stand by all over again as a spare.
   machine.retiring = true;
-  machine.reason = "no job came for it";
+  machine.reason = kNoJobCame;
   pass.power_down_when_idle(machine.node);
 }
 
 }  // namespace
+
+void keep_in_service(Machine& machine) {
+  if (machine.reason != kNoJobCame) return;
+  machine.retiring = false;
+  machine.reason.clear();
+}
 
 Purpose standby_purpose(const Pool& pool) { return {"standby " + pool.name}; }
 

@@ -13,6 +13,9 @@ void note_demand(Pass& pass, const std::string& partition);
 // The lease that lets a job's machines go on to serve others, or 0 if they are not expected to.
 Seconds standby_lease(const Pass& pass, const Pool& pool, const Source& source);
 
+// A job has come after all for a machine that we had given up as idle.
+void keep_in_service(Machine& machine);
+
 // Adds a need, after all others, for each pool that wants machines free ahead of its jobs.
 void plan_standby(Pass& pass);
 // These two see what the other needs have left of `free`, and which of those needs are `unmet`.

@@ -239,8 +239,13 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
       break;
     case Kind::kResume: node->down = node->timed_out = node->unblocking = false; break;
     case Kind::kDrain:
-      node->drain = Node::Drain::kAdmin;
+      if (node->power != Power::kUp) fail_jobs_on(action.node, now);
+      node->drain = action.text == kSeenIdle ? Node::Drain::kIdle : Node::Drain::kAdmin;
       node->reason = action.text;
+      break;
+    case Kind::kUndrain:
+      node->drain = Node::Drain::kNone;
+      node->reason.clear();
       break;
     case Kind::kSetComment: job->admin_comment = action.text; break;
     case Kind::kHold: job->held = true; break;
