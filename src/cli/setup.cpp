@@ -168,10 +168,10 @@ Result<> carry_out(const Config& config, const Work& work, bool undo) {
 // Empty if there is none.
 std::string harm_of(const Config& config, const Work& work, const Result<LiveSlurm>& live,
                     bool undo) {
-  std::vector<std::string> harms{work.plan.harm};
+  auto harms = work.plan.harms;
   if (live && work.needs_restart()) {
-    auto harm = harm_of_restart(*live, work.plan.nodes, !undo);
-    harms.push_back(harm.empty() && config.slurm.configless ? harm_to_first_images(*live) : harm);
+    harms.push_back(harm_of_restart(*live, work.plan.nodes, !undo));
+    if (config.slurm.configless) harms.push_back(harm_to_first_images(*live));
   }
   // All are told at once, since --force overrules them all.
   std::erase(harms, "");

@@ -158,10 +158,10 @@ void note_lost_limits(const ConfLine& line, const Disowned& old, SetupPlan& plan
   for (const auto& [key, value] : found->second.fields) {
     if (lower(key) == "allowaccounts" && lower(value) != "all" &&
         line.get("AllowAccounts").empty()) {
-      plan.harm = fmt::format(
-          "partition {} would lose AllowAccounts={}, and be open to every account. Set "
-          "allow_accounts in its pool",
-          name, value);
+      plan.harms.push_back(
+          fmt::format("partition {} would lose AllowAccounts={}, and be open to every account. Set "
+                      "allow_accounts in its pool",
+                      name, value));
     }
     if (lower(key) == "maxtime" && value != line.get("MaxTime")) {
       plan.notes.push_back(fmt::format(
@@ -260,7 +260,7 @@ Result<SetupPlan> plan_setup(const Config& config, const SlurmSite& slurm_site,
   conf->notes.clear();
   site->own.lines = {
       fmt::format("{} Of your edits, it keeps only\n# fields that you add to a node or partition "
-                  "line. Set other keys in slurm.conf.\n{}",
+                  "line, unless capacity.toml decides them.\n# Set other keys in slurm.conf.\n{}",
                   kOwnFileHeader, slurm_conf_text(*conf))};
   site->gres.add(gres_block(*site, *conf, plan));
   site->plugstack.add(plugstack_conf_text(*conf));

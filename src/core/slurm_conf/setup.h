@@ -29,7 +29,7 @@ struct SetupPlan {
   std::vector<FileChange> changes;
   std::vector<std::string> notes;  // what is left to the admin
   std::vector<CloudNodes> nodes;   // those that Slurm will have
-  std::string harm;                // a reason to go on only when forced to
+  std::vector<std::string> harms;  // reasons to go on only when forced to
   bool links_gate = false;         // a link to capacity-gate belongs beside slurm.conf
 };
 

@@ -158,12 +158,14 @@ TEST_F(SetupFiles, LeavesOurLinesWhereTheyAreWhenAnAdminAppendsTheirOwn) {
 }
 
 TEST_F(SetupFiles, DoesNotSilentlyLiftALimitOfOneOfOurPartitions) {
-  EXPECT_EQ(apply().harm, "");
-  EXPECT_EQ(apply().harm, "");
+  EXPECT_THAT(apply().harms, IsEmpty());
+  EXPECT_THAT(apply().harms, IsEmpty());
+  edit("capacity.conf", "PartitionName=h100-excl ", "PartitionName=h100-excl AllowAccounts=nlp ");
   edit("capacity.conf", "PartitionName=l4-excl ", "PartitionName=l4-excl allowaccounts=vision ");
   edit("capacity.conf", "MaxTime=UNLIMITED", "MaxTime=2-00:00:00");
   const auto made = apply();
-  EXPECT_THAT(made.harm, HasSubstr("l4-excl would lose AllowAccounts=vision"));
+  EXPECT_THAT(made.harms, Contains(HasSubstr("l4-excl would lose AllowAccounts=vision")));
+  EXPECT_THAT(made.harms, Contains(HasSubstr("h100-excl would lose AllowAccounts=nlp")));
   EXPECT_THAT(made.notes, Contains(HasSubstr("goes from 2-00:00:00 to UNLIMITED")));
 }
 
