@@ -151,7 +151,11 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
   if (too_many_cpus) amendments.drops_cpus_per_gpu = true;
   if (!alone) {
     if (!too_much_memory && !too_many_cpus) return holding;
-    if (!has_one_layout(job)) {
+    // Memory for each CPU also counts a core's spare threads, which other nodes may not have.
+    const bool has_spare_threads =
+        too_much_memory && job.mb_per_cpu > 0 && job.threads_per_core != 1 &&
+        cpus_held(pool, job, fit.needs.tasks, fit.needs.cpus) > fit.needs.cpus;
+    if (!has_one_layout(job) || has_spare_threads) {
       return refuse(Obstacle::kShape,
                     "gives whole machines, so it counts the amounts for each CPU and GPU for all "
                     "that they have; name it alone, or use --mem and --cpus-per-task");

@@ -217,6 +217,15 @@ TEST(Placement, LeavesAJobThatNoPoolCanRunToTheSitesPartitions) {
   }
 }
 
+TEST(Placement, NeverHalvesTheMemoryOfAListedJobThatHasACoreWithTwoThreads) {
+  auto config = parse();
+  std::ranges::find(config.pools, "h100", &Pool::name)->threads_per_core = 2;
+  JobRequest job{.partitions = "h100,gpu", .gpus_per_node = {1}, .mb_per_cpu = 16'384};
+  EXPECT_THAT(outcome(config, job), HasSubstr("name it alone, or use --mem"));
+  job.cpus_per_task = 2;
+  EXPECT_EQ(place(config, job).value().value().amendments.memory_mb, 32'768);
+}
+
 TEST(Placement, BindsTheNodeCountUnlessTheSitesNodesMayNeedMore) {
   EXPECT_EQ(placed({.partitions = "l4", .tasks = 20}).amendments.max_nodes, 3);
   EXPECT_EQ(placed({.partitions = "l4,small", .tasks = 20}).amendments, Amendments{});
