@@ -117,7 +117,7 @@ std::string why_ended(const Run& run) {
   // What did not end it matters only if it may explain a failure, or changes the bill.
   if (cause.empty() && !run.record.evidence.empty() &&
       (run.outcome == "FAILED" || run.record.verdict != Verdict::kNone)) {
-    text += fmt::format("\nWhile it ran, {}.", run.record.evidence);
+    text += fmt::format("\nThe broker saw that {}.", run.record.evidence);
   }
   return text;
 }
