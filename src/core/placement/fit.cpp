@@ -191,6 +191,14 @@ std::int64_t cpus_held(const Pool& pool, const JobRequest& job, std::int64_t tas
                          pool.cpus);
 }
 
+bool leaves_threads_idle(const Pool& pool, const JobRequest& job) {
+  return threads_used(pool, job) < threads_of(pool);
+}
+
+std::int64_t cpus_with_memory(const Pool& pool, const JobRequest& job, std::int64_t held) {
+  return held / threads_of(pool) * std::min(Count{threads_of(pool)}, or_any(job.threads_per_core));
+}
+
 std::int64_t range_end(const JobRequest& job) {
   return job.max_nodes == 0 && job.spread ? task_count(job) : job.max_nodes;
 }

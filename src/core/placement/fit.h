@@ -31,6 +31,12 @@ std::int64_t range_end(const JobRequest& job);
 std::int64_t cpus_held(const Pool& pool, const JobRequest& job, std::int64_t tasks,
                        std::int64_t cpus);
 
+// Whether the job uses only some of the threads of each core that it gets.
+bool leaves_threads_idle(const Pool& pool, const JobRequest& job);
+
+// How many of the CPUs that a job holds get --mem-per-cpu. Only --threads-per-core leaves any out.
+std::int64_t cpus_with_memory(const Pool& pool, const JobRequest& job, std::int64_t held);
+
 // `listed` nodes are named by --nodelist. `alone` says that the job lists none of the site's
 // partitions. A refusal continues the sentence "pool NAME ...".
 Refusable<Fit> fit_job(const Pool& pool, const JobRequest& job, std::int64_t listed, bool alone);

@@ -17,8 +17,8 @@ bool names_memory(const JobRequest& job) {
 bool suits_usual_cpus(const Pool& pool, const JobRequest& job, const Needs& needs) {
   const auto usual = needs.gpus * usual_cpus_per_gpu(pool);
   return needs.cpus <= usual && cpus_held(pool, job, needs.tasks, usual) <= usual &&
-         job.mb_per_cpu <= usual_mb_per_cpu(pool) && job.tasks_per_socket == 0 &&
-         !(job.overcommit && job.gpus_per_task.count > 0) &&
+         !leaves_threads_idle(pool, job) && job.mb_per_cpu <= usual_mb_per_cpu(pool) &&
+         job.tasks_per_socket == 0 && !(job.overcommit && job.gpus_per_task.count > 0) &&
          (job.gpus_per_socket.count == 0 || job.sockets_per_node == sockets_of(pool));
 }
 
@@ -112,7 +112,8 @@ Holding hold_shared(const Pool& pool, const JobRequest& job, const Fit& fit, boo
   most.memory_mb =
       job.all_memory
           ? usable_memory_mb(pool)
-          : std::max({job.mb_per_node, most.cpus * mb_per_cpu, most.gpus * job.mb_per_gpu});
+          : std::max({job.mb_per_node, cpus_with_memory(pool, job, most.cpus) * mb_per_cpu,
+                      most.gpus * job.mb_per_gpu});
   if (!alone) return holding;
   if (range_end(job) > 1 || job.spread) amendments.max_nodes = 1;
   amendments.drops_spread = job.spread;
@@ -151,11 +152,12 @@ Refusable<Holding> hold_whole(const Pool& pool, const JobRequest& job, const Fit
   if (too_many_cpus) amendments.drops_cpus_per_gpu = true;
   if (!alone) {
     if (!too_much_memory && !too_many_cpus) return holding;
-    // Memory for each CPU also counts a core's spare threads, which other nodes may not have.
-    const bool has_spare_threads =
-        too_much_memory && job.mb_per_cpu > 0 && job.threads_per_core != 1 &&
-        cpus_held(pool, job, fit.needs.tasks, fit.needs.cpus) > fit.needs.cpus;
-    if (!has_one_layout(job) || has_spare_threads) {
+    // Slurm rounds CPUs up to whole cores before it multiplies by --mem-per-cpu. The site's nodes
+    // may have other cores than the pool's, so no one amount for a node would be right on both.
+    const auto held = cpus_held(pool, job, fit.needs.tasks, fit.needs.cpus);
+    const bool rounds_memory =
+        too_much_memory && job.mb_per_cpu > 0 && cpus_with_memory(pool, job, held) > fit.needs.cpus;
+    if (!has_one_layout(job) || rounds_memory) {
       return refuse(Obstacle::kShape,
                     "gives whole machines, so it counts the amounts for each CPU and GPU for all "
                     "that they have; name it alone, or use --mem and --cpus-per-task");

@@ -217,9 +217,27 @@ TEST(Placement, LeavesAJobThatNoPoolCanRunToTheSitesPartitions) {
   }
 }
 
-TEST(Placement, NeverHalvesTheMemoryOfAListedJobThatHasACoreWithTwoThreads) {
+Config with_two_threads() {
   auto config = parse();
-  std::ranges::find(config.pools, "h100", &Pool::name)->threads_per_core = 2;
+  for (auto& pool : config.pools) pool.threads_per_core = 2;
+  return config;
+}
+
+TEST(Placement, CountsIdleThreadsAsSlurmDoes) {
+  const auto config = with_two_threads();
+  JobRequest job{
+      .partitions = "a100-semi", .gpus_per_node = {3}, .tasks = 3, .mb_per_cpu = 102'400};
+  job.threads_per_core = 1;
+  EXPECT_THAT(outcome(config, job), HasSubstr("pays for 47% of the machine"));
+
+  // The partition's CPUs for eight GPUs are all the threads, of which it may use half.
+  job = {.partitions = "a100-semi", .gpus_per_node = {8}};
+  job.tasks_per_core = 1;
+  EXPECT_EQ(place(config, job).value().value().amendments.cpus_per_task, 1);
+}
+
+TEST(Placement, NeverHalvesTheMemoryOfAListedJobThatHasACoreWithTwoThreads) {
+  const auto config = with_two_threads();
   JobRequest job{.partitions = "h100,gpu", .gpus_per_node = {1}, .mb_per_cpu = 16'384};
   EXPECT_THAT(outcome(config, job), HasSubstr("name it alone, or use --mem"));
   job.cpus_per_task = 2;
