@@ -1,4 +1,5 @@
 #include "capacity/cluster.h"
+#include "common/clock.h"
 #include "tests/e2e/harness/sandbox.h"
 
 namespace capacity::e2e {
@@ -19,6 +20,12 @@ std::string with_warm_keys(const std::string& lines) {
 class WarmSets : public SandboxTest {
  protected:
   std::string reservations() const { return sh("scontrol -o show reservations"); }
+  std::string node_that_powers_up_for(const std::string& job) const {
+    wait_until_queued(job);
+    auto node = job_field(job, "NodeList");
+    wait_for_output("scontrol show node " + node, "POWERING_UP");
+    return node;
+  }
   std::string machine_of(const std::string& job) const {
     return address_of(job_field(job, "NodeList"));
   }
@@ -175,6 +182,32 @@ TEST_F(WarmSets, AnAdminsDrainAndReservationAreLeftAsTheyAre) {
   EXPECT_EQ(sh("sinfo -h -N -o '%T %E' -n a100-semi-3," + node + " | sort"),
             "drained~ look at this\ndrained~ never");
   EXPECT_EQ(sh("scontrol show reservation repairs"), before);
+}
+
+TEST_F(WarmSets, AnAdminsDrainOfANodeThatStillPowersUpOutlastsIt) {
+  up();
+  sandbox("stock flex 0");
+  for (const std::string partition : {"a100-semi", "a100-excl"}) {
+    const auto job = submit(fmt::format("--dws -p {} {}", partition, kOneGpu));
+    const auto node = node_that_powers_up_for(job);
+    sh("scontrol update NodeName=" + node + " State=DRAIN Reason='look at this'");
+    wait_for_output("sinfo -h -N -o '%T %E' -n " + node, "drained~ look at this");
+    sh("scancel " + job);
+  }
+}
+
+TEST_F(WarmSets, ANodeThatStillPowersUpWaitsAWhileForAJobInLineAndThenGoes) {
+  up();
+  sandbox("stock flex 0");
+  const auto job = submit(kOneGpu);
+  const auto node = node_that_powers_up_for(job);
+  sh("scontrol update NodeName=a100-semi-4 State=DRAIN Reason=never");
+  const auto stuck = submit(std::string("-w a100-semi-4 ") + kOneGpu);
+  const auto cancelled = wall_clock();
+  sh("scancel " + job);
+  wait_for_output("sinfo -h -N -o %T -n " + node, "idle~");
+  EXPECT_GE(wall_clock() - cancelled, 30s);
+  EXPECT_EQ(job_field(stuck, "State"), "PENDING");
 }
 
 }  // namespace

@@ -14,6 +14,8 @@ using Kind = SlurmAction::Kind;
 // Renewing often keeps nearly all of ResumeTimeout in hand for an outage of the broker.
 constexpr Seconds kLongestRenewal = 1min;
 constexpr Seconds kTimeForEpilog = 5s;
+// A job that Slurm has not put on a free node by then cannot use it.
+constexpr Seconds kTimeToSchedule = 30s;
 // A TCP connection to it fails at once, and sends nothing.
 constexpr const char* kNoAddress = "255.255.255.255";
 
@@ -21,7 +23,8 @@ constexpr const char* kNoAddress = "255.255.255.255";
 void keep_admin_drain(Pass& pass, const std::string& name, const Node& node, NodeMemory& memory) {
   const bool on = node.power == Node::Power::kUp || node.power == Node::Power::kPoweringUp;
   if (node.drain == Node::Drain::kAdmin) {
-    memory.admin_drain = on ? node.reason : "";
+    // A node that is forced down while it boots shows as off a moment before its drain is cleared.
+    memory.admin_drain = on || node.closing ? node.reason : "";
   } else if (!memory.admin_drain.empty() && !on) {
     pass.act({.kind = Kind::kDrain, .node = name, .text = memory.admin_drain});
   } else if (node.drain == Node::Drain::kNone && !node.down) {
@@ -137,8 +140,10 @@ void tend_node(Pass& pass, const std::string& name, const Node& node, NodeMemory
   if (served) keep_address(pass, name, node, *entry->second);
   const auto partition = partition_of_node(pass.config, name);
   const bool shared = partition && partition->mode != Mode::kExclusive;
-  // Slurm is about to give a waiting name to the next job, and our drain could come just after.
-  const bool in_demand = shared && pass.in_demand.contains({partition->pool, partition->mode});
+  // Slurm may be about to give a node that has just lost its job to the next one in line, and a
+  // power_down_asap that came after that could not be undone.
+  const bool in_demand = shared && pass.now < node.last_busy + kTimeToSchedule &&
+                         pass.in_demand.contains({partition->pool, partition->mode});
   const bool wanted = pass.wanted_nodes.contains(name) || in_demand ||
                       (served && !node.busy && entry->second->mode != Mode::kExclusive);
   // Only a drained node is forced while idle: no job can have been put on it since we looked.

@@ -100,8 +100,9 @@ struct Pass {
   void alert(const std::string& topic, const std::string& subject, std::string text,
              Seconds quiet = 1h);
   void record_attempt(const Order& order, std::string outcome);
-  // Slurm lets the node's jobs finish, gives it no more, and then powers it down. A node that was
-  // up and idle, and gets a job just then, stays in service, unless this is asked again.
+  // Slurm lets the node's jobs finish, gives it no more, and then powers it down. If an idle node
+  // that is up gets a job before Slurm hears of this, it stays in service: a caller that wants it
+  // gone even then must ask on every pass.
   void power_down_when_idle(const std::string& node);
   // The same for an exclusive job's node. It is not drained, so it can still be preempted.
   void close(const std::string& node);
@@ -201,7 +202,7 @@ void withdraw(Pass& pass, Order& order, std::string reason);
 // Whether what the order will deliver can serve that need.
 bool suits(const Order& order, const Need& need);
 // nodes.cpp
-// Undoes the drain of each node that was idle when we looked, and had a job when Slurm heard.
+// Undoes our drain of each idle node that had got a job, or powered down, by the time Slurm heard.
 void lift_late_drains(Pass& pass);
 void address_waiting_nodes(Pass& pass);
 void tend_nodes(Pass& pass);

@@ -83,6 +83,21 @@ TEST(LateDrain, ABootingNodeThatLosesItsJobIsLeftOpenForTheNextInLine) {
   expect_one_machine_for_both(w, next);
 }
 
+TEST(LateDrain, AJobInLineThatCannotUseTheNodeDoesNotKeepItOn) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  const auto gone = w.submit(small_job());
+  w.run_for(10s);
+  const auto name = w.job(gone).nodes[0];
+  auto too_wide = small_job();
+  too_wide.nodes = 100;
+  const auto stuck = w.submit(too_wide);
+  w.slurm.cancel(gone, w.now);
+  EXPECT_TRUE(
+      w.run_until([&] { return w.slurm.cluster.nodes.at(name).power == Node::Power::kOff; }, 2min));
+  EXPECT_TRUE(w.job(stuck).runnable);
+}
+
 TEST(LateDrain, AJobThatTakesOverAWaitingNodeIsNotRequeued) {
   for (const auto& job : {exclusive_job(), small_job()}) {
     World w;
