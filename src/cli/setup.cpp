@@ -165,6 +165,14 @@ Result<> carry_out(const Config& config, const Work& work, bool undo) {
   return granted ? Result<>() : fail("{}; mend that, and run this again", granted.error());
 }
 
+bool drops_node_lines(const SetupPlan& plan) {
+  return std::ranges::any_of(plan.changes, [](const FileChange& change) {
+    return std::ranges::any_of(changed_lines(change), [](const std::string& line) {
+      return lower(line).starts_with("- nodename=");
+    });
+  });
+}
+
 // Empty if there is none.
 std::string harm_of(const Config& config, const Work& work, const Result<LiveSlurm>& live,
                     bool undo) {
@@ -172,6 +180,19 @@ std::string harm_of(const Config& config, const Work& work, const Result<LiveSlu
   if (live && work.needs_restart()) {
     harms.push_back(harm_of_restart(*live, work.plan.nodes, !undo));
     if (config.slurm.configless) harms.push_back(harm_to_first_images(*live));
+  }
+  auto jobs = live.map([](const LiveSlurm&) { return std::string(); });
+  if (live && !work.plan.lost_partitions.empty())
+    jobs = run_slurm(config, "squeue",
+                     {"--all", "--noheader", "--states=PD,CF,R,S", "--format=%i %P"});
+  if (jobs) {
+    harms.push_back(harm_of_losing(work.plan.lost_partitions, *jobs));
+  } else if (!work.plan.lost_partitions.empty() || drops_node_lines(work.plan)) {
+    const auto read = slurm_reads_files(config);
+    harms.push_back(
+        fmt::format("nodes or partitions would go or change, and it is not known whether they have "
+                    "jobs: {}. Mend that",
+                    read ? jobs.error() : read.error()));
   }
   // All are told at once, since --force overrules them all.
   std::erase(harms, "");

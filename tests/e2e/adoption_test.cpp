@@ -184,8 +184,17 @@ TEST_F(Adoption, SetupShowsMakesRepeatsFollowsAndUndoesItsChanges) {
     EXPECT_THAT(attempt(command).errors,
                 HasSubstr("nothing was changed: node l4-excl-9 is in use"));
   }
+  // A slip in slurm.conf hides the job from us, and a pending job would be lost as well.
+  sh("echo MaxJobCuont=5 >>$SLURM_CONF");
+  EXPECT_THAT(attempt("scapacity setup --undo --apply").errors,
+              HasSubstr("not known whether they have jobs"));
+  sh("sed -i /MaxJobCuont/d $SLURM_CONF");
   finish(job);
   wait_until_nothing_left();
+  const auto held = submit("--hold --dws --gres=gpu:l4:1 -t 20");
+  EXPECT_THAT(attempt("scapacity setup --undo --apply").errors,
+              HasSubstr("job " + held + " is in partition l4-excl"));
+  sh("scancel " + held);
 
   sandbox("broker stop");
   sh("scapacity setup --undo --apply");

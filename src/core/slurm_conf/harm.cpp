@@ -49,6 +49,21 @@ std::string harm_of_restart(const LiveSlurm& live, const std::vector<CloudNodes>
   return "";
 }
 
+std::string harm_of_losing(const std::vector<std::string>& partitions, std::string_view jobs) {
+  for (const auto job : split(jobs, '\n')) {
+    const auto words = split(job, ' ');
+    if (words.size() != 2) continue;
+    for (const auto partition : split(words[1], ',')) {
+      if (!contains(partitions, partition)) continue;
+      return fmt::format(
+          "job {0} is in partition {1}, and Slurm ends the jobs of a partition that goes. Move or "
+          "cancel those that `squeue -p {1}` lists",
+          words[0], partition);
+    }
+  }
+  return "";
+}
+
 std::string harm_to_first_images(const LiveSlurm& live) {
   if (live.setting("SLURM_VERSION") >= "23.11" ||
       contains(split(lower(live.setting("SlurmctldParameters")), ','), kConfigless)) {

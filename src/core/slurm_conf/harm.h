@@ -16,4 +16,8 @@ std::string harm_of_restart(const LiveSlurm& live, const std::vector<CloudNodes>
 // Their SPANK plugin cannot give srun the addresses that slurmctld forgets before 23.11.
 std::string harm_to_first_images(const LiveSlurm& live);
 
+// Why losing these partitions would end a job; empty if it would not. `jobs` has a line "ID
+// PARTITION,..." for each job that has not ended.
+std::string harm_of_losing(const std::vector<std::string>& partitions, std::string_view jobs);
+
 }  // namespace capacity

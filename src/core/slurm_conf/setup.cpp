@@ -1,6 +1,7 @@
 #include "core/slurm_conf/setup.h"
 
 #include <array>
+#include <set>
 
 #include "capacity/text.h"
 #include "core/slurm_conf/disown.h"
@@ -172,6 +173,32 @@ void note_lost_limits(const ConfLine& line, const Disowned& old, SetupPlan& plan
   }
 }
 
+std::vector<std::string> partitions_lost(const Disowned& old, const std::vector<ConfLine>& kept) {
+  std::vector<std::string> names;
+  for (const auto& [subject, line] : old.records) {
+    if (subject.starts_with("partitionname=") &&
+        std::ranges::count(kept, subject, line_subject) == 0)
+      names.push_back(line.fields.front().value);
+  }
+  return names;
+}
+
+// slurmctld dies of a second line for a name, though Slurm's commands read such a file.
+Result<> refuse_taken_names(ConfTree& tree, const SlurmConf& conf, const SiteFiles& files) {
+  std::set<std::string> ours;
+  for (const auto& nodes : conf.nodes) ours.insert(line_subject(nodes.node));
+  for (const auto& partition : conf.partitions) ours.insert(line_subject(partition));
+  for (const auto* line : tree.lines()) {
+    const auto fields = fields_of(*line);
+    if (!is_record(fields)) continue;
+    const auto& first = fields.front();
+    if (!ours.contains(line_subject({{{first.key, first.value}}}))) continue;
+    return fail("your line {}={} has a name that a pool needs; rename it, or the pool in {}",
+                first.key, first.value, files.config.string());
+  }
+  return {};
+}
+
 std::string gres_block(const Site& site, const SlurmConf& conf, SetupPlan& plan) {
   const auto theirs = gres_lines(joined(site.gres.lines));
   if (std::ranges::any_of(theirs, [](const ConfLine& line) {
@@ -245,7 +272,10 @@ Result<SetupPlan> plan_setup(const Config& config, const SlurmSite& slurm_site,
         "the pool in {}",
         pool.name, files.config.string());
   }
-  SetupPlan plan{.nodes = conf->nodes};
+  if (auto free = refuse_taken_names(site->tree, *conf, files); !free)
+    return tl::unexpected(free.error());
+  SetupPlan plan{.nodes = conf->nodes,
+                 .lost_partitions = partitions_lost(site->old, conf->partitions)};
   merge_settings(*conf, config, as_if_running(site->tree, *conf));
   plan.links_gate = std::ranges::count(conf->settings, site->tree.locate("capacity-gate").string(),
                                        &SlurmSetting::value) > 0;
@@ -275,7 +305,8 @@ Result<SetupPlan> plan_undo(const Config& config, const SiteFiles& files) {
     site.config.lines = {without_added_keys(joined(site.config.lines))};
     auto changes = changes_of(site);
     std::ranges::reverse(changes);
-    return SetupPlan{std::move(changes)};
+    return SetupPlan{.changes = std::move(changes),
+                     .lost_partitions = partitions_lost(site.old, {})};
   });
 }
 

@@ -27,10 +27,11 @@ struct FileChange {
 struct SetupPlan {
   // In an order after each step of which Slurm could start.
   std::vector<FileChange> changes;
-  std::vector<std::string> notes;  // what is left to the admin
-  std::vector<CloudNodes> nodes;   // those that Slurm will have
-  std::vector<std::string> harms;  // reasons to go on only when forced to
-  bool links_gate = false;         // a link to capacity-gate belongs beside slurm.conf
+  std::vector<std::string> notes;            // what is left to the admin
+  std::vector<CloudNodes> nodes;             // those that Slurm will have
+  std::vector<std::string> lost_partitions;  // ours, that it will no longer have
+  std::vector<std::string> harms;            // reasons to go on only when forced to
+  bool links_gate = false;                   // a link to capacity-gate belongs beside slurm.conf
 };
 
 Result<SetupPlan> plan_setup(const Config& config, const SlurmSite& site, const SiteFiles& files);

@@ -176,6 +176,25 @@ TEST_F(SetupFiles, RefusesAPoolThatWouldTakeTheJobsOfAPartition) {
   EXPECT_THAT(plan(false).error(), HasSubstr("pool a100 has the name of a partition of your own"));
 }
 
+TEST_F(SetupFiles, RefusesToGiveSlurmASecondLineForAName) {
+  for (const std::string name :
+       {"PartitionName=a100-semi", "partitionname=l4-excl", "NodeName=l4-excl-[1-2]"}) {
+    files["slurm.conf"] = kSitesConf + name + (name.starts_with("Node") ? "\n" : " Nodes=big\n");
+    EXPECT_THAT(plan(false).error(), HasSubstr(name + " has a name that a pool needs"));
+  }
+}
+
+TEST_F(SetupFiles, KnowsWhichPartitionsWouldGoAndWhichJobThatWouldEnd) {
+  EXPECT_THAT(apply().lost_partitions, IsEmpty());
+  edit("capacity.toml", "[pool.class.semi_static]", "");
+  const auto lost = apply().lost_partitions;
+  EXPECT_THAT(lost, ElementsAre("class-semi"));
+  EXPECT_EQ(harm_of_losing(lost, "7 all\n8 class-excl\n"), "");
+  EXPECT_THAT(harm_of_losing(lost, "7 all\n9_[1-3] all,class-semi\n"),
+              HasSubstr("job 9_[1-3] is in partition class-semi"));
+  EXPECT_THAT(undo().lost_partitions, AllOf(Contains("l4-excl"), Contains("solver")));
+}
+
 // As the lines were added when `scapacity slurm-conf` was the only way.
 TEST_F(SetupFiles, TakesOverLinesThatWereAddedByHand) {
   files["capacity.toml"] += "[slurm]\nprevious_resume = '/opt/site/resume'\n";
