@@ -39,4 +39,14 @@ bool wait_for_launch_room(Api& api, std::chrono::milliseconds patience) {
   return true;
 }
 
+CloudResult<> dry_launch(Api& api, const FormFields& fields) {
+  constexpr int kMostTries = 6;
+  for (int tries = 1;; ++tries) {
+    auto answer = dry_run(api, "RunInstances", fields);
+    if (answer || answer.error().kind != CloudError::Kind::kThrottled || tries == kMostTries ||
+        !wait_for_launch_room(api, 2s))
+      return answer;
+  }
+}
+
 }  // namespace capacity::ec2

@@ -14,5 +14,8 @@ CloudResult<FormFields> trial_launch(const Channel& channel, Recipe recipe, cons
                                      const Tags& marks);
 // Dry runs of a launch draw on the same small bucket as real ones. Tells whether there is room.
 bool wait_for_launch_room(Api& api, std::chrono::milliseconds patience);
+// A dry run of a launch, which is asked again a few times if EC2 throttles it. The broker and
+// `scapacity check` share the account's bucket, and neither knows what the other has drawn.
+CloudResult<> dry_launch(Api& api, const FormFields& fields);
 
 }  // namespace capacity::ec2

@@ -139,7 +139,8 @@ class Asker {
     if (source.kind == "capacity-block") ask_to_buy(recipe);
     if (error_) return;
     const auto launch = trial_launch(channel_, recipe, source.zones.front(), channel_.marks());
-    if (usable(launch) && wait_for_launch_room(channel_.api, 2s)) ask("RunInstances", *launch);
+    if (usable(launch) && wait_for_launch_room(channel_.api, 2s))
+      note("RunInstances", dry_launch(channel_.api, *launch), false);
   }
 
   void ask_for_groups(const Recipe& recipe) {

@@ -97,6 +97,12 @@ TEST(Ec2Rights, AreNotGuessedWhileEc2Fails) {
   }
 }
 
+TEST(Ec2Rights, AreKnownThoughAnotherProcessHasJustEmptiedTheLaunchBucket) {
+  Rig rig(ec2_on_demand());
+  rig.cloud->add_fault({standins::Fault::Kind::kThrottle, "RunInstances.DryRun", 2});
+  EXPECT_THAT(names(rig, &Right::held), Contains("ec2:RunInstances"));
+}
+
 TEST(Ec2Rights, OneThatStopsAReleaseIsReportedThoughALaterQuestionFails) {
   Rig rig(ec2_on_demand());
   rig.obtain(1);
