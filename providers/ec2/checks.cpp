@@ -250,7 +250,6 @@ class Checker {
 
   CloudResult<> try_launch(const std::string& zone, const Tags& marks) {
     return trial_launch(channel_, recipe_, zone, marks).and_then([&](const FormFields& fields) {
-      wait_for_launch_room(channel_.api, 5s);
       return dry_launch(channel_.api, fields);
     });
   }

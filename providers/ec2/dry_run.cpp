@@ -5,6 +5,14 @@
 #include "providers/ec2/choices.h"
 
 namespace capacity::ec2 {
+namespace {
+
+// `scapacity check` asks for all its sources at once, at about two calls a second.
+constexpr Seconds kLongestTurn = 30s;
+// The broker also asks, and its releases must not wait long on an account that is always throttled.
+constexpr int kMostRefusals = 6;
+
+}  // namespace
 
 CloudResult<> dry_run(Api& api, const std::string& action, FormFields fields) {
   fields.emplace_back("DryRun", "true");
@@ -31,21 +39,15 @@ CloudResult<FormFields> trial_launch(const Channel& channel, Recipe recipe, cons
   return call->parameters;
 }
 
-bool wait_for_launch_room(Api& api, std::chrono::milliseconds patience) {
-  for (; !api.has_room("RunInstances"); patience -= 100ms) {
-    if (patience <= 0ms) return false;
-    std::this_thread::sleep_for(100ms);
-  }
-  return true;
-}
-
 CloudResult<> dry_launch(Api& api, const FormFields& fields) {
-  constexpr int kMostTries = 6;
-  for (int tries = 1;; ++tries) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestTurn;
+  for (int refusals = 0;;) {
     auto answer = dry_run(api, "RunInstances", fields);
-    if (answer || answer.error().kind != CloudError::Kind::kThrottled || tries == kMostTries ||
-        !wait_for_launch_room(api, 2s))
-      return answer;
+    if (answer || answer.error().kind != CloudError::Kind::kThrottled) return answer;
+    // The others are our own pacing, which sends nothing.
+    if (has_code(answer.error(), "RequestLimitExceeded")) ++refusals;
+    if (refusals == kMostRefusals || std::chrono::steady_clock::now() > deadline) return answer;
+    std::this_thread::sleep_for(100ms);
   }
 }
 

@@ -12,10 +12,8 @@ CloudResult<> dry_run(Api& api, const std::string& action, FormFields fields);
 // A launch of one machine, to be given to dry_run().
 CloudResult<FormFields> trial_launch(const Channel& channel, Recipe recipe, const std::string& zone,
                                      const Tags& marks);
-// Dry runs of a launch draw on the same small bucket as real ones. Tells whether there is room.
-bool wait_for_launch_room(Api& api, std::chrono::milliseconds patience);
-// A dry run of a launch, which is asked again a few times if EC2 throttles it. The broker and
-// `scapacity check` share the account's bucket, and neither knows what the other has drawn.
+// Dry runs of a launch draw on the same small bucket as real ones, so this waits its turn. Other
+// processes in the account draw on it unseen, so it also asks again if EC2 throttles it.
 CloudResult<> dry_launch(Api& api, const FormFields& fields);
 
 }  // namespace capacity::ec2

@@ -139,8 +139,7 @@ class Asker {
     if (source.kind == "capacity-block") ask_to_buy(recipe);
     if (error_) return;
     const auto launch = trial_launch(channel_, recipe, source.zones.front(), channel_.marks());
-    if (usable(launch) && wait_for_launch_room(channel_.api, 2s))
-      note("RunInstances", dry_launch(channel_.api, *launch), false);
+    if (usable(launch)) note("RunInstances", dry_launch(channel_.api, *launch), false);
   }
 
   void ask_for_groups(const Recipe& recipe) {
