@@ -127,6 +127,10 @@ bool BrokerModel::commit() {
   world_.stints.insert(world_.stints.end(), stints_.begin(), stints_.end());
   world_.events.insert(world_.events.end(), events_.begin(), events_.end());
   for (const auto& event : events_) world_.note(event.purpose + ": " + event.text);
+  for (const auto& stint : stints_) {
+    world_.note(fmt::format("{} s of {} went on use {}", (*stint.to - stint.from).count(),
+                            stint.machine, static_cast<int>(stint.use)));
+  }
   if (!stints_.empty()) world_.promises.check_books(ledger_->state());
   stints_.clear();
   events_.clear();

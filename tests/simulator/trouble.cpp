@@ -259,9 +259,10 @@ void note_what_is_left(World& w) {
 
 }  // namespace
 
-Life live_through(unsigned seed) {
+Life live_through(unsigned seed, bool tells_all) {
   Dice dice(~seed);
   World w(troubled_config(dice), seed);
+  w.tells_all = tells_all;
   const auto began = w.now;
   Life life;
   try {

@@ -11,6 +11,6 @@ struct Life {
 
 // Lives through the jobs and faults that a seed decides, and then through calm, in which every job
 // must end and nothing may be left.
-Life live_through(unsigned seed);
+Life live_through(unsigned seed, bool tells_all = false);
 
 }  // namespace capacity::model

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capacity/text.h"
 #include "capacity/views.h"
 
 namespace capacity::model {
@@ -86,6 +87,29 @@ void World::run_slurmds() {
   }
 }
 
+void World::note_slurm() {
+  const auto tell = [&](const std::string& subject, const std::string& text) {
+    if (std::exchange(noted_[subject], text) != text) note(subject + " is " + text);
+  };
+  constexpr std::array kStates{"pending", "waiting", "running", "ended"};
+  for (const auto& [id, job] : slurm.cluster.jobs) {
+    tell("job " + job.label,
+         fmt::format("{}{} on [{}] from {}, priority {} {}",
+                     kStates.at(static_cast<int>(job.state)), job.held ? ", held" : "",
+                     join(job.nodes, ","), to_epoch(job.begin) % 100'000, job.priority,
+                     job.admin_comment.substr(0, job.admin_comment.find("capacity:v1"))));
+  }
+  constexpr std::array kPowers{"off", "waking", "powering up", "up", "powering down"};
+  for (const auto& [name, node] : slurm.cluster.nodes) {
+    if (node.power == Node::Power::kOff && !noted_.contains("node " + name)) continue;
+    tell("node " + name,
+         fmt::format("{} at {}, drain {}{}{}", kPowers.at(static_cast<int>(node.power)),
+                     node.address, static_cast<int>(node.drain), node.closing ? ", closed" : "",
+                     node.down ? ", DOWN" : ""));
+  }
+  tell("the number of reservations", std::to_string(slurm.cluster.reservations.size()));
+}
+
 void World::tick() {
   // Slurm takes up to two ticks to follow an action.
   now += quiet_ticks_ < 2 ? 1s : stride;
@@ -95,6 +119,7 @@ void World::tick() {
   promises.check_world();
   quiet_ticks_ = broker.tick() ? 0 : quiet_ticks_ + 1;
   if (slurmctld_up) run_slurmds();
+  if (tells_all) note_slurm();
 }
 
 void World::run_for(Seconds duration) {

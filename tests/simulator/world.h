@@ -39,6 +39,7 @@ class World {
   std::vector<Event> events;
   std::vector<std::pair<Time, std::string>> story;
 
+  bool tells_all = false;  // the story follows every job and node
   bool broker_up = true;
   bool slurmctld_up = true;
   Seconds stride = 1s;  // of the clock while nothing happens
@@ -65,8 +66,10 @@ class World {
  private:
   void tick();
   void run_slurmds();
+  void note_slurm();
 
   std::map<std::string, Time> silent_since_;  // nodes that are up with no slurmd behind them
+  std::map<std::string, std::string> noted_;  // what the story last said of each job and node
   int quiet_ticks_ = 0;
 };
 
