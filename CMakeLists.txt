@@ -10,7 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/slurm-capacity)
 
 # Our libraries' headers cost far more to parse than our code, so each target is one unit.
-set(CMAKE_UNITY_BUILD ON)
+option(CMAKE_UNITY_BUILD "Compile each target as one unit" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # Another compiler's new warning must not stop a site's build.
@@ -34,7 +34,7 @@ include(cmake/targets.cmake)
 include(CTest)
 
 add_subdirectory(providers)
-add_folders(src/core/* src/* job_submit spank)
+add_folders(src/* sandbox/* job_submit spank)
 include(cmake/install.cmake)
 if(BUILD_TESTING)
   find_package(GTest REQUIRED)

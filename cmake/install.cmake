@@ -59,7 +59,7 @@ install(PROGRAMS etc/capacity-prepare-image DESTINATION bin COMPONENT node)
 
 install_command(sandbox capacity-sandbox 1)
 install_targets(sandbox sandbox_loopback sandbox_nvml)
-install(PROGRAMS src/sandbox/capacity-demo DESTINATION bin COMPONENT sandbox)
+install(PROGRAMS sandbox/cluster/capacity-demo DESTINATION bin COMPONENT sandbox)
 install(PROGRAMS scripts/demo DESTINATION share/slurm-capacity COMPONENT sandbox)
 install(FILES scripts/sandbox.sh DESTINATION share/slurm-capacity COMPONENT sandbox)
 

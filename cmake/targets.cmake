@@ -8,12 +8,15 @@ function(add_folders)
   endforeach()
 endfunction()
 
-# A static library of the folder's sources, less main.cpp. Further arguments are what it links.
+# A static library of the sources in the folder and in its subfolders IN, less main.cpp and those
+# named after EXCEPT. The other arguments are what it links.
 function(capacity_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  cmake_parse_arguments(arg "" "" "IN;EXCEPT" ${ARGN})
+  list(TRANSFORM arg_IN APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp ${arg_IN})
+  list(REMOVE_ITEM sources main.cpp ${arg_EXCEPT})
   add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARGN})
+  target_link_libraries(${name} PUBLIC ${arg_UNPARSED_ARGUMENTS})
 endfunction()
 
 # A GoogleTest program of the folder's sources, with the CTest label "unit".

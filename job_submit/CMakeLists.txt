@@ -1,1 +1,1 @@
-capacity_plugin(job_submit_capacity core_placement core_config cloud_kinds common Threads::Threads)
+capacity_plugin(job_submit_capacity placement config cloud_kinds system Threads::Threads)

@@ -1,8 +1,8 @@
 #include "job_submit/live_config.h"
 
-#include "common/files.h"
 #include "job_submit/slurm_abi.h"
 #include "providers/kinds.h"
+#include "system/files.h"
 
 namespace capacity {
 

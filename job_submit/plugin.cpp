@@ -2,11 +2,11 @@
 #include <utility>
 
 #include "capacity/placement.h"
-#include "common/clock.h"
-#include "common/files.h"
 #include "job_submit/job_desc.h"
 #include "job_submit/live_config.h"
 #include "job_submit/slurm_abi.h"
+#include "system/clock.h"
+#include "system/files.h"
 
 namespace capacity {
 namespace {

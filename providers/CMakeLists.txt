@@ -1,5 +1,6 @@
 # One line registers a cloud. Its folder has kind.cpp, which defines NAME_kind() and does no I/O,
 # and a CMakeLists.txt for the library provider_NAME, which defines make_NAME_cloud().
+# kind.cpp goes into cloud_kinds, which links no network library.
 set(clouds
   azure
   ec2
@@ -22,5 +23,5 @@ file(CONFIGURE OUTPUT registered_clouds.inc CONTENT "${registered}")
 
 target_include_directories(cloud_kinds PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(providers PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(cloud_kinds PUBLIC core_base)
+target_link_libraries(cloud_kinds PUBLIC base)
 target_link_libraries(providers PUBLIC cloud_kinds)

@@ -1,1 +1,1 @@
-capacity_plugin(spank_capacity core_placement common spool)
+capacity_plugin(spank_capacity placement system spool)

@@ -5,8 +5,8 @@
 
 #include "capacity/config.h"
 #include "capacity/text.h"
-#include "common/clock.h"
-#include "spool/spool.h"
+#include "node/spool.h"
+#include "system/clock.h"
 
 namespace capacity {
 namespace {

@@ -36,6 +36,9 @@ struct Source {
   std::optional<Seconds> wait;     // time in its queue before the next source is tried as well
   Traits traits;
   Settings settings;
+  // Only the broker sets this. It keeps a source that the file has dropped, or has pointed at
+  // another place, until the orders made under it are gone. It orders no more from it.
+  enum class Standing { kListed, kRemoved, kMoved } standing = Standing::kListed;
 };
 
 struct WarmSet {
@@ -48,6 +51,7 @@ struct WarmSet {
   std::vector<std::string> sources;     // never empty: the default is all that are not preemptible
   // idle = "auto": the pool's recent jobs decide what it holds, and `idle` is their horizon.
   bool follows_demand = false;
+  bool removed = false;  // The file has dropped it, and the broker keeps it until it is empty.
 };
 
 struct RecurringWindow {
@@ -101,6 +105,8 @@ struct BrokerConfig {
   std::string ledger = "/var/lib/slurm-capacity/ledger.db";
   std::string munge_socket;      // empty for munge's own default
   Seconds source_pause = 10min;  // after three failed boots
+  // How long the ledger keeps what no bill needs; none for "never" deleting.
+  std::optional<Seconds> retention = 400 * kDay;
 };
 
 struct NodeConfig {

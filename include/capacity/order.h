@@ -22,6 +22,8 @@ struct CloudError {
   };
   Kind kind = Kind::kUnknown;
   std::string message;  // the cloud's own code and words; never a secret
+
+  bool operator==(const CloudError&) const = default;
 };
 
 // One order as it stands in the ledger.

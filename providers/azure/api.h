@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/json.h"
+#include "base/json.h"
 #include "providers/shared/http.h"
 #include "providers/shared/token_cache.h"
 

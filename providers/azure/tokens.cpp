@@ -1,8 +1,8 @@
 #include "providers/azure/tokens.h"
 
-#include "common/files.h"
 #include "providers/shared/encoding.h"
 #include "providers/shared/json_fields.h"
+#include "system/files.h"
 
 namespace capacity::azure {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "base/json.h"
 #include "capacity/text.h"
-#include "common/files.h"
-#include "common/json.h"
 #include "providers/ec2/sts.h"
+#include "system/files.h"
 
 namespace capacity::ec2 {
 namespace {

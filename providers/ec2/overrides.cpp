@@ -1,9 +1,9 @@
 #include "providers/ec2/overrides.h"
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "providers/ec2/parameters.h"
 #include "providers/shared/body_overrides.h"
+#include "system/files.h"
 
 namespace capacity::ec2 {
 namespace {

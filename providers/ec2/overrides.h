@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "capacity/config.h"
-#include "common/json.h"
 
 namespace capacity::ec2 {
 

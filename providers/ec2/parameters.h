@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/json.h"
+#include "base/json.h"
 #include "providers/shared/encoding.h"
 
 namespace capacity::ec2 {

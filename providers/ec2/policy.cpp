@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "common/json.h"
+#include "base/json.h"
 #include "providers/ec2/marks.h"
 #include "providers/shared/terraform_text.h"
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "capacity/config.h"
-#include "common/json.h"
 #include "providers/ec2/marks.h"
 #include "providers/shared/encoding.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/json.h"
 #include "capacity/text.h"
-#include "common/json.h"
 
 namespace capacity::ec2 {
 

@@ -1,7 +1,7 @@
 #include "providers/ec2/sts.h"
 
 #include "capacity/text.h"
-#include "common/files.h"
+#include "system/files.h"
 
 namespace capacity::ec2 {
 namespace {

@@ -1,3 +1,1 @@
-capacity_library(provider_gce provider_shared nlohmann_json::nlohmann_json OpenSSL::Crypto)
-# kind.cpp belongs to cloud_kinds, which links no network library.
-set_source_files_properties(kind.cpp PROPERTIES HEADER_FILE_ONLY ON)
+capacity_library(provider_gce provider_shared nlohmann_json::nlohmann_json OpenSSL::Crypto EXCEPT kind.cpp)

@@ -4,9 +4,9 @@
 #include <openssl/pem.h>
 #include <memory>
 
-#include "common/files.h"
 #include "providers/shared/encoding.h"
 #include "providers/shared/json_fields.h"
+#include "system/files.h"
 
 namespace capacity::gce {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "base/json.h"
 #include "capacity/config.h"
-#include "common/json.h"
 
 namespace capacity::gce {
 

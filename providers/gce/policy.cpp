@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "common/json.h"
+#include "base/json.h"
 #include "providers/gce/permissions.h"
 #include "providers/shared/terraform_text.h"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "capacity/text.h"
-#include "common/files.h"
+#include "system/files.h"
 
 namespace capacity::openstack {
 namespace {

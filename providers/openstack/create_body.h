@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
+#include "base/json.h"
 #include "capacity/provider.h"
-#include "common/json.h"
 
 namespace capacity::openstack {
 

@@ -1,2 +1,2 @@
-capacity_library(provider_shared core_base common)
+capacity_library(provider_shared base system)
 target_link_libraries(provider_shared PRIVATE CURL::libcurl OpenSSL::Crypto)

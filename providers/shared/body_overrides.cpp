@@ -6,8 +6,8 @@
 #include <set>
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "providers/shared/http.h"
+#include "system/files.h"
 
 namespace capacity {
 namespace {

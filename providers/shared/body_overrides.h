@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "capacity/provider.h"
-#include "common/json.h"
 
 // A source's `overrides_file`: a JSON merge patch (RFC 7396) for the body that creates a machine.
 namespace capacity {

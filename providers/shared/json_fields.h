@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "base/json.h"
 #include "capacity/text.h"
-#include "common/json.h"
 
 // Reads a cloud's reply, in which any member may be missing. Each takes a path of member names.
 namespace capacity {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/files.h"
 #include "providers/shared/json_fields.h"
+#include "system/files.h"
 
 namespace capacity::terraform {
 namespace {

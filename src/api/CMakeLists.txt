@@ -1,5 +1,5 @@
 add_library(api_credential STATIC credential.cpp)
-target_link_libraries(api_credential PUBLIC common PRIVATE PkgConfig::munge OpenSSL::Crypto)
+target_link_libraries(api_credential PUBLIC system PRIVATE PkgConfig::munge OpenSSL::Crypto)
 
 foreach(side client server)
   add_library(api_${side} STATIC ${side}.cpp)

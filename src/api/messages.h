@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "capacity/hosts.h"
+#include "api/books_json.h"
 #include "capacity/meter.h"
 #include "capacity/provider.h"
-#include "capacity/status.h"
-#include "capacity/window.h"
-#include "common/books_json.h"
+#include "model/status.h"
+#include "model/window.h"
+#include "views/hosts.h"
 
 namespace capacity {
 

@@ -6,7 +6,7 @@
 #include "capacity/config.h"
 #include "capacity/ids.h"
 #include "capacity/text.h"
-#include "common/process.h"
+#include "system/process.h"
 
 namespace capacity::api {
 

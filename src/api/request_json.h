@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json.h"
 #include "capacity/result.h"
-#include "common/json.h"
 
 namespace capacity::api {
 

@@ -13,9 +13,9 @@
 #include "broker/tally.h"
 #include "broker/waiters.h"
 #include "capacity/text.h"
-#include "common/clock.h"
-#include "common/process.h"
-#include "core/operations/metrics.h"
+#include "system/clock.h"
+#include "system/process.h"
+#include "views/metrics.h"
 
 namespace capacity {
 namespace {

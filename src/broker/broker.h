@@ -12,8 +12,8 @@
 #include "broker/slurm_line.h"
 #include "broker/sources.h"
 #include "broker/task_queue.h"
-#include "capacity/reconcile.h"
 #include "ledger/ledger.h"
+#include "reconcile/reconcile.h"
 
 namespace capacity {
 

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "api/credential.h"
-#include "capacity/amend.h"
-#include "common/files.h"
+#include "model/amend.h"
 #include "providers/kinds.h"
+#include "system/files.h"
 
 namespace capacity {
 

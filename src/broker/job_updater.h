@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "broker/task_queue.h"
-#include "capacity/cluster.h"
 #include "capacity/result.h"
+#include "model/cluster.h"
 
 namespace capacity {
 

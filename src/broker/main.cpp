@@ -3,8 +3,8 @@
 #include <CLI/CLI.hpp>
 
 #include "broker/broker.h"
-#include "common/files.h"
 #include "manual/manual.h"
+#include "system/files.h"
 
 int main(int argc, char** argv) {
   CLI::App app(

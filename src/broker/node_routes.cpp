@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "broker/routes.h"
-#include "capacity/amend.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
-#include "capacity/views.h"
-#include "common/network.h"
+#include "model/amend.h"
+#include "system/network.h"
+#include "views/views.h"
 
 namespace capacity {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "broker/job_updater.h"
 #include "broker/task_queue.h"
-#include "slurm_client/slurm_client.h"
+#include "slurm/slurm_client.h"
 
 namespace capacity {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/clock.h"
 #include "providers/clouds.h"
+#include "system/clock.h"
 
 namespace capacity {
 namespace {

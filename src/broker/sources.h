@@ -9,7 +9,7 @@
 
 #include "broker/task_queue.h"
 #include "capacity/provider.h"
-#include "capacity/reconcile.h"
+#include "reconcile/reconcile.h"
 
 namespace capacity {
 

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "common/descriptor.h"
+#include "system/descriptor.h"
 
 namespace capacity {
 

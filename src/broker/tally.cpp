@@ -1,8 +1,8 @@
 #include "broker/tally.h"
 
-#include "billing/archive.h"
-#include "billing/site.h"
-#include "core/reconcile/spending.h"
+#include "pricing/archive.h"
+#include "pricing/spending.h"
+#include "pricing/zones.h"
 
 namespace capacity {
 namespace {

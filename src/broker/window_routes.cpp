@@ -3,7 +3,7 @@
 #include "broker/routes.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
-#include "common/clock.h"
+#include "system/clock.h"
 
 namespace capacity {
 namespace {

@@ -1,1 +1,1 @@
-capacity_library(conformance providers core_base)
+capacity_library(conformance providers base)

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "capacity/text.h"
-#include "common/descriptor.h"
+#include "system/descriptor.h"
 
 namespace capacity::hooks {
 namespace {

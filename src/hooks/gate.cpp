@@ -5,10 +5,10 @@
 #include "api/notify.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
-#include "common/local_time.h"
-#include "config_file/load.h"
+#include "config/load.h"
 #include "hooks/client_probe.h"
 #include "hooks/hooks.h"
+#include "system/local_time.h"
 
 namespace capacity::hooks {
 namespace {

@@ -6,9 +6,9 @@
 #include "api/client.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
-#include "common/descriptor.h"
-#include "config_file/load.h"
+#include "config/load.h"
 #include "hooks/hooks.h"
+#include "system/descriptor.h"
 
 namespace capacity::hooks {
 namespace {

@@ -1,1 +1,1 @@
-capacity_library(ledger core_reconcile common SQLite::SQLite3 nlohmann_json::nlohmann_json)
+capacity_library(ledger model system SQLite::SQLite3 nlohmann_json::nlohmann_json)

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <functional>
 
-#include "capacity/amend.h"
 #include "capacity/text.h"
 #include "ledger/schema.h"
 #include "ledger/state_json.h"
+#include "model/amend.h"
 
 namespace capacity {
 namespace {

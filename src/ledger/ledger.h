@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "capacity/state.h"
-#include "common/descriptor.h"
+#include "model/state.h"
+#include "system/descriptor.h"
 
 namespace capacity {
 

@@ -6,7 +6,7 @@
 
 #include "capacity/result.h"
 #include "capacity/text.h"
-#include "common/descriptor.h"
+#include "system/descriptor.h"
 
 namespace capacity {
 namespace {

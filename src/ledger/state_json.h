@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/messages.h"
-#include "capacity/state.h"
+#include "model/state.h"
 
 // The ledger's rows. Members may be added; none may be renamed or change its meaning.
 namespace capacity {

@@ -1,1 +1,6 @@
-capacity_library(node_service api_client core_slurm_conf spool Threads::Threads ${CMAKE_DL_LIBS})
+# The SPANK plugin writes the spool, and links nothing else of this folder.
+add_library(spool STATIC spool.cpp spool_format.cpp)
+target_link_libraries(spool PUBLIC base)
+
+capacity_library(node_service api_client slurm_conf spool Threads::Threads ${CMAKE_DL_LIBS}
+                 EXCEPT spool.cpp spool_format.cpp)

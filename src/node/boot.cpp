@@ -6,10 +6,10 @@
 
 #include "api/client.h"
 #include "capacity/text.h"
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/process.h"
 #include "node/journal.h"
+#include "system/clock.h"
+#include "system/files.h"
+#include "system/process.h"
 
 namespace capacity::node {
 

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "capacity/text.h"
-#include "common/files.h"
-#include "core/slurm_conf/gres.h"
+#include "slurm_conf/gres.h"
+#include "system/files.h"
 
 namespace capacity::node {
 

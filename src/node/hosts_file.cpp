@@ -4,8 +4,8 @@
 
 #include "api/client.h"
 #include "capacity/text.h"
-#include "common/files.h"
 #include "node/journal.h"
+#include "system/files.h"
 
 namespace capacity::node {
 namespace {

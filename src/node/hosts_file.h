@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "capacity/config.h"
-#include "capacity/hosts.h"
+#include "views/hosts.h"
 
 // Keeps our lines in a hosts file, so that node names resolve for every program and container.
 namespace capacity::node {

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <string>
 
-#include "common/clock.h"
+#include "system/clock.h"
 
 namespace capacity::node {
 

@@ -5,12 +5,12 @@
 
 #include "api/client.h"
 #include "capacity/text.h"
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/network.h"
 #include "node/hosts_file.h"
 #include "node/journal.h"
 #include "node/nvml.h"
+#include "system/clock.h"
+#include "system/files.h"
+#include "system/network.h"
 
 namespace capacity::node {
 

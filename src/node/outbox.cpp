@@ -4,9 +4,9 @@
 #include <set>
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "node/journal.h"
-#include "spool/spool.h"
+#include "node/spool.h"
+#include "system/files.h"
 
 namespace capacity::node {
 namespace {

@@ -8,12 +8,12 @@
 #include "api/client.h"
 #include "api/notify.h"
 #include "capacity/text.h"
-#include "common/clock.h"
-#include "common/descriptor.h"
 #include "node/gpu_order.h"
 #include "node/nvml.h"
 #include "node/sampler.h"
-#include "spool/spool.h"
+#include "node/spool.h"
+#include "system/clock.h"
+#include "system/descriptor.h"
 
 namespace capacity::node {
 namespace {

@@ -7,9 +7,9 @@
 #include <cstring>
 #include <thread>
 
-#include "common/descriptor.h"
 #include "node/machine.h"
 #include "node/reporter.h"
+#include "system/descriptor.h"
 
 namespace capacity::node {
 namespace {

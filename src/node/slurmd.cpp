@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "capacity/text.h"
-#include "common/descriptor.h"
-#include "common/files.h"
-#include "common/process.h"
+#include "system/descriptor.h"
+#include "system/files.h"
+#include "system/process.h"
 
 namespace capacity::node {
 namespace {

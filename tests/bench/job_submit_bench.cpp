@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "common/files.h"
+#include "system/files.h"
 #include "tests/bench/loading.h"
 
 // What Slurm's Lua plugin reads of slurmctld. They stay empty, which is its best case.

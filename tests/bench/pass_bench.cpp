@@ -2,8 +2,8 @@
 #include <sys/resource.h>
 
 #include "capacity/pool.h"
-#include "capacity/reconcile.h"
 #include "capacity/text.h"
+#include "reconcile/reconcile.h"
 
 namespace capacity::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "slurm_client/convert.h"
+#include "slurm/convert.h"
 
 #include <gtest/gtest.h>
 

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "capacity/text.h"
-#include "common/clock.h"
+#include "system/clock.h"
 #include "tests/e2e/harness/sandbox.h"
 
 // Every verb and event, in every state of a job's life and every mode. Each has a job and a pool of

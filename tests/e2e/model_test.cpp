@@ -1,7 +1,7 @@
 #include "capacity/pool.h"
 #include "capacity/text.h"
-#include "config_file/load.h"
-#include "slurm_client/slurm_client.h"
+#include "config/load.h"
+#include "slurm/slurm_client.h"
 #include "tests/e2e/harness/sandbox.h"
 #include "tests/simulator/world.h"
 

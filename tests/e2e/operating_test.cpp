@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "api/client.h"
-#include "common/descriptor.h"
-#include "config_file/load.h"
+#include "config/load.h"
+#include "system/descriptor.h"
 #include "tests/e2e/harness/sandbox.h"
 
 namespace capacity::e2e {

@@ -1,5 +1,5 @@
 #include "capacity/text.h"
-#include "common/clock.h"
+#include "system/clock.h"
 #include "tests/e2e/harness/sandbox.h"
 
 // Jobs that Slurm has allocated, and that wait for the cloud.

@@ -1,5 +1,5 @@
-#include "capacity/cluster.h"
-#include "common/clock.h"
+#include "model/cluster.h"
+#include "system/clock.h"
 #include "tests/e2e/harness/sandbox.h"
 
 namespace capacity::e2e {

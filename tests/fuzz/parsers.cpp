@@ -2,10 +2,10 @@
 
 #include "api/messages.h"
 #include "api/request_json.h"
-#include "capacity/amend.h"
 #include "capacity/placement.h"
 #include "capacity/text.h"
-#include "spool/spool.h"
+#include "model/amend.h"
+#include "node/spool.h"
 
 // No input may crash a parser, and what one accepts must come back the same once written out.
 namespace capacity {

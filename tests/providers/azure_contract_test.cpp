@@ -4,7 +4,7 @@
 
 #include "capacity/text.h"
 #include "providers/shared/json_fields.h"
-#include "standins/shared/wire.h"
+#include "sandbox/clouds/shared/wire.h"
 #include "tests/providers/azure_rows.h"
 #include "tests/providers/overrides_file.h"
 

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "providers/clouds.h"
 #include "providers/shared/json_fields.h"
+#include "system/files.h"
 #include "tests/providers/azure_rows.h"
 
 namespace capacity::test {

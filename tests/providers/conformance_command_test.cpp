@@ -2,8 +2,8 @@
 #include <regex>
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "conformance/conformance.h"
+#include "system/files.h"
 #include "tests/providers/ec2_rows.h"
 #include "tests/providers/gce_rows.h"
 

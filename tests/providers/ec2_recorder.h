@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/json.h"
+#include "base/json.h"
 
 namespace capacity::test {
 

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "base/json.h"
 #include "capacity/text.h"
-#include "common/json.h"
 #include "providers/ec2/api.h"
 #include "tests/providers/ec2_rows.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/files.h"
-#include "standins/shared/wire.h"
+#include "sandbox/clouds/shared/wire.h"
+#include "system/files.h"
 #include "tests/providers/rig.h"
 
 namespace capacity::test {

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "common/files.h"
 #include "providers/kinds.h"
 #include "providers/shared/json_fields.h"
+#include "system/files.h"
 #include "tests/providers/gce_rows.h"
 
 namespace capacity::test::gce_check {

@@ -4,10 +4,10 @@
 #include <regex>
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "providers/shared/http.h"
 #include "providers/shared/json_fields.h"
-#include "standins/shared/wire.h"
+#include "sandbox/clouds/shared/wire.h"
+#include "system/files.h"
 #include "tests/providers/gce_rows.h"
 
 // Holds every call that we can make against Google's own description of the API, and against the

@@ -4,7 +4,7 @@
 #include "providers/shared/encoding.h"
 #include "providers/shared/http.h"
 #include "providers/shared/token_cache.h"
-#include "standins/shared/wire.h"
+#include "sandbox/clouds/shared/wire.h"
 
 namespace capacity::test::http {
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "providers/shared/json_fields.h"
+#include "system/files.h"
 #include "tests/providers/overrides_file.h"
 
 namespace capacity::test {

@@ -6,11 +6,11 @@
 #include <thread>
 
 #include "capacity/text.h"
-#include "common/descriptor.h"
-#include "common/process.h"
 #include "providers/ec2/api.h"
 #include "providers/ec2/overrides.h"
 #include "providers/ec2/parameters.h"
+#include "system/descriptor.h"
+#include "system/process.h"
 #include "tests/providers/azure_rows.h"
 #include "tests/providers/ec2_recorder.h"
 #include "tests/providers/ec2_rows.h"

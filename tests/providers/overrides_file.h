@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/files.h"
+#include "system/files.h"
 #include "tests/providers/rig.h"
 
 namespace capacity::test {

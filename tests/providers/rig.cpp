@@ -5,9 +5,9 @@
 #include <stdexcept>
 
 #include "capacity/text.h"
-#include "common/clock.h"
 #include "providers/clouds.h"
 #include "providers/kinds.h"
+#include "system/clock.h"
 
 namespace capacity::test {
 namespace {

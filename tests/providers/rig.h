@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "capacity/provider.h"
-#include "standins/stand_in.h"
+#include "sandbox/clouds/stand_in.h"
 
 namespace capacity::test {
 

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "capacity/text.h"
-#include "common/files.h"
 #include "providers/shared/json_fields.h"
 #include "providers/terraform/workspace.h"
+#include "system/files.h"
 #include "tests/providers/rig.h"
 
 namespace capacity::test {

@@ -1,2 +1,2 @@
 # A library, so that it is optimised: it runs thousands of seeds.
-capacity_library(simulator core_simulation ledger)
+capacity_library(simulator replay ledger)

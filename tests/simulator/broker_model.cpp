@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "capacity/amend.h"
 #include "capacity/pool.h"
+#include "model/amend.h"
 #include "tests/simulator/world.h"
 
 namespace capacity::model {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "capacity/reconcile.h"
 #include "ledger/ledger.h"
+#include "reconcile/reconcile.h"
 
 namespace capacity::model {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "capacity/reconcile.h"
+#include "reconcile/reconcile.h"
 
 namespace capacity::model {
 

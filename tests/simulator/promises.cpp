@@ -4,8 +4,8 @@
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
-#include "capacity/views.h"
 #include "tests/simulator/world.h"
+#include "views/views.h"
 
 namespace capacity::model {
 namespace {

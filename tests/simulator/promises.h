@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "capacity/reconcile.h"
+#include "reconcile/reconcile.h"
 #include "tests/simulator/cloud_model.h"
 
 namespace capacity::model {

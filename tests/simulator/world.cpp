@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "capacity/text.h"
-#include "capacity/views.h"
+#include "views/views.h"
 
 namespace capacity::model {
 namespace {

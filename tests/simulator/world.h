@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/simulation/slurm_model.h"
+#include "replay/slurm_model.h"
 #include "tests/simulator/broker_model.h"
 #include "tests/simulator/cloud_model.h"
 #include "tests/simulator/dice.h"

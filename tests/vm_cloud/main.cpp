@@ -4,10 +4,10 @@
 #include <thread>
 
 #include "capacity/text.h"
-#include "common/files.h"
-#include "common/process.h"
-#include "config_file/load.h"
-#include "standins/stand_in.h"
+#include "config/load.h"
+#include "sandbox/clouds/stand_in.h"
+#include "system/files.h"
+#include "system/process.h"
 
 namespace capacity {
 namespace {

@@ -6,10 +6,10 @@
 #include <iostream>
 #include <thread>
 
+#include "base/json.h"
 #include "capacity/text.h"
-#include "common/descriptor.h"
-#include "common/files.h"
-#include "common/json.h"
+#include "system/descriptor.h"
+#include "system/files.h"
 
 namespace capacity::e2e {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "capacity/time.h"
-#include "common/process.h"
+#include "system/process.h"
 
 // End-to-end tests type what a user types, in a sandbox of their own. A helper that cannot do its
 // job throws, which fails the test; the sandbox's logs are then printed, and it always goes down.

@@ -1,1 +1,1 @@
-capacity_test(base_test core_base common)
+capacity_test(base_test base system)

@@ -1,7 +1,7 @@
 #include "capacity/text.h"
-#include "common/clock.h"
+#include "node/spool.h"
 #include "scripted_broker.h"
-#include "spool/spool.h"
+#include "system/clock.h"
 
 namespace capacity {
 namespace {

@@ -1,4 +1,4 @@
-#include "spool/spool.h"
+#include "node/spool.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "common/files.h"
 #include "job_submit/slurm_abi.h"
+#include "system/files.h"
 #include "tests/unit/plugins/plugin.h"
 
 namespace capacity::test {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "capacity/text.h"
-#include "common/process.h"
+#include "system/process.h"
 
 namespace capacity::test {
 

@@ -1,1 +1,1 @@
-capacity_test(reconcile_test simulator)
+capacity_test(reconcile_test simulator config cloud_kinds)

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "capacity/hosts.h"
 #include "tests/simulator/world.h"
+#include "views/hosts.h"
 
 namespace capacity::model {
 namespace {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "capacity/views.h"
 #include "tests/simulator/world.h"
+#include "views/views.h"
 
 namespace capacity::model {
 namespace {

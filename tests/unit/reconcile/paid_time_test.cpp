@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "core/reconcile/spending.h"
+#include "pricing/spending.h"
 #include "tests/simulator/world.h"
 
 // The site pays for a machine only while the cloud bills it.

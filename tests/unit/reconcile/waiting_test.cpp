@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "capacity/views.h"
 #include "tests/simulator/world.h"
+#include "views/views.h"
 
 // What happens to a job between its allocation and its start, and to what it leaves behind.
 namespace capacity::model {

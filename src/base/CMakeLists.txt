@@ -1,0 +1,1 @@
+capacity_library(base fmt::fmt tl::expected)

@@ -1,1 +1,0 @@
-capacity_library(common core_base)

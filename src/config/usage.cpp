@@ -1,0 +1,42 @@
+#include "capacity/text.h"
+#include "config/sections.h"
+
+namespace capacity {
+namespace {
+
+void read_idle_time(TableReader& table, std::string_view key, std::optional<Seconds>& field) {
+  Seconds time{};
+  if (table.has_text(key, "never")) {
+    std::string never;
+    table.read(key, never);
+    field.reset();
+  } else if (table.read(key, time, 1s)) {
+    field = time;
+  }
+}
+
+}  // namespace
+
+void read_usage(TableReader& table, UsageConfig& usage) {
+  read_idle_time(table, "idle_warn", usage.idle_warn);
+  read_idle_time(table, "idle_cancel", usage.idle_cancel);
+  table.read("idle_grace", usage.idle_grace, 1s);
+  table.read("exempt_accounts", usage.exempt_accounts);
+  for (auto& account : usage.exempt_accounts) account = lower(account);  // as Slurm keeps them
+  if (usage.idle_cancel && (!usage.idle_warn || *usage.idle_warn > *usage.idle_cancel)) {
+    table.refuse("idle_cancel", "a job is warned first, so idle_warn must be no longer than this");
+  }
+}
+
+void read_budget(TableReader& table, BudgetConfig& budget) {
+  table.read("site", budget.site);
+  table.read("per_account", budget.per_account);
+  table.named_tables("account", [&](TableReader& account) {
+    account.require({"monthly"});
+    const auto [entry, is_new] = budget.accounts.try_emplace(lower(account.name()));
+    account.read("monthly", entry->second);
+    if (!is_new) account.refuse("", "another table names this account; Slurm ignores letter case");
+  });
+}
+
+}  // namespace capacity

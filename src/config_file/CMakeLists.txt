@@ -1,1 +1,0 @@
-capacity_library(config_file core_config cloud_kinds common)

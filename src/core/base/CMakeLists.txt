@@ -1,1 +1,0 @@
-capacity_library(core_base fmt::fmt tl::expected)

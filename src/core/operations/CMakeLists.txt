@@ -1,1 +1,0 @@
-capacity_library(core_operations core_reconcile)

@@ -1,1 +1,0 @@
-capacity_library(core_placement core_base core_config)

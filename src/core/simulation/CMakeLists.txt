@@ -1,1 +1,0 @@
-capacity_library(core_simulation core_reconcile core_placement Boost::headers)

@@ -1,1 +1,0 @@
-capacity_library(core_slurm_conf core_base core_config)

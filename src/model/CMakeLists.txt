@@ -1,0 +1,1 @@
+capacity_library(model base date::date-tz)

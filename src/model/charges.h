@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "capacity/pool.h"
+#include "model/cluster.h"
+#include "model/state.h"
+
+// What the broker's jobs and runs cost, by the one price.
+namespace capacity::reconciling {
+
+// The quote that binds a job: the last that was accepted, or else the one in its tag.
+std::optional<Quote> quote_of(const JobMemory& memory);
+Allocation allocation_of(const Job& job);
+
+// What a run of that size would cost on one source if it started at `now`. Its rate is never above
+// that of the job's quote.
+Quote price_on(const Config& config, const Partition& partition, const Source& source,
+               const Allocation& size, Seconds limit, const JobMemory& memory, Time now);
+
+// Whether the site bears the whole run.
+bool is_free(const Run& run);
+// What a run has been charged up to `now`, or up to its end. Suspended time is not left out.
+Money charged_so_far(const Run& run, Time now);
+
+}  // namespace capacity::reconciling

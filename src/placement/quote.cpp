@@ -1,0 +1,88 @@
+#include "placement/quote.h"
+
+#include <algorithm>
+
+#include "capacity/text.h"
+
+namespace capacity {
+namespace {
+
+// Whoever keeps others off a machine pays for all of it.
+std::string describe_holding(const Terms& terms) {
+  const auto& pool = *terms.pool;
+  const auto& most = terms.holding.most;
+  const bool shares = terms.mode == Mode::kSemiStatic;
+  return pool.gpus > 0
+             ? counted(shares ? most.gpus : std::int64_t{most.machines} * pool.gpus, "GPU")
+             : counted(shares ? most.cpus : std::int64_t{most.machines} * pool.cpus, "CPU");
+}
+
+std::string describe_share(const Terms& terms) {
+  const bool by_cpus = terms.share.basis == Share::Basis::kCpus && terms.pool->gpus > 0;
+  if (!by_cpus && terms.share.basis != Share::Basis::kMemory) return "";
+  const auto whole = whole_machines(*terms.pool, 1).parts;
+  return fmt::format("; pays for {}% of the machine, its share of the {}",
+                     (terms.share.parts * 100 + whole - 1) / whole, by_cpus ? "CPUs" : "memory");
+}
+
+// With no --account the job has its user's default one, which could be any.
+std::optional<Money> largest_budget(const BudgetConfig& budget, std::string_view account) {
+  const auto own = budget.accounts.find(lower(account));
+  if (own != budget.accounts.end()) return own->second;
+  auto largest = budget.per_account;
+  if (!largest || !account.empty()) return largest;
+  for (const auto& [name, amount] : budget.accounts) largest = std::max(*largest, amount);
+  return largest;
+}
+
+std::string describe_budget(const Submission& submission, const Terms& terms) {
+  const auto budget = largest_budget(submission.config.budget, submission.job.account);
+  if (!budget || terms.quote.most <= *budget) return "";
+  return fmt::format(
+      "; that is more than the account's whole monthly budget of {}, so it will be held",
+      format_money(*budget, submission.config.currency));
+}
+
+// Slurm judges a job after us, and shows our line as an error if it refuses. These options are the
+// ones for which its own words do not name the cause.
+std::string describe_unchecked(const JobRequest& job) {
+  std::vector<std::string> options;
+  if (job.needs_disk) options.emplace_back("--tmp");
+  if (!job.features.empty()) options.emplace_back("--constraint");
+  if (!job.reservation.empty()) options.emplace_back("--reservation");
+  if (options.empty()) return "";
+  return "; a quote only: Slurm refuses the job unless these nodes suit its " +
+         join(options, " and ");
+}
+
+}  // namespace
+
+std::string quote_line(const Submission& submission, const Terms& terms) {
+  const auto& job = submission.job;
+  auto quote = fmt::format(
+      "{} x {} ({}), {}, via {}; at most {}", terms.holding.most.machines, terms.pool->name,
+      describe_holding(terms), mode_name(terms.mode), join(names_of(terms.sources), ", then "),
+      format_money(for_all_tasks(terms.quote.most, job), submission.config.currency));
+  if (job.array_tasks > 1) quote += fmt::format(" for {} tasks", job.array_tasks);
+  quote += describe_budget(submission, terms) + describe_share(terms);
+  if (job.time_limit != terms.time_limit)
+    quote += "; time limit " + format_duration(terms.time_limit);
+  if (job.options.keep > 0s) quote += "; counts --keep=" + format_duration(*job.options.keep);
+  for (const auto& note : terms.notes) quote += "; " + note;
+  return quote + describe_unchecked(job);
+}
+
+std::string caution_line(const JobRequest& job, const Terms& terms) {
+  if (!job.interactive || terms.mode != Mode::kExclusive) return "";
+  Seconds kept{};
+  for (const auto* source : terms.sources)
+    kept = std::max(kept, time_kept(*terms.pool, *source, 0s));
+  if (kept == 0s) return "";
+  return fmt::format(
+      "if it fails in its first {}, its machines are kept for {} at your cost; `scapacity release` "
+      "ends that",
+      format_duration(terms.pool->early_failure),
+      format_duration(std::max(kept, job.options.keep.value_or(0s))));
+}
+
+}  // namespace capacity

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "placement/terms.h"
+
+// What a user is told about the terms of a job.
+namespace capacity {
+
+// "1 x a100 (8 GPUs), exclusive, via flex; at most $240.00"
+std::string quote_line(const Submission& submission, const Terms& terms);
+// Empty unless srun or salloc may leave machines behind at the user's cost.
+std::string caution_line(const JobRequest& job, const Terms& terms);
+
+}  // namespace capacity

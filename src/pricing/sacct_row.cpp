@@ -1,0 +1,155 @@
+#include "pricing/sacct_row.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "pricing/resizes.h"
+#include "pricing/sacct_values.h"
+
+namespace capacity::billing {
+namespace {
+
+bool same_run(const SacctRow& a, const SacctRow& b) {
+  if (a.cluster != b.cluster && a.cluster != Name{} && b.cluster != Name{}) return false;
+  if (a.submit != Time{} && a.submit == b.submit) return true;
+  if (are_two_sizes(a, b)) return false;
+  // The start also matches up copies whose Submit is missing, or falls in autumn's repeated hour.
+  if (a.dated && b.dated) return a.started && b.started && a.held.from == b.held.from;
+  if (a.submit != Time{} && b.submit != Time{}) return false;
+  return a.open || b.open || a.held.length() - a.suspended == b.held.length() - b.suspended;
+}
+
+// Earliest first, then longest, then the copy with the most columns. Everything else only breaks
+// ties.
+auto copy_order(const SacctRow& run, const Names& names) {
+  const auto lacks = [](Name name) { return static_cast<int>(name == Name{}); };
+  const int missing = lacks(run.cluster) + lacks(run.account) + lacks(run.user) +
+                      lacks(run.partition) + static_cast<int>(run.submit == Time{}) +
+                      static_cast<int>(run.raw == JobId{});
+  const auto text = [&](Name name) { return std::string_view(names[name]); };
+  return std::tuple(!run.dated, run.held.from, -run.held.length(), missing, run.submit, run.open,
+                    -static_cast<int>(run.state), text(run.cluster), text(run.account),
+                    text(run.user), text(run.partition), text(run.gres), -run.suspended, -run.limit,
+                    run.requested_gpus, run.cpus, run.memory_mb, run.node_count, text(run.nodes));
+}
+
+bool contradict(const SacctRow& a, const SacctRow& b, const Names& names) {
+  const auto differ = [](Name x, Name y) { return x != y && x != Name{} && y != Name{}; };
+  // Text and JSON list the same GPUs in different orders.
+  return differ(a.account, b.account) || differ(a.user, b.user) ||
+         (a.gres != b.gres &&
+          !std::ranges::is_permutation(list_gres(names[a.gres]), list_gres(names[b.gres])));
+}
+
+// A job can be requeued many thousand times, so a row is compared only with those that share a
+// time.
+std::vector<std::vector<SacctRow>> group_copies(const std::vector<SacctRow>& rows) {
+  std::vector<std::vector<SacctRow>> groups;
+  std::set<std::pair<Time, std::size_t>> by_time;
+  const auto group_of = [&](const SacctRow& row) {
+    const auto fits = [&](const std::vector<SacctRow>& copies) {
+      return same_run(copies.front(), row) || same_run(copies.back(), row);
+    };
+    if (!row.dated)
+      return static_cast<std::size_t>(std::ranges::find_if(groups, fits) - groups.begin());
+    for (const auto time : {row.submit, row.held.from}) {
+      for (auto at = by_time.lower_bound({time, 0}); at != by_time.end() && at->first == time;
+           ++at) {
+        if (fits(groups[at->second])) return at->second;
+      }
+    }
+    return groups.size();
+  };
+  for (const auto& row : rows) {
+    const auto group = group_of(row);
+    (group == groups.size() ? groups.emplace_back() : groups[group]).push_back(row);
+    if (row.submit != Time{}) by_time.emplace(row.submit, group);
+    by_time.emplace(row.held.from, group);
+  }
+  return groups;
+}
+
+// A later dump replaces an earlier one: a run that waits may start, Slurm resets the start once
+// the nodes are up, and the fix for a runaway shortens it.
+void drop_outdated(std::vector<SacctRow>& copies) {
+  const auto progress = [](const SacctRow& run) {
+    const bool over = run.state != RowState::kRunning && run.state != RowState::kPending;
+    return std::tuple(over, run.started, run.dated, run.open ? run.held.to : Time::max());
+  };
+  const auto best = *std::ranges::max_element(copies, {}, progress);
+  std::erase_if(copies, [&](const SacctRow& run) {
+    // What --truncate printed of an earlier period is a part of the run, and not outdated.
+    const bool part = run.started && run.dated && !run.open && run.held.to <= best.held.from;
+    return progress(run) < progress(best) && !part;
+  });
+}
+
+// The union of the copies' times: --truncate prints another part of a run in each period.
+void append_union(const std::vector<SacctRow>& copies, std::vector<SacctRow>& runs,
+                  const Names& names, Problems& problems) {
+  const auto last =
+      std::ranges::max_element(copies, {}, [](const SacctRow& r) { return r.held.to; });
+  const auto first = runs.size();
+  for (auto copy : copies) {
+    copy.state = last->state;
+    copy.resized = last->resized;
+    if (runs.size() > first) {
+      const auto& kept = runs.back();
+      if (copy.held.to <= kept.held.to || !copy.started) {
+        if (copy.started && contradict(copy, kept, names)) {
+          problems.warn("jobs whose copies differ",
+                        fmt::format("job {} is in the input twice, with another account, user or "
+                                    "GPUs; it is billed once",
+                                    format_job(copy.job)));
+        }
+        continue;
+      }
+      copy.held.from = std::max(copy.held.from, kept.held.to);
+      copy.suspended = std::min<SacctRow::Span>(copy.suspended, copy.held.length());
+    }
+    runs.push_back(copy);
+  }
+}
+
+}  // namespace
+
+std::optional<JobRef> parse_job(std::string_view text) {
+  JobRef job{.form = JobRef::Form::kPlain};
+  if (!take_number(text, job.id)) return std::nullopt;
+  if (text.empty()) return job;
+  job.form = text[0] == '_' ? JobRef::Form::kTask : JobRef::Form::kComponent;
+  if ((text[0] != '_' && text[0] != '+') || !read_number(text.substr(1), job.index))
+    return std::nullopt;
+  return job;
+}
+
+std::string format_job(JobRef job) {
+  if (!job) return "";
+  if (job.form == JobRef::Form::kPlain) return std::to_string(job.id);
+  return fmt::format("{}{}{}", job.id, job.form == JobRef::Form::kTask ? '_' : '+', job.index);
+}
+
+void merge_copies(std::vector<SacctRow>& rows, const Names& names, Problems& problems) {
+  if (rows.empty() || (rows.size() == 1 && !rows.front().step)) return;
+  const auto job = rows.front().job;
+  std::erase_if(rows, [](const SacctRow& run) { return run.step; });
+  if (rows.empty()) {
+    problems.warn("steps with no job",
+                  fmt::format("job {} has steps in the input but no row of its own, and steps are "
+                              "never billed; export the job's row too (sacct -X)",
+                              format_job(job)));
+  }
+  if (rows.size() < 2) return;
+
+  std::ranges::sort(rows, {}, [&](const SacctRow& run) { return copy_order(run, names); });
+  auto groups = group_copies(rows);
+  rows.clear();
+  for (auto& copies : groups) {
+    drop_outdated(copies);
+    append_union(copies, rows, names, problems);
+  }
+  join_sizes(rows, problems);
+}
+
+}  // namespace capacity::billing

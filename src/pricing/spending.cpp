@@ -1,0 +1,69 @@
+#include "pricing/spending.h"
+
+#include "capacity/text.h"
+#include "pricing/pricer.h"
+#include "pricing/sacct_values.h"
+
+namespace capacity {
+namespace {
+
+// The row that sacct would print for it.
+billing::SacctRow as_sacct_row(const Run& run, Time now, billing::Names& names) {
+  const auto text = lower(run.tres);
+  const auto tres = billing::read_tres(text).value_or(billing::Tres{});
+  const auto state = run.ended ? billing::read_state(run.outcome) : billing::RowState::kRunning;
+  return {.job = billing::parse_job(run.label).value_or(billing::JobRef{}),
+          .raw = run.record.key.job,
+          .submit = run.record.key.submit,
+          .held = {run.started.value_or(now), run.ended.value_or(now)},
+          .account = names.of(run.account),
+          .partition = names.of(run.partition),
+          .gres = names.of(tres.gres),
+          .cpus = tres.cpus,
+          .memory_mb = tres.memory_mb,
+          .node_count = tres.nodes,
+          .state = state.value_or(billing::RowState::kEnded)};
+}
+
+Money in_micros(billing::Wide cost) { return {billing::rounded_ratio(cost, billing::kHour)}; }
+
+}  // namespace
+
+Spending tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
+                        std::vector<Stint> stints) {
+  const Time now = terms.period.to;
+  billing::CloudBooks ledger{
+      billing::CloudBooks::Access::kRead, {.stints = std::move(stints), .whole = true}, now};
+  for (const auto& run : runs) {
+    ledger.books.runs.emplace_back(run.record).started = run.started.has_value();
+  }
+
+  billing::Names names;
+  billing::Problems for_sbill_to_report;
+  std::map<billing::Name, billing::Wide> charged;
+  billing::Wide paid = 0;
+  billing::Pricer pricer(terms, ledger, names, for_sbill_to_report,
+                         [&](const billing::Charge& charge) {
+                           charged[charge.line.account] += charge.amounts.cost;
+                           paid += charge.amounts.paid;
+                         });
+  for (const auto& run : runs) {
+    if (run.started) pricer.price(as_sacct_row(run, now, names));
+  }
+  pricer.finish();
+
+  Spending spending{.until = now, .paid = in_micros(paid)};
+  for (const auto& [account, cost] : charged) {
+    if (cost != 0) spending.charged[names[account]] = in_micros(cost);
+  }
+  return spending;
+}
+
+Money site_run_per_hour(const Config& config, Run run, Time start) {
+  run.started = start;
+  const billing::Zone utc;
+  const std::vector<billing::Credit> none;
+  return tally_spending({config, utc, none, {start, start + 1h}}, {run}, {}).charged[run.account];
+}
+
+}  // namespace capacity

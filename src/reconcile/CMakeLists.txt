@@ -1,0 +1,1 @@
+capacity_library(reconcile model pricing views IN observe admit supply steer)

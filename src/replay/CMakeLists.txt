@@ -1,0 +1,1 @@
+capacity_library(replay reconcile placement sacct Boost::headers Threads::Threads)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <random>
+
+#include "model/books.h"
+#include "replay/workload.h"
+
+// The world that every policy is given, and what it made of it.
+namespace capacity::model {
+
+struct Assumptions {
+  Seconds boot = 3min;  // from a machine's first charge until it can run a job
+  std::map<std::string, Seconds> queue_delays;  // mean, by source; "" for all others
+  std::uint64_t seed = 1;
+};
+
+// Draws each order's time in the cloud's queue from an exponential distribution.
+class QueueDelays {
+ public:
+  QueueDelays(const Assumptions& assumed, std::uint64_t stream);
+  Seconds next(const std::string& source);
+
+ private:
+  const Assumptions& assumed_;
+  std::mt19937_64 random_;
+};
+
+struct Outcome {
+  Money cost;
+  std::int64_t paid_gpu_seconds = 0;
+  std::int64_t used_gpu_seconds = 0;        // requested and run
+  std::map<Use, std::int64_t> paid_by_use;  // only the broker keeps such books
+  std::vector<Seconds> waits;               // from submission to start, of each job that ran
+
+  void pay(const Pool& pool, Money price, Seconds time);
+  void run(const PastJob& job, Time start);
+
+  std::int64_t wasted_gpu_seconds() const { return paid_gpu_seconds - used_gpu_seconds; }
+  double waste_percent() const;  // of the GPU time used
+  double mean_wait() const;      // in seconds
+  // The wait that this share of the jobs did not exceed.
+  Seconds wait_at(double share) const;
+};
+
+}  // namespace capacity::model

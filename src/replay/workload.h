@@ -1,0 +1,41 @@
+#pragma once
+
+#include "capacity/config.h"
+#include "capacity/tag.h"
+#include "replay/history.h"
+
+// A history's jobs as job_submit places them.
+namespace capacity::model {
+
+// What a job takes of one machine, or what a machine has.
+struct Share {
+  std::int64_t gpus = 0;
+  std::int64_t cpus = 0;
+  std::int64_t memory_mb = 0;
+};
+
+struct PlacedJob {
+  const PastJob* past = nullptr;
+  const Pool* pool = nullptr;
+  Tag tag;
+  Seconds limit{};
+  int machines = 0;
+  Share share;  // with Slurm's defaults for what it did not ask for
+};
+
+// A job that was not run.
+struct Refusal {
+  const PastJob* past = nullptr;
+  std::string reason;
+};
+
+struct Workload {
+  std::vector<PlacedJob> jobs;  // in order of submission
+  std::vector<Refusal> refusals;
+};
+
+// Every job is sent to the cloud pools, whatever partition it had.
+Result<PlacedJob> place_past_job(const Config& config, const PastJob& job);
+Workload place_history(const Config& config, const History& history);
+
+}  // namespace capacity::model

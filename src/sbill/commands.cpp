@@ -1,0 +1,159 @@
+#include "sbill/commands.h"
+
+#include <ostream>
+
+#include "capacity/text.h"
+#include "sbill/job_story.h"
+#include "sbill/report.h"
+
+namespace capacity::billing {
+namespace {
+
+constexpr std::array<std::string_view, 5> kFormatNames{"table", "csv", "json", "focus", "html"};
+
+template <class Enum, class Words>
+Result<Enum> choose(std::string_view option, std::string_view text, const Words& words) {
+  const auto* found = std::ranges::find(words, lower(trim(text)));
+  if (found != words.end()) return static_cast<Enum>(found - words.begin());
+  return fail("{} '{}' is not known; use one of {}", option, one_line(text, 40),
+              join({words.begin(), words.end()}, ", "));
+}
+
+Result<std::optional<Interval>> read_period(const Site& site) {
+  const auto& options = site.options;
+  if (!options.month.empty()) {
+    return parse_month(options.month).map([&](Month month) {
+      return std::optional(site.zone.span_of(month));
+    });
+  }
+  if (options.from.empty() && options.to.empty()) return std::nullopt;
+  const auto from = options.from.empty() ? kAllTime.from : parse_moment(options.from, site.zone);
+  if (!from) return fail("--from: {}", from.error());
+  const auto to = options.to.empty() ? kAllTime.to : parse_moment(options.to, site.zone);
+  if (!to) return fail("--to: {}", to.error());
+  if (*to <= *from) return fail("--to must be after --from, and is itself not included");
+  return Interval{*from, *to};
+}
+
+struct Plan {
+  Selection selection;
+  Format format = Format::kTable;
+  std::vector<Dimension> by;
+};
+
+Result<Plan> read_plan(const Site& site) {
+  const auto& options = site.options;
+  const auto period = read_period(site);
+  if (!period) return tl::unexpected(period.error());
+  const auto format = choose<Format>("--format", options.format, kFormatNames);
+  if (!format) return tl::unexpected(format.error());
+  Plan plan{{*period, parse_job(trim(options.job))}, *format};
+  if (!options.job.empty() && !plan.selection.job) {
+    return fail("--job '{}' is not a job id like 42, 42_3 or 42+1", one_line(options.job, 40));
+  }
+  for (const auto word : split(options.by, ',')) {
+    const auto dimension = choose<Dimension>("--by", word, kDimensionNames);
+    if (!dimension) return tl::unexpected(dimension.error());
+    if (!contains(plan.by, *dimension)) plan.by.push_back(*dimension);
+  }
+  if (plan.by.empty()) plan.by = {plan.selection.job ? Dimension::kJob : Dimension::kAccount};
+  if (options.paid && plan.selection.job)
+    return fail("--paid is for whole clouds; leave out --job");
+  if (options.paid && plan.format == Format::kFocus) {
+    return fail("FOCUS holds charges alone; use --paid with another format");
+  }
+  return plan;
+}
+
+Request request_for(const Site& site, const Plan& plan) {
+  Request request{plan.selection.period, plan.selection.job};
+  if (!request.period && !request.job && site.options.inputs.empty()) {
+    request.period = site.zone.span_of(month_of(site.zone.day_of(site.now)));
+  }
+  auto& needs = request.needs;
+  if (plan.format == Format::kFocus || plan.format == Format::kHtml) {
+    needs.account = needs.dates = "--format " + lower(site.options.format);
+  }
+  if (contains(plan.by, Dimension::kAccount)) needs.account = "a bill by account";
+  if (contains(plan.by, Dimension::kUser)) needs.user = "--by user";
+  if (contains(plan.by, Dimension::kPool)) needs.partition = "--by pool";
+  if (contains(plan.by, Dimension::kDay)) needs.dates = "--by day";
+  request.daily = !needs.dates.empty();
+  return request;
+}
+
+void warn_of_waste(Site& site, const Totals& total) {
+  for (const auto& [kind, what] :
+       {std::pair(Kind::kIdle, "GPUs that stood idle"),
+        std::pair(Kind::kJobError, "jobs that ended in their own error")}) {
+    if (total.time_of(kind) <= 0) continue;
+    site.problems.warn("warnings",
+                       fmt::format("{} GPU-hours are charged for {}; --by job shows which",
+                                   format_hours(total.time_of(kind)), what));
+  }
+}
+
+Result<> write_report(Site& site, const Plan& plan, std::ostream& out) {
+  const auto& [period, job] = plan.selection;
+  if (job && plan.format == Format::kTable && site.options.by.empty()) {
+    return JobStory::find(site, *job, period).map([&](const JobStory& story) {
+      story.write(out, site);
+    });
+  }
+  Report report(site, request_for(site, plan), plan.by, plan.format);
+  auto basis = make_bill(site, report.request, {[&](const Charge& charge) { report.add(charge); }});
+  if (!basis) return tl::unexpected(basis.error());
+  report.basis = std::move(*basis);
+  warn_of_waste(site, report.total);
+  if (site.options.paid && !report.basis.with_clouds) {
+    if (!uses_broker(site)) return fail("--paid needs the broker's books, and this bill uses none");
+    if (site.problems.has_errors())
+      return fail("--paid cannot be shown, because of the errors above");
+    return fail("--paid needs the whole of the broker's books, which only Slurm's admins may see");
+  }
+  if (plan.format == Format::kFocus && !report.basis.priced) {
+    return fail("FOCUS rows need a cost; add a [[billing.rate]] to capacity.toml");
+  }
+  const bool paid = site.options.paid;
+  switch (plan.format) {
+    case Format::kTable:
+      paid ? write_sheet(out, cloud_sheet(report)) : write_table(out, report);
+      break;
+    case Format::kCsv: paid ? write_cloud_csv(out, report) : write_csv(out, report); break;
+    case Format::kJson: write_json(out, report); break;
+    case Format::kFocus: write_focus(out, report); break;
+    case Format::kHtml: write_html(out, report); break;
+  }
+  return {};
+}
+
+Result<> run_command(Site& site, const Plan& plan, std::ostream& out) {
+  switch (site.options.command) {
+    case Options::Command::kCredit: return record_credit(site, plan.selection, out);
+    case Options::Command::kClose:
+      return parse_month(site.options.month).and_then([&](Month month) {
+        return close_month(site, month, out);
+      });
+    case Options::Command::kReport: break;
+  }
+  return write_report(site, plan, out);
+}
+
+}  // namespace
+
+int run_sbill(const Options& options, Time now, std::ostream& out, std::ostream& errors) {
+  Site site(options, now);
+  const auto plan = site.load().and_then([&] { return read_plan(site); });
+  if (!plan) {
+    errors << "sbill: error: " << plan.error() << '\n';
+    return kExitUsage;
+  }
+  auto done = run_command(site, *plan, out);
+  if (!out.flush()) done = fail("cannot write the output");
+  for (const auto& line : site.problems.warnings()) errors << "sbill: warning: " << line << '\n';
+  for (const auto& line : site.problems.errors()) errors << "sbill: error: " << line << '\n';
+  if (!done) errors << "sbill: error: " << one_line(done.error(), 1000) << '\n';
+  return done && !site.problems.has_errors() ? 0 : kExitIncomplete;
+}
+
+}  // namespace capacity::billing

@@ -1,0 +1,243 @@
+#include "slurm/slurm_client.h"
+
+#include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
+#include <slurm/slurmdb.h>
+#include <unistd.h>
+#include <cerrno>
+#include <memory>
+
+#include "capacity/cloud_names.h"
+#include "capacity/pool.h"
+#include "slurm/convert.h"
+
+namespace capacity {
+namespace {
+
+// Rights and timeouts rarely change, and a whole read now and then mends any change that Slurm's
+// timestamps missed.
+constexpr auto kRefresh = 10s;
+// With no EpilogSlurmctld, Slurm finishes the requeue of a waiting job only if slurmdbd has heard
+// of the job, which it is told every 5 s.
+constexpr Seconds kTimeToReachSlurmdbd = 8s;
+
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+constexpr auto kFreeConf = slurm_free_conf;
+#else
+constexpr auto kFreeConf = slurm_free_ctl_conf;
+#endif
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+// Null if nothing has changed.
+template <class T, class Load>
+Result<Owned<T>> load(std::string_view what, void (*release)(T*), Load call) {
+  T* message = nullptr;
+  if (call(&message) != SLURM_SUCCESS && errno != SLURM_NO_CHANGE_IN_DATA) {
+    return fail("cannot read Slurm's {}: {}", what, slurm_strerror(errno));
+  }
+  return Owned<T>(message, release);
+}
+
+template <class T, class List, class Visit>
+void for_each_in(List list, Visit visit) {
+  if (list == nullptr) return;
+  auto position = slurm_list_iterator_create(list);
+  while (const void* entry = slurm_list_next(position)) visit(*static_cast<const T*>(entry));
+  slurm_list_iterator_destroy(position);
+}
+
+std::map<Uid, Viewer> privileged_users(const assoc_mgr_info_msg_t& info) {
+  std::map<Uid, Viewer> users;
+  for_each_in<slurmdb_user_rec_t>(info.user_list, [&](const slurmdb_user_rec_t& user) {
+    Viewer viewer{.uid = {user.uid},
+                  .admin = user.admin_level >= SLURMDB_ADMIN_SUPER_USER,
+                  .sees_all_jobs = user.admin_level >= SLURMDB_ADMIN_OPERATOR};
+    for_each_in<slurmdb_coord_rec_t>(user.coord_accts, [&](const slurmdb_coord_rec_t& account) {
+      viewer.coordinates.push_back(text_of(account.name));
+    });
+    if (viewer.sees_all_jobs || !viewer.coordinates.empty()) users[viewer.uid] = std::move(viewer);
+  });
+  return users;
+}
+
+}  // namespace
+
+Viewer SlurmRights::viewer(Uid uid) const {
+  const auto found = users.find(uid);
+  Viewer viewer = found == users.end() ? Viewer{.uid = uid} : found->second;
+  viewer.user = user_name(uid);
+  viewer.admin = viewer.admin || uid == Uid{0} || uid == slurm_user;
+  viewer.sees_all_jobs = viewer.sees_all_jobs || viewer.admin || !private_jobs;
+  return viewer;
+}
+
+SlurmClient::SlurmClient() {
+  slurm_init(nullptr);
+  // Until Slurm says otherwise, assume the least.
+  rights_.private_jobs = true;
+}
+
+SlurmClient::~SlurmClient() { slurm_fini(); }
+
+void SlurmClient::forget() {
+  refresh_at_ = {};
+  reservations_as_of_ = nodes_as_of_ = jobs_as_of_ = 0;
+}
+
+std::string SlurmClient::address_of(const std::string& node) const {
+  const auto found = addresses_.find(node);
+  return found == addresses_.end() ? "" : found->second;
+}
+
+Result<const Cluster*> SlurmClient::read(const Config& config) {
+  Result<> outcome;
+  if (const auto now = std::chrono::steady_clock::now(); now >= refresh_at_) {
+    forget();
+    refresh_at_ = now + kRefresh;
+    outcome = read_rights();
+    if (outcome) outcome = read_accounts(config);
+    if (outcome) outcome = read_timeouts();
+  }
+  if (outcome) outcome = read_reservations();
+  if (outcome) outcome = read_nodes(config);
+  if (outcome) outcome = read_jobs(config);
+  if (!outcome) {
+    forget();
+    not_responding_since_.clear();
+    return tl::unexpected(outcome.error());
+  }
+  correct_nodes();
+  return &cluster_;
+}
+
+void SlurmClient::correct_nodes() {
+  for (const auto& [name, since] : not_responding_since_) {
+    cluster_.nodes.at(name).silent =
+        slurmd_timeout_ > 0s && std::chrono::steady_clock::now() > since + slurmd_timeout_;
+  }
+  // Slurm shows a node whose job is suspended as idle.
+  for (const auto& [id, job] : cluster_.jobs) {
+    if (job.state != Job::State::kRunning) continue;
+    for (const auto& name : job.nodes) {
+      if (const auto node = cluster_.nodes.find(name); node != cluster_.nodes.end())
+        node->second.busy = true;
+    }
+  }
+}
+
+Result<> SlurmClient::read_rights() {
+  const auto conf =
+      load("config", kFreeConf, [](auto** out) { return slurm_load_ctl_conf(0, out); });
+  if (!conf) return tl::unexpected(conf.error());
+  const auto users = load("users", slurm_free_assoc_mgr_info_msg, [](auto** out) {
+    assoc_mgr_info_request_msg_t request{.flags = ASSOC_MGR_INFO_FLAG_USERS};
+    return slurm_load_assoc_mgr_info(&request, out);
+  });
+  if (!users) return tl::unexpected(users.error());
+  resume_timeout_ = Seconds{(*conf)->resume_timeout};
+  slurmd_timeout_ = Seconds{(*conf)->slurmd_timeout};
+  cluster_.requeue_safe_after = (*conf)->epilog_slurmctld == nullptr ? kTimeToReachSlurmdbd : 0s;
+  cluster_.slurmd_log = text_of((*conf)->slurmd_logfile);
+  rights_ = {.slurm_user = {(*conf)->slurm_user_id},
+             .slurmd_user = {(*conf)->slurmd_user_id},
+             .private_jobs = ((*conf)->private_data & PRIVATE_DATA_JOBS) != 0,
+             .users = privileged_users(**users)};
+  const auto self = rights_.viewer({geteuid()});
+  if (self.admin) return {};
+  return fail(
+      "the broker's user {0} is not a Slurm administrator; run sacctmgr modify user {0} set "
+      "AdminLevel=Administrator",
+      self.user);
+}
+
+Result<> SlurmClient::read_accounts(const Config& config) {
+  cluster_.accounts.reset();
+  if (!config.budget.per_account) return {};
+  const auto loaded = load("accounts", slurm_free_assoc_mgr_info_msg, [](auto** out) {
+    assoc_mgr_info_request_msg_t request{.flags = ASSOC_MGR_INFO_FLAG_ASSOC};
+    return slurm_load_assoc_mgr_info(&request, out);
+  });
+  if (!loaded) return tl::unexpected(loaded.error());
+  auto& accounts = cluster_.accounts.emplace();
+  for_each_in<slurmdb_assoc_rec_t>((*loaded)->assoc_list, [&](const slurmdb_assoc_rec_t& entry) {
+    accounts.insert(text_of(entry.acct));
+  });
+  return {};
+}
+
+Result<> SlurmClient::read_timeouts() {
+  const auto loaded = load("partitions", slurm_free_partition_info_msg,
+                           [](auto** out) { return slurm_load_partitions(0, out, SHOW_ALL); });
+  if (!loaded) return tl::unexpected(loaded.error());
+  resume_timeouts_.clear();
+  for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
+    const auto& partition = (*loaded)->partition_array[i];
+    if (partition.resume_timeout == NO_VAL16 || partition.resume_timeout == 0) continue;
+    resume_timeouts_[text_of(partition.name)] = Seconds{partition.resume_timeout};
+  }
+  return {};
+}
+
+Result<> SlurmClient::read_reservations() {
+  const auto loaded = load("reservations", slurm_free_reservation_info_msg, [&](auto** out) {
+    return slurm_load_reservations(reservations_as_of_, out);
+  });
+  if (!loaded) return tl::unexpected(loaded.error());
+  if (!*loaded) return {};
+  reservations_as_of_ = (*loaded)->last_update;
+  cluster_.reservations.clear();
+  for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
+    const auto& info = (*loaded)->reservation_array[i];
+    cluster_.reservations[text_of(info.name)] = convert_reservation(info);
+  }
+  return {};
+}
+
+Result<> SlurmClient::read_nodes(const Config& config) {
+  const auto loaded = load("nodes", slurm_free_node_info_msg, [&](auto** out) {
+    return slurm_load_node(nodes_as_of_, out, SHOW_ALL);
+  });
+  if (!loaded) return tl::unexpected(loaded.error());
+  if (!*loaded) return {};
+  nodes_as_of_ = (*loaded)->last_update;
+  cluster_.nodes.clear();
+  addresses_.clear();
+  auto not_responding = std::exchange(not_responding_since_, {});
+  for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
+    const auto& info = (*loaded)->node_array[i];
+    if (info.name == nullptr) continue;
+    addresses_[info.name] = text_of(info.node_addr);
+    const auto partition = partition_of_node(config, info.name);
+    if (!partition || (info.node_state & NODE_STATE_CLOUD) == 0) continue;
+    Node& node = cluster_.nodes[info.name] = convert_node(info);
+    if (node.power == Node::Power::kUp && (info.node_state & NODE_STATE_NO_RESPOND) != 0) {
+      not_responding.try_emplace(info.name, std::chrono::steady_clock::now());
+      not_responding_since_.insert(not_responding.extract(info.name));
+    }
+    const auto own = resume_timeouts_.find(partition_name(*partition->pool, partition->mode));
+    node.resume_timeout = own == resume_timeouts_.end() ? resume_timeout_ : own->second;
+  }
+  return {};
+}
+
+Result<> SlurmClient::read_jobs(const Config& config) {
+  const auto loaded = load("jobs", slurm_free_job_info_msg,
+                           [&](auto** out) { return slurm_load_jobs(jobs_as_of_, out, SHOW_ALL); });
+  if (!loaded) return tl::unexpected(loaded.error());
+  if (!*loaded) return {};
+  jobs_as_of_ = (*loaded)->last_update;
+  const auto before = std::exchange(cluster_.jobs, {});
+  for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
+    const auto& info = (*loaded)->job_array[i];
+    // One that has left our partitions is followed on, so that its note can be taken off.
+    const bool wanted = first_cloud_partition(config, text_of(info.partition)) ||
+                        may_name_cloud_nodes(text_of(info.nodes)) || gpus_allocated(info) > 0 ||
+                        before.contains({info.job_id});
+    if (wanted) cluster_.jobs[{info.job_id}] = convert_job(info);
+  }
+  return {};
+}
+
+}  // namespace capacity

@@ -1,1 +1,0 @@
-capacity_library(slurm_client core_base Slurm::slurm)

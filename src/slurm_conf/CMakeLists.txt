@@ -1,0 +1,1 @@
+capacity_library(slurm_conf base config)

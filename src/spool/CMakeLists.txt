@@ -1,1 +1,0 @@
-capacity_library(spool core_base)

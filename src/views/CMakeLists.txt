@@ -1,0 +1,1 @@
+capacity_library(views model placement)

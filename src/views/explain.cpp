@@ -1,0 +1,270 @@
+#include <algorithm>
+
+#include "capacity/cloud_names.h"
+#include "capacity/placement.h"
+#include "capacity/pool.h"
+#include "capacity/text.h"
+#include "model/charges.h"
+#include "views/views.h"
+
+namespace capacity {
+namespace {
+
+const Search* search_of(const State& state, const Job& job) {
+  auto found = state.searches.find(job_purpose(job.id));
+  if (found == state.searches.end() && !job.nodes.empty()) {
+    found = state.searches.find(node_purpose(job.nodes.front()));
+  }
+  return found == state.searches.end() ? nullptr : &found->second;
+}
+
+std::string roughly(Seconds duration) {
+  return format_duration(duration < 2min ? duration
+                                         : std::chrono::floor<std::chrono::minutes>(duration));
+}
+
+// Whether what is known against a run is what ended it. A GPU's error can be long past.
+bool ended_by_evidence(const Run& run) {
+  return !run.record.evidence.empty() && (run.outcome == "NODE_FAIL" || run.outcome == "REQUEUED");
+}
+
+std::string why_pending(const Job& job, const Run* last, bool ours) {
+  // Slurm calls a cloud node that is between two machines DOWN or DRAINED.
+  auto text = fmt::format("Job {} is {} in Slurm ({}).", job.label, job.held ? "held" : "pending",
+                          ours && job.runnable && job.slurm_reason.find("DOWN") != std::string::npos
+                              ? "no node that it can use is free"
+                              : job.slurm_reason);
+  if (ours) text += " Nothing is ordered until Slurm allocates it.";
+  if (last != nullptr && ended_by_evidence(*last)) {
+    text += fmt::format(" Its last run ended because {}.", last->record.evidence);
+  }
+  if (job.launch_failed) text += fmt::format(" `scontrol release {}` tries again.", job.label);
+  return text;
+}
+
+std::string why_running(const State& state, const Job& job, const Run* run) {
+  const bool suspended = job.slurm_state == "SUSPENDED";
+  if (run != nullptr && run->stranded) {
+    return fmt::format(
+        "Job {} was suspended while it waited for machines, and gets none until it is resumed.",
+        job.label);
+  }
+  std::vector<std::string> names;
+  const Machine* first = nullptr;
+  for (const auto& [id, machine] : state.machines) {
+    if (!contains(job.nodes, machine.node)) continue;
+    names.push_back(machine.name);
+    if (first == nullptr || machine.lease_end < first->lease_end) first = &machine;
+  }
+  auto text = fmt::format("Job {} is {}", job.label, suspended ? "suspended" : "running");
+  if (first == nullptr) return text + fmt::format(" in partition {}.", job.partition);
+  text += fmt::format(" on {} from {}, leased until {}.", one_line(join(names, ", ")),
+                      first->stint.source, format_time(first->lease_end));
+  if (job.start + job.limit > first->lease_end) {
+    text += " Its time limit runs past that, and the machine will be ended under it.";
+  }
+  if (run != nullptr && !run->restarted_for.empty())
+    text += fmt::format(" It was started again because {}.", run->restarted_for);
+  if (run != nullptr && !run->record.evidence.empty())
+    text += fmt::format(" During this run, {}.", run->record.evidence);
+  return text;
+}
+
+std::string why_waiting(const State& state, const Job& job, const Run* run, Time now) {
+  const auto reason = wait_reason(state, job);
+  if (reason.empty() && job.held) {
+    return fmt::format("Job {0} is held, and gets no machine until `scontrol release {0}`.",
+                       job.label);
+  }
+  auto text = fmt::format("Job {} has waited {} {}.", job.label,
+                          roughly(now - (run != nullptr ? run->allocated : job.start)),
+                          reason.empty() ? "for its nodes to come up" : reason);
+  if (const auto* search = search_of(state, job); search != nullptr && !search->detail.empty()) {
+    text += '\n' + search->detail;
+  }
+  for (const auto& [id, machine] : state.machines) {
+    const bool boots_for_it =
+        machine.state == Machine::State::kBooting && !job.nodes.empty() &&
+        (machine.claim == job_purpose(job.id) || machine.claim == node_purpose(job.nodes.front()));
+    if (!boots_for_it || machine.said.empty()) continue;
+    text += fmt::format("\nMachine {} is up, and not ready: {}.", machine.name, machine.said);
+    break;
+  }
+  const auto memory = state.jobs.find(job.id);
+  if (memory != state.jobs.end() && !memory->second.last_loss.empty()) {
+    text += fmt::format("\nIts last run ended because {}.", memory->second.last_loss);
+  }
+  return text;
+}
+
+// The cloud's words are long, so the attempts leave out those that `detail` has given.
+std::vector<Attempt> without_repeats(std::vector<Attempt> attempts, const std::string& detail) {
+  for (auto& attempt : attempts) {
+    const auto words = attempt.outcome.find(": ");
+    if (words != std::string::npos &&
+        detail.find(attempt.outcome.substr(words)) != std::string::npos)
+      attempt.outcome.resize(words);
+  }
+  return attempts;
+}
+
+std::string why_ended(const Run& run) {
+  const auto& cause =
+      run.ending.empty() && ended_by_evidence(run) ? run.record.evidence : run.ending;
+  auto text = fmt::format("Job {} has ended{}{}.", run.label,
+                          run.outcome.empty() ? "" : " (" + run.outcome + ")",
+                          cause.empty() ? "" : ": " + cause);
+  // What did not end it matters only if it may explain a failure, or changes the bill.
+  if (cause.empty() && !run.record.evidence.empty() &&
+      (run.outcome == "FAILED" || run.record.verdict != Verdict::kNone)) {
+    text += fmt::format("\nThe broker saw that {}.", run.record.evidence);
+  }
+  return text;
+}
+
+// Empty unless machines are kept after that run.
+std::string describe_kept(const Config& config, const State& state, const Run& run) {
+  for (const auto& [id, machine] : state.machines) {
+    if (!machine.earmark || machine.earmark->after != run.record.key) continue;
+    return fmt::format(
+        "\nIts machines are kept for {}, who pays {} an hour for them, until {}; `scapacity "
+        "release` ends that.",
+        run.user, format_money(run.per_hour, config.currency), format_time(machine.earmark->until));
+  }
+  return "";
+}
+
+// The quote and the cost so far. Either of `job` and `run` may be null, and `run` may be an earlier
+// one.
+std::string describe_cost(const Config& config, const State& state, const Job* job, const Run* run,
+                          Time now) {
+  const auto money = [&](Money amount) { return format_money(amount, config.currency); };
+  const auto memory = job == nullptr ? state.jobs.end() : state.jobs.find(job->id);
+  const auto quote =
+      memory == state.jobs.end() ? std::nullopt : reconciling::quote_of(memory->second);
+  const auto quoted = quote ? quote->most : run != nullptr ? run->quoted : std::nullopt;
+  std::string text =
+      quoted ? fmt::format("\nIt was quoted at most {} a run. ", money(*quoted)) : "\n";
+
+  if (quote && job->state != Job::State::kEnded) {
+    const auto most = cost_of(quote->per_hour, 1, job->limit);
+    if (most > quote->most + Money{10'000})
+      text += fmt::format("With the time limit that it now has, that is {}. ", money(most));
+  }
+
+  const bool is_over = job == nullptr || job->state == Job::State::kEnded;
+  const bool is_current = run != nullptr && (is_over || !run->ended);
+  if (run != nullptr && run->started) {
+    const char* which = is_current ? "This run" : "Its last run";
+    text += reconciling::is_free(*run)
+                ? fmt::format("{} is not charged, as the fault was the site's.", which)
+                : fmt::format("{} {} about {}{}.", which, run->ended ? "cost" : "has cost",
+                              money(reconciling::charged_so_far(*run, now)),
+                              run->ended ? "" : " so far");
+  } else {
+    text += is_over ? "It never started, so nothing is billed for this run."
+                    : "Nothing is billed until it starts.";
+  }
+  if (run != nullptr && run->restarts > 0)
+    text += fmt::format(" `sbill --job {}` adds up all its runs.", run->label);
+  return run == nullptr ? text : text + describe_kept(config, state, *run);
+}
+
+}  // namespace
+
+std::string wait_reason(const State& state, const Job& job) {
+  const auto* search = search_of(state, job);
+  return search == nullptr ? "" : search->reason;
+}
+
+bool gate_may_open(const State& state, const Cluster& cluster, JobId id, int restarts) {
+  const auto found = cluster.jobs.find(id);
+  if (found == cluster.jobs.end()) return true;
+  const Job& job = found->second;
+  if (job.state != Job::State::kWaiting || job.restarts != restarts) return true;
+  const auto run = state.runs.find(job.run());
+  // A job in a partition that we do not know is not ours to stop.
+  return run != state.runs.end() && (run->second.may_start || run->second.record.pool.empty()) &&
+         std::ranges::all_of(job.nodes, [&](const std::string& name) {
+           const auto node = cluster.nodes.find(name);
+           return node == cluster.nodes.end() || node->second.power == Node::Power::kUp;
+         });
+}
+
+Explanation explain(const Config& config, const State& state, const Job* job, const Run* run,
+                    Time now) {
+  Explanation why{.job = job != nullptr ? job->label : run->label};
+  if (run != nullptr) why.attempts = run->attempts;
+  const bool ours = (run != nullptr && !run->record.pool.empty()) ||
+                    (job != nullptr && first_cloud_partition(config, job->partition));
+  const auto memory = job == nullptr ? state.jobs.end() : state.jobs.find(job->id);
+  if (job == nullptr || job->state == Job::State::kEnded) {
+    why.state = "ended";
+    if (run == nullptr || (job != nullptr && run->record.key != job->run())) {
+      why.text =
+          fmt::format("Job {} ended ({}) {}.", job->label, job->slurm_state,
+                      run == nullptr ? "before Slurm allocated it, so nothing was ordered or billed"
+                                     : "after it had been requeued");
+      if (run == nullptr) return why;
+    } else {
+      why.text = why_ended(*run);
+    }
+  } else if (memory != state.jobs.end() && memory->second.hold) {
+    why.state = "held";
+    why.text =
+        fmt::format("Job {} is {}: {}.", job->label,
+                    memory->second.hold->seen ? "held" : "being held", memory->second.hold->reason);
+  } else if (job->state == Job::State::kPending) {
+    why.state = job->held ? "held" : "pending";
+    why.text = why_pending(*job, run, ours);
+  } else if (job->state == Job::State::kRunning) {
+    why.state = job->slurm_state == "SUSPENDED" ? "suspended" : "running";
+    why.text = why_running(state, *job, run);
+  } else {
+    why.state = job->held ? "held" : "waiting";
+    why.text = why_waiting(state, *job, run, now);
+    if (const auto* search = search_of(state, *job)) {
+      why.expected = search->expected;
+      why.attempts = without_repeats(search->attempts, search->detail);
+    }
+  }
+  why.text +=
+      ours ? describe_cost(config, state, job, run, now)
+           : fmt::format("\nIt has no cloud machine. `sbill --job {}` shows what it is charged.",
+                         why.job);
+  return why;
+}
+
+std::string sum_up_family(const Config& config, const State& state, const Cluster& cluster,
+                          JobId family, Time now) {
+  std::map<std::string, std::int64_t> counts;
+  std::int64_t members = 0;
+  bool heterogeneous = false;
+  for (const auto& [id, job] : cluster.jobs) {
+    if (job.family != family) continue;
+    const auto bracket = job.label.find('[');
+    const auto tasks =
+        bracket == std::string::npos ? 1 : count_array_tasks(job.label.substr(bracket));
+    constexpr std::array kWords{"pending", "waiting for machines", "running"};
+    counts[job.state == Job::State::kEnded || job.slurm_state == "SUSPENDED"
+               ? lower(job.slurm_state)
+           : job.held ? "held"
+                      : kWords.at(static_cast<std::size_t>(job.state))] += tasks;
+    members += tasks;
+    heterogeneous = job.heterogeneous;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [word, count] : counts) parts.push_back(fmt::format("{} {}", count, word));
+  const auto spent = state.spent.find(family);
+  Money cost = spent == state.spent.end() ? Money{} : spent->second;
+  for (const auto& [key, run] : state.runs) {
+    if (run.family == family && !run.ended) cost += reconciling::charged_so_far(run, now);
+  }
+  return fmt::format("{} {} has {}: {}. Together they have cost about {} so far.",
+                     heterogeneous ? "Job" : "Array", family.value,
+                     counted(members, heterogeneous ? "component" : "task"), join(parts, ", "),
+                     format_money(cost, config.currency));
+}
+
+}  // namespace capacity

@@ -1,0 +1,1 @@
+capacity_test(config_test config_file placement)

@@ -1,0 +1,1 @@
+capacity_test(ledger_test simulator)

@@ -1,1 +1,0 @@
-capacity_test(operations_test cloud_kinds core_config core_operations ledger)

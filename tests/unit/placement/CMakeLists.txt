@@ -1,0 +1,1 @@
+capacity_test(placement_test config_file placement)

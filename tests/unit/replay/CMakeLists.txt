@@ -1,0 +1,1 @@
+capacity_test(replay_test replay config cloud_kinds)

@@ -1,0 +1,2 @@
+capacity_test(scapacity_test api_server cloud_kinds config reconcile scapacity_rules)
+add_dependencies(scapacity_test scapacity)

@@ -1,0 +1,1 @@
+capacity_test(slurm_conf_test config_file placement slurm_conf)

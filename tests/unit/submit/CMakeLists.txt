@@ -1,1 +1,0 @@
-capacity_test(submit_test config_file core_placement core_slurm_conf)

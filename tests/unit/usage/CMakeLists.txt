@@ -1,1 +1,0 @@
-capacity_test(usage_test core_simulation core_config cloud_kinds)
