@@ -1,26 +1,34 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "api/books_json.h"
+#include "base/json.h"
 #include "capacity/meter.h"
 #include "capacity/provider.h"
+#include "model/books.h"
 #include "model/status.h"
 #include "model/window.h"
-#include "views/hosts.h"
 
 namespace capacity {
 
-NLOHMANN_JSON_SERIALIZE_ENUM(MeterRecord::Kind, {{MeterRecord::Kind::kProlog, "prolog"},
-                                                 {MeterRecord::Kind::kEpilog, "epilog"},
-                                                 {MeterRecord::Kind::kSample, "sample"},
-                                                 {MeterRecord::Kind::kXid, "xid"},
-                                                 {MeterRecord::Kind::kTold, "told"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Event::Kind, {{Event::Kind::kNote, "note"},
-                                           {Event::Kind::kCloudChange, "cloud-change"},
-                                           {Event::Kind::kAlert, "alert"}})
+// How types are sent. Members may be added, and none may be renamed or change its meaning.
+CAPACITY_WORDS(Mode, "exclusive", "semi-static", "user-exclusive")
+CAPACITY_WORDS(Use, "boot", "job", "shared", "locked", "kept", "window", "idle", "lost-race",
+               "fault", "unused-reservation", "lost")
+CAPACITY_WORDS(Verdict, "none", "site-fault", "preempted")
+CAPACITY_WORDS(MeterRecord::Kind, "prolog", "epilog", "sample", "xid", "told")
+CAPACITY_WORDS(Event::Kind, "note", "cloud-change", "alert")
+CAPACITY_JSON(RunKey, job, submit)
+CAPACITY_JSON(Stint, machine, count, pool, source, cloud, gpus, price, rate, use, from, to, node,
+              account, user, run)
+CAPACITY_JSON(Metered, node, opened, closed)
+CAPACITY_JSON(RunRecord, key, pool, source, mode, nodes, verdict, evidence, sampled_gpu_seconds,
+              idle_gpu_seconds, most_rate, limit, started)
+CAPACITY_JSON(Bookmark, part, ended, row, last_run, last_stint)
+CAPACITY_JSON(Books, runs, stints, whole, next)
 CAPACITY_JSON(MeterRecord, kind, node, job, restarts, time, gpus, idle, span, xid)
 CAPACITY_JSON(Notice, node, job, restarts, time, text)
 CAPACITY_JSON(PoolStatus, name, machines, max_machines, jobs_waiting, paused)
@@ -48,6 +56,9 @@ namespace capacity::api {
 
 // A long poll is answered within this time, with news or without.
 constexpr Seconds kLongPoll = 10s;
+
+// Addresses by node name.
+using Hosts = std::map<std::string, std::string>;
 
 struct Done {
   std::string message;
@@ -133,6 +144,8 @@ struct GetHosts {
 
 struct MeterReply {
   std::vector<Notice> notices;  // repeated until a kTold record comes back
+  // The nodes whose records were not taken, since the caller is not that node. All others were.
+  std::vector<std::string> refused;
 };
 
 // From any node. Sending a record again changes nothing.
@@ -154,11 +167,15 @@ struct Why {
   std::string job;  // "42", "42_3" or "42+1"
 };
 
+// The runs and stints of a period that the caller may see. A run that changes while the pages are
+// read comes again on the last, and that copy counts.
 struct GetBooks {
   static constexpr const char* kRoute = "/v1/books";
   using Reply = Books;
   Time from;
   Time to;
+  // A blank one asks for the first page. With none, all pages come as one, up to a limit.
+  std::optional<Bookmark> page;
 };
 
 // Stops keeping machines for the caller or, for an admin, for the user named.
@@ -220,11 +237,11 @@ CAPACITY_JSON(JoinReply, generation, node, lease_end, gpus, hosts_id, hosts, slu
 CAPACITY_JSON(Join, generation, gpus, fault, errors, failed_job, hosts_id, configless, is_report)
 CAPACITY_JSON(HostsReply, id, hosts)
 CAPACITY_JSON(GetHosts, id)
-CAPACITY_JSON(MeterReply, notices)
+CAPACITY_JSON(MeterReply, notices, refused)
 CAPACITY_JSON(Meter, records)
 CAPACITY_JSON(GetStatus, pool)
 CAPACITY_JSON(Why, job)
-CAPACITY_JSON(GetBooks, from, to)
+CAPACITY_JSON(GetBooks, from, to, page)
 CAPACITY_JSON(Release, user, job)
 CAPACITY_JSON(GetLog, from)
 

@@ -34,7 +34,6 @@ std::optional<Quote> parse_quote(std::string_view text) {
 
 bool read_field(Tag& tag, std::string_view word) {
   const auto equals = word.find('=');
-  if (equals == std::string_view::npos) return false;
   const auto key = word.substr(0, equals);
   const auto value = word.substr(equals + 1);
   if (key == "pool" && tag.pool.empty()) {
@@ -53,16 +52,18 @@ bool read_field(Tag& tag, std::string_view word) {
   return false;
 }
 
-// The tag ends at the first word that is not one of its fields: the rest is another tool's.
+// The tag ends with the last of its fields in a row of KEY=VALUE words, and the rest is another
+// tool's. A key that it skips may be a later release's.
 std::optional<FoundTag> locate_tag(std::string_view comment) {
   FoundTag found{.begin = comment.rfind(kTagStart)};
   if (found.begin == std::string_view::npos) return std::nullopt;
   found.end = found.begin + kTagStart.size();
-  while (found.end < comment.size() && comment[found.end] == ' ') {
-    const auto rest = comment.substr(found.end + 1);
+  for (auto at = found.end; at < comment.size() && comment[at] == ' ';) {
+    const auto rest = comment.substr(at + 1);
     const auto word = rest.substr(0, rest.find_first_of(" ;\n"));
-    if (!read_field(found.tag, word)) break;
-    found.end += 1 + word.size();
+    if (!contains(word, '=')) break;
+    at += 1 + word.size();
+    if (read_field(found.tag, word)) found.end = at;
   }
   return found.tag.pool.empty() ? std::nullopt : std::optional(found);
 }

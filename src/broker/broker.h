@@ -1,68 +1,126 @@
 #pragma once
 
-#include <filesystem>
-#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "api/messages.h"
-#include "api/server.h"
+#include "broker/config_watch.h"
+#include "broker/lookups.h"
 #include "broker/slurm_line.h"
 #include "broker/sources.h"
-#include "broker/task_queue.h"
-#include "ledger/ledger.h"
-#include "reconcile/reconcile.h"
+#include "broker/upkeep.h"
+#include "broker/waiters.h"
+#include "views/hosts.h"
+#include "views/metrics.h"
 
 namespace capacity {
 
-struct Answer {
-  static constexpr int kHandedOn = 0;  // another thread will answer the call
-  int status = 200;
-  std::string body;
-};
+// The broker's loop, one turn at a time. It never waits for anything but a commit, and only the
+// loop's thread may touch it.
+class Broker {
+ public:
+  // The parts that can have a problem, which `status` and the metrics show.
+  enum class Part { kConfig, kSlurm, kJobList, kLedger, kBudget };
 
-// A call that has been accepted and not yet answered.
-struct Waiter {
-  api::Call call;
-  Clock::time_point deadline;
-  bool needs_commit = true;         // false if it only reads
-  bool needs_slurm = false;         // it waits for a reading of Slurm, unless Slurm is down
-  bool is_question = false;         // anyone may ask it, so it comes after the nodes' calls
-  std::optional<CheckIn> check_in;  // offered to every pass while it waits
-  Task amend;                       // runs once, between a pass and its commit
-  // Runs after each commit until it answers, which it must once `last` is true.
-  std::function<std::optional<Answer>(bool last)> answer;
-};
+  // Reads the config and opens its ledger. `seed` must differ at each start, as order keys come of
+  // it.
+  static Result<std::unique_ptr<Broker>> start(const Host& host, std::uint64_t seed);
 
-// What the loop and the routes share. Only the loop's thread touches it.
-struct Broker {
-  TaskQueue inbox;
-  Config config;
+  // Does all that is due, and returns when the next turn is. A call or a task makes one due at
+  // once.
+  Instant turn();
+  // Takes the config file again, even if it has not changed.
+  void reload() { watch_.reload(); }
+  // Slurm says who may call, so calls must wait until it has answered or is known to be down.
+  bool knows_callers() const { return slurm.last_reading() > 0 || !slurm.problem().empty(); }
+  // The metrics, if they have changed since the last call.
+  std::optional<std::string> take_metrics() { return std::exchange(metrics_page_, std::nullopt); }
+
+  // The rest is for the routes.
+  const Config& config() const { return *config_; }
+  const std::string& problem(Part part) { return problems_[part]; }
+  // Every problem, and what of the config file has yet to take effect.
+  std::vector<std::string> problems() const;
+  const std::vector<BudgetStatus>& budgets() const { return budgets_; }
+  // Each recurring window's present or next occurrence, and the one-offs.
+  std::vector<Window> windows() const;
+  // Slurm as the last pass saw it, or null if a pass has since been unable to.
+  const Reading* seen() const;
+  // Whether a pass has seen a later reading of Slurm than the first so many.
+  bool has_seen_slurm_after(std::int64_t readings) const { return seen_ > readings; }
+  // Whether Slurm cannot be read, so that waiting for that is pointless.
+  bool is_slurm_down() const { return !slurm.problem().empty(); }
+  Peers& peers() { return peers_ ? *peers_ : peers_.emplace(state.fleet, slurm.reading()); }
+  std::shared_ptr<const api::HostsReply> hosts();
+  OrderKey new_key() { return state.sourcing.new_key(inputs_.key_prefix); }
+
+  // Asks for a pass as soon as Slurm may be read.
+  void want_pass();
+  // The same, for a caller that needs a reading which begins from now on.
+  void want_new_reading();
+  // A caller will wait for such a reading, which comes when it is due anyway.
+  void expect_new_reading() { awaited_soon_ = slurm.readings_begun() + 1; }
+  // A route has changed the state, in that job's runs if one is named. The turn will commit that.
+  void note_change(std::optional<JobId> job = std::nullopt);
+  // Adds an event to the next commit.
+  void record(Event event);
+  // Commits at once, and returns whether that worked.
+  bool commit();
+
+  Host host;
   std::unique_ptr<Ledger> ledger;
-  SlurmLine slurm{inbox};
-  Sources sources{inbox};
   State state;
-  Inputs inputs;              // of the last pass, and gathering for the next
-  std::vector<Event> events;  // not yet committed
-  std::string config_problem;
-  std::string slurm_problem;
-  std::string ledger_problem;
-  std::string budget_problem;
-  std::vector<BudgetStatus> budgets;
-  Clock::time_point next_tally;
-  std::vector<Waiter> waiters;
-  // Worked out from `state` when the first waiter of a pass needs them.
-  std::optional<Peers> peers;
-  std::optional<api::HostsReply> hosts;
-  Worker historian;  // reads long stretches of the ledger
+  SlurmLine slurm{host};
+  Sources sources;
+  Waiters waiters{host.clock};
+  Lookups<std::string, std::vector<std::string>> addresses;
+  Lookups<Uid, std::optional<std::string>> user_names;
+  Lookups<std::string, std::optional<Uid>> users;
 
-  // Recurring windows' present or next occurrences, and the one-offs.
-  std::vector<Window> windows(Time now) const;
+ private:
+  Broker(const Host& given, std::uint64_t seed);
+
+  void configure(std::shared_ptr<const Config> config);
+  Instant next_blind_pass() const;
+  void pass(bool with_slurm);
+  void follow_up(Plan plan, bool with_slurm);
+  void set_problem(Part part, const std::string& text);
+  void announce(const Event& event);
+  void update_metrics();
+
+  ConfigWatch watch_{host};
+  Upkeep upkeep_{host};
+  std::shared_ptr<const Config> config_;
+  bool config_is_stored_ = false;
+  Inputs inputs_;
+  std::map<Part, std::string> problems_;
+  std::vector<BudgetStatus> budgets_;
+
+  // These have yet to be committed.
+  bool changed_ = false;
+  std::vector<Stint> stints_;
+  std::vector<Event> events_;
+
+  std::int64_t seen_ = 0;  // The number of the last reading that a pass has seen.
+  Time seen_at_;
+  std::int64_t awaited_ = 0;  // A caller waits for the reading with this number, or a later one.
+  std::int64_t awaited_soon_ = 0;      // The same, for a caller that can wait for the next look.
+  std::optional<Instant> news_since_;  // Since when something has waited for a pass.
+  Instant next_reading_;
+  Instant last_pass_;
+  Instant next_sweep_;
+
+  // These are worked out when a waiter first needs them.
+  std::optional<Peers> peers_;
+  std::shared_ptr<const api::HostsReply> hosts_;
+  std::uint64_t naming_ = 0;
+
+  Metrics metrics_{host.clock.now()};
+  Time metrics_at_;
+  std::optional<std::string> metrics_page_;
 };
-
-// Runs until SIGTERM or SIGINT. It fails only if it cannot start.
-Result<> run_broker(const std::filesystem::path& config_file);
 
 }  // namespace capacity

@@ -1,86 +1,99 @@
 #include "broker/config_watch.h"
 
 #include <date/tz.h>
-#include <spdlog/spdlog.h>
-#include <unistd.h>
+#include <tuple>
+#include <utility>
 
-#include "api/credential.h"
-#include "model/amend.h"
-#include "providers/kinds.h"
-#include "system/files.h"
+#include "model/succession.h"
 
 namespace capacity {
+namespace {
 
-Result<Config> ConfigWatch::parse(const std::string& text) const {
-  auto config = parse_config(text, file_.string(), cloud_kinds());
-  if (!config) return config;
-  for (const auto& pool : config->pools) {
-    for (const auto& window : pool.windows) {
-      try {
-        date::locate_zone(window.time_zone);
-      } catch (const std::exception&) {
-        return fail("{}: window {} has the unknown time_zone '{}'; use a name like Europe/Oslo",
-                    file_.string(), window.name, window.time_zone);
-      }
-    }
+constexpr auto kConfigLook = 1s;
+
+bool is_known_zone(const std::string& name) {
+  try {
+    return date::locate_zone(name) != nullptr;
+  } catch (const std::exception&) {
+    return false;
   }
-  return config;
 }
 
-Result<> ConfigWatch::start(Broker& broker) {
-  const auto text = read_file(file_);
-  auto config = text.and_then([&](const std::string& read) { return parse(read); });
-  if (!config) return tl::unexpected(config.error());
-  // Clients seal their requests for that user, so no other could read one.
-  if (api::broker_uid(config->broker) != Uid{geteuid()}) {
-    return fail("capacityd must run as '{}', the user in [broker] of {}", config->broker.user,
-                file_.string());
+// The plugin takes every file that parses, so what the broker cannot take of one is left out, and
+// does not hold up the rest.
+Result<Succession> take_what_fits(const Config& running, const Config& file, const Fleet& fleet) {
+  auto next = succeed(running, file, fleet);
+  if (!next) return next;
+  const auto fixed = [](auto& broker) {
+    return std::tie(broker.host, broker.port, broker.metrics_port, broker.user, broker.ledger);
+  };
+  if (fixed(next->config.broker) != fixed(running.broker)) {
+    fixed(next->config.broker) = fixed(running.broker);
+    next->pending.emplace_back(
+        "the broker's host, ports, user and ledger change only when it restarts");
   }
-  auto ledger = Ledger::open(config->broker.ledger);
-  if (!ledger) return tl::unexpected(ledger.error());
-  broker.ledger = std::move(*ledger);
-  broker.state = broker.ledger->state();
-
-  // The live orders were made under the last config, which the file must be fit to succeed.
-  auto last =
-      broker.ledger->config_text().and_then([&](const std::string& kept) { return parse(kept); });
-  if (!last && !broker.state.orders.empty()) {
-    return fail("the ledger has live orders, and their config cannot be read: {}", last.error());
+  for (auto& pool : next->config.pools) {
+    std::erase_if(pool.windows, [&](const RecurringWindow& window) {
+      if (is_known_zone(window.time_zone)) return false;
+      next->pending.push_back(fmt::format(
+          "window {} is left out, for its unknown time_zone '{}'; use a name like Europe/Oslo",
+          window.name, window.time_zone));
+      return true;
+    });
   }
-  broker.config = broker.state.orders.empty() ? *config : *last;
-  broker.config.broker = config->broker;
-  broker.sources.configure(broker.config);
-  broker.slurm.configure(broker.config);
-  refresh(broker, true);
-  return {};
+  return next;
 }
 
-Result<> ConfigWatch::take(Broker& broker, const std::string& text) {
-  auto next = parse(text);
-  if (!next) return tl::unexpected(next.error());
-  const auto& running = broker.config.broker;
-  if (next->broker.host != running.host || next->broker.port != running.port ||
-      next->broker.metrics_port != running.metrics_port || next->broker.user != running.user ||
-      next->broker.ledger != running.ledger) {
-    return fail("the broker's host, ports, user and ledger change only when it restarts");
-  }
-  if (auto fit = check_successor(broker.config, *next, broker.state); !fit) return fit;
-  if (auto kept = broker.ledger->keep_config_text(text); !kept) return kept;
-  broker.config = std::move(*next);
-  broker.sources.configure(broker.config);
-  broker.slurm.configure(broker.config);
-  running_ = text;
-  spdlog::info("running with {}", file_.string());
-  return {};
+}  // namespace
+
+Result<Config> ConfigWatch::load() {
+  text_ = host_.system.read_config_text();
+  return text_.and_then([&](const auto& text) { return host_.system.parse_config(text); })
+      .map([&](Config file) { return file_ = std::move(file); });
 }
 
-void ConfigWatch::refresh(Broker& broker, bool anyway) {
-  const auto outcome = read_file(file_).and_then([&](const std::string& text) {
-    return text == running_ && !anyway ? Result<>() : take(broker, text);
+Result<std::shared_ptr<const Config>> ConfigWatch::start(const Ledger& ledger, const Fleet& fleet) {
+  const auto stored = ledger.last_config();
+  if (!stored) return tl::unexpected(stored.error());
+  // An old release's text may no longer parse. The file then has to name the live orders' sources.
+  const auto parse = [&](const std::string& text) { return host_.system.parse_config(text); };
+  auto last = *stored ? **stored : ledger.last_config_text().and_then(parse).value_or(Config{});
+  last.broker = file_.broker;
+  return take_what_fits(last, file_, fleet).map([&](Succession next) {
+    pending_ = std::move(next.pending);
+    return std::make_shared<const Config>(std::move(next.config));
   });
-  const auto problem = outcome ? "" : "the running config is kept: " + outcome.error();
-  if (!problem.empty() && problem != broker.config_problem) spdlog::error("{}", problem);
-  broker.config_problem = problem;
+}
+
+void ConfigWatch::read_file() {
+  reading_ = true;
+  host_.threads.run("config",
+                    [this, &system = host_.system, last = text_,
+                     anyway = std::exchange(anyway_, false)]() -> Task {
+                      const auto text = system.read_config_text();
+                      if (text == last && !anyway) return [this] { reading_ = false; };
+                      return [this, text, file = text.and_then([&](const auto& read) {
+                        return system.parse_config(read);
+                      })] {
+                        reading_ = false;
+                        text_ = text;
+                        problem_ = file ? "" : "the running config is kept: " + file.error();
+                        if (file) file_ = *file;
+                        changed_ = changed_ || file.has_value();
+                      };
+                    });
+}
+
+std::shared_ptr<const Config> ConfigWatch::look(const Config& running, const Fleet& fleet) {
+  const bool is_due = host_.clock.instant() >= next_look_;
+  if (is_due) next_look_ = host_.clock.instant() + kConfigLook;
+  if (is_due && !reading_) read_file();
+  if (!changed_ && (!is_due || pending_.empty())) return nullptr;
+  // The running config has every live order's source, so this cannot fail.
+  auto next = take_what_fits(running, file_, fleet).value();
+  if (!std::exchange(changed_, false) && next.pending == pending_) return nullptr;
+  pending_ = std::move(next.pending);
+  return std::make_shared<const Config>(std::move(next.config));
 }
 
 }  // namespace capacity

@@ -1,28 +1,48 @@
 #pragma once
 
-#include <filesystem>
+#include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "broker/broker.h"
+#include "broker/host.h"
 
 namespace capacity {
 
-// Keeps the broker on the newest config that can still release every machine it holds.
+// Follows the config file, and works out from it the config to run with.
 class ConfigWatch {
  public:
-  explicit ConfigWatch(std::filesystem::path file) : file_(std::move(file)) {}
+  explicit ConfigWatch(const Host& host) : host_(host) {}
 
-  // Opens the ledger that the config names.
-  Result<> start(Broker& broker);
-  // Takes the file if it has changed, or `anyway`, as new credentials need.
-  void refresh(Broker& broker, bool anyway);
+  // Reads the file for the first time, and waits for that.
+  Result<Config> load();
+  // The config to start with, given what the ledger's live orders were made under.
+  Result<std::shared_ptr<const Config>> start(const Ledger& ledger, const Fleet& fleet);
+  // Has the file looked at now and then. Returns the config to change to, or null.
+  std::shared_ptr<const Config> look(const Config& running, const Fleet& fleet);
+  // Makes the next look take the file even if it has not changed, as new credentials need.
+  void reload() {
+    anyway_ = true;
+    next_look_ = {};
+  }
+
+  // Why the file was refused, if it was.
+  const std::string& problem() const { return problem_; }
+  // What of the file has yet to take effect.
+  const std::vector<std::string>& pending() const { return pending_; }
 
  private:
-  Result<Config> parse(const std::string& text) const;
-  Result<> take(Broker& broker, const std::string& text);
+  void read_file();
 
-  std::filesystem::path file_;
-  std::string running_;
+  Host host_;
+  Result<std::string> text_;
+  Config file_;  // The last that was valid.
+  bool changed_ = false;
+  bool anyway_ = false;
+  bool reading_ = false;
+  Instant next_look_;
+  std::string problem_;
+  std::vector<std::string> pending_;
 };
 
 }  // namespace capacity

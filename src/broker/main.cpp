@@ -2,7 +2,7 @@
 #include <spdlog/spdlog.h>
 #include <CLI/CLI.hpp>
 
-#include "broker/broker.h"
+#include "broker/daemon.h"
 #include "manual/manual.h"
 #include "system/files.h"
 
@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
 
   spdlog::set_default_logger(spdlog::stderr_logger_mt("capacityd"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
-  const auto ran = capacity::run_broker(config);
+  const auto ran = capacity::run_daemon(config);
   if (!ran) spdlog::critical("{}", ran.error());
   return ran ? 0 : 1;
 }

@@ -1,5 +1,7 @@
 #include "broker/routes.h"
 
+#include <algorithm>
+
 #include "api/request_json.h"
 #include "capacity/text.h"
 
@@ -10,12 +12,20 @@ namespace {
 constexpr std::size_t kLongestRequestFromUsers = 16U << 10U;
 
 Refusal unless_short(const Broker& broker, const api::Call& call) {
-  const auto& rights = broker.slurm.rights();
+  const auto& rights = broker.slurm.reading().cluster().setup;
   if (call.body.size() <= kLongestRequestFromUsers || call.caller == Uid{0} ||
       call.caller == rights.slurm_user || call.caller == rights.slurmd_user) {
     return std::nullopt;
   }
   return Answer{413, fmt::format("a user's request is at most {} bytes", kLongestRequestFromUsers)};
+}
+
+Refusal unless_user(const Broker& broker, const Waiter& waiter, Uid expected,
+                    std::string_view role) {
+  if (waiter.call.caller == expected || waiter.call.caller == Uid{0}) return std::nullopt;
+  // Until Slurm has been read we do not know who that is.
+  if (broker.is_slurm_down()) return Answer{503, broker.slurm.problem()};
+  return Answer{403, fmt::format("only {} may do that", role)};
 }
 
 template <class Request, class... Others>
@@ -34,7 +44,9 @@ Refusal route(Broker& broker, Waiter& waiter) {
 
 void accept_call(Broker& broker, const api::Call& call) {
   using namespace api;
-  Waiter waiter{.call = call, .deadline = Clock::now() + kLongPoll - 1s};
+  Waiter waiter{.call = call,
+                .deadline = broker.host.clock.instant() + kLongPoll - 1s,
+                .readings_before = broker.slurm.readings_begun()};
   Refusal refusal = unless_short(broker, call);
   try {
     if (!refusal)
@@ -46,8 +58,73 @@ void accept_call(Broker& broker, const api::Call& call) {
   if (refusal) {
     call.answer(refusal->status, refusal->body);
   } else if (waiter.answer) {
-    broker.waiters.push_back(std::move(waiter));
+    broker.waiters.add(std::move(waiter));
   }
+}
+
+void amend(Broker& broker, Waiter& waiter, std::function<std::optional<Answer>(bool last)> change) {
+  const auto outcome = std::make_shared<Answer>();
+  waiter.needs_commit = false;
+  waiter.prepare = [&broker, change = std::move(change), outcome](bool last) {
+    const auto answer = change(last);
+    if (!answer) return false;
+    *outcome = *answer;
+    if (answer->status != 200) return true;
+    broker.note_change();
+    broker.want_pass();
+    return true;
+  };
+  // An admin must be able to stop spending with the disk full, too.
+  waiter.answer = [&broker, outcome](bool) {
+    if (outcome->status != 200) return *outcome;
+    const auto& problem = broker.problem(Broker::Part::kLedger);
+    return reply(api::Done{
+        outcome->body +
+        (problem.empty() ? ""
+                         : " This holds now, but a restart would forget it: " + problem + ".")});
+  };
+}
+
+void confirm(Broker& broker, Waiter& waiter, const std::string& words) {
+  amend(broker, waiter, [words](bool) { return Answer{200, words}; });
+}
+
+Answer hand_on(Broker& broker, const std::string& thread, const api::Call& call,
+               std::function<Answer()> work) {
+  broker.host.threads.run(thread, [send = call.answer, work = std::move(work)]() -> Task {
+    auto answer = work();
+    send(answer.status, std::move(answer.body));
+    return {};
+  });
+  return {Answer::kHandedOn};
+}
+
+Viewer viewer_of(const Broker& broker, const Waiter& waiter) {
+  auto viewer = broker.slurm.reading().cluster().setup.viewer(waiter.call.caller);
+  // Our own user owns the ledger, and must be able to pause us while Slurm is down.
+  if (waiter.call.caller == broker.host.system.own_uid())
+    viewer.admin = viewer.sees_all_jobs = true;
+  return viewer;
+}
+
+Refusal unless_admin(const Broker& broker, const Waiter& waiter, std::string_view deed) {
+  if (viewer_of(broker, waiter).admin) return std::nullopt;
+  return Answer{403, fmt::format("only a Slurm administrator may {}", deed)};
+}
+
+Refusal unless_slurm_user(const Broker& broker, const Waiter& waiter) {
+  return unless_user(broker, waiter, broker.slurm.reading().cluster().setup.slurm_user,
+                     "SlurmUser");
+}
+
+Refusal unless_slurmd_user(const Broker& broker, const Waiter& waiter) {
+  return unless_user(broker, waiter, broker.slurm.reading().cluster().setup.slurmd_user,
+                     "SlurmdUser");
+}
+
+const Machine* machine_at(const Fleet& fleet, const std::string& address) {
+  const auto& machines = fleet.at_address(address);
+  return machines.empty() ? nullptr : *std::ranges::min_element(machines, {}, &Machine::state);
 }
 
 }  // namespace capacity

@@ -8,28 +8,28 @@
 
 namespace capacity {
 
-// Answers the call at once, or adds it to the broker's waiters.
+// Refuses the call at once, or adds it to the broker's waiters. A turn must follow.
 void accept_call(Broker& broker, const api::Call& call);
 
 // Each handler checks the caller, and then either refuses or fills in the waiter. One that leaves
 // `answer` empty has taken the call over.
 using Refusal = std::optional<Answer>;
 
-// node_routes.cpp: from Slurm's hooks and the nodes
+// These come from Slurm's hooks and the nodes, and are in node_routes.cpp and meter_route.cpp.
 Refusal handle(Broker& broker, const api::Wake& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Gate& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Boot& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::GetHosts& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Join& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Meter& request, Waiter& waiter);
-// user_routes.cpp
+// These come from people, and are in user_routes.cpp.
 Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Why& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::GetBooks& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Release& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::GetLog& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::SetPause& request, Waiter& waiter);
-// window_routes.cpp
+// These are in window_routes.cpp.
 Refusal handle(Broker& broker, const api::FindOffers& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::AddWindow& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::CancelWindow& request, Waiter& waiter);
@@ -39,20 +39,23 @@ Answer reply(const Reply& value) {
   return {200, dump_json(value)};
 }
 
-inline void answer_with(Waiter& waiter, std::string message) {
-  waiter.answer = [done = api::Done{std::move(message)}](bool) { return reply(done); };
-}
+// For a change that a person has asked for. `change` returns none while it cannot be made yet, and
+// else a refusal or the words for the caller. Those follow the commit, and say so if it failed.
+void amend(Broker& broker, Waiter& waiter, std::function<std::optional<Answer>(bool last)> change);
+// The same for a change that has been made already.
+void confirm(Broker& broker, Waiter& waiter, const std::string& words);
+// Has another thread work out the answer, and send it.
+Answer hand_on(Broker& broker, const std::string& thread, const api::Call& call,
+               std::function<Answer()> work);
 
-inline Viewer viewer_of(const Broker& broker, const Waiter& waiter) {
-  auto viewer = broker.slurm.rights().viewer(waiter.call.caller);
-  // Our own user owns the ledger, and must be able to pause us while Slurm is down.
-  if (waiter.call.caller == Uid{geteuid()}) viewer.admin = viewer.sees_all_jobs = true;
-  return viewer;
-}
-
-inline Refusal unless_admin(const Broker& broker, const Waiter& waiter, std::string_view deed) {
-  if (viewer_of(broker, waiter).admin) return std::nullopt;
-  return Answer{403, fmt::format("only a Slurm administrator may {}", deed)};
-}
+Viewer viewer_of(const Broker& broker, const Waiter& waiter);
+// `deed` completes "only a Slurm administrator may ...".
+Refusal unless_admin(const Broker& broker, const Waiter& waiter, std::string_view deed);
+// These two let root through as well.
+Refusal unless_slurm_user(const Broker& broker, const Waiter& waiter);
+Refusal unless_slurmd_user(const Broker& broker, const Waiter& waiter);
+// The machine with the caller's address, or null. An address may be reused, so one that is on its
+// way out comes last.
+const Machine* machine_at(const Fleet& fleet, const std::string& address);
 
 }  // namespace capacity

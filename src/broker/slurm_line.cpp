@@ -6,108 +6,176 @@
 namespace capacity {
 namespace {
 
+// However much news arrives, slurmctld is read no more often than this.
+constexpr auto kShortestGap = 10ms;
+// A large cluster is read again after this many times what the last reading cost slurmctld.
+constexpr int kGapPerCost = 20;
+constexpr int kGapPerCostWithNoCloudJob = 100;
+constexpr auto kLongestGap = 30s;
+
 constexpr auto kSlurmPatience = 1s;
+// What was decided on a reading is out of date after this long.
+constexpr auto kTimeToAct = 3s;
+// A slurmctld that has not answered for this long counts as down.
 constexpr auto kSlurmSilence = 5s;
 constexpr auto kSlurmRetry = 1s;
 
+// The next reading waits this long for an urgent update, so that it mostly shows it.
+constexpr auto kMoment = 200ms;
+// So many updates are handed to their thread at a time, unless they turn out to be slow.
+constexpr std::size_t kUpdatesAtOnce = 50;
+// A job whose update was refused gets this long a rest, and longer if the refusal was slow.
+constexpr auto kRestAfterRefusal = 2s;
+constexpr int kRestPerTimeTaken = 4;
+
 }  // namespace
 
-void SlurmLine::configure(const Config& config) {
-  config_ = std::make_shared<const Config>(config);
-  worker_.post([this] { client_.forget(); });
-}
-
-void SlurmLine::begin(std::function<Task()> work) {
-  const auto outcome = std::make_shared<std::promise<Task>>();
-  under_way_ = outcome->get_future();
-  last_heard_ = Clock::now();
-  left_behind_ = false;
-  worker_.post([this, outcome, work = std::move(work)] {
-    outcome->set_value(work());
-    if (left_behind_) inbox_.post([] {});
-  });
-}
-
-// False if a call is still under way.
-bool SlurmLine::finish(Clock::duration patience) {
-  if (!under_way_.valid()) return true;
-  if (under_way_.wait_for(patience) == std::future_status::ready) {
-    under_way_.get()();
-    return true;
-  }
-  left_behind_ = true;
-  if (problem_.empty() && Clock::now() - last_heard_.load() > kSlurmSilence) {
-    problem_ = "cannot read Slurm: slurmctld does not answer";
-  }
-  return false;
-}
-
-const Cluster* SlurmLine::read() {
-  // A reading that came late is not used, since it may predate calls that have been accepted since.
-  if (!finish(0s) || Clock::now() < next_try_) return nullptr;
-  begin([this, config = config_]() -> Task {
-    const auto began = Clock::now();
-    const auto cluster = client_.read(*config);
-    return [this, cluster, rights = client_.rights(), took = Clock::now() - began] {
-      cluster_ = cluster.value_or(nullptr);
-      rights_ = rights;
-      // A read that outlasted an outage says nothing of how long the next will take.
-      last_read_ = cluster && !read_failed_ ? took : 0s;
-      read_failed_ = !cluster;
-      problem_ = cluster ? "" : cluster.error();
-      if (!cluster) next_try_ = Clock::now() + kSlurmRetry;
-    };
-  });
-  // A large or busy cluster is waited for as long as it needs.
-  return finish(read_failed_ ? 0s : kSlurmPatience + 2 * last_read_) ? cluster_ : nullptr;
-}
-
-// Returns the other actions, with the cancels last.
-std::vector<SlurmAction> SlurmLine::hand_on_updates(std::vector<SlurmAction> actions) {
-  using Kind = SlurmAction::Kind;
-  std::set<JobId> ending;
-  for (const auto& action : actions) {
-    if (action.kind == Kind::kCancel) ending.insert(action.job);
-  }
-  std::vector<SlurmAction> urgent;
-  std::vector<SlurmAction> comments;
-  std::vector<SlurmAction> others;
-  for (auto& action : actions) {
-    // Slurm refuses a comment for a job that has been cancelled, so that one cannot wait.
-    const bool cosmetic = action.kind == Kind::kSetComment && !ending.contains(action.job);
-    (cosmetic ? comments : updates_job(action) ? urgent : others).push_back(std::move(action));
-  }
-  updater_.submit(urgent, std::move(comments));
-  std::stable_partition(others.begin(), others.end(),
-                        [](const SlurmAction& action) { return action.kind != Kind::kCancel; });
-  return others;
-}
-
-void SlurmLine::note_refusals(std::set<std::string> refusals) {
-  refusals.merge(updater_.refusals());
-  for (const auto& refusal : refusals) {
-    if (!refusals_.contains(refusal)) spdlog::error("{}", refusal);
-  }
-  refusals_ = std::move(refusals);
+void SlurmLine::configure(std::shared_ptr<const Config> config) {
+  config_ = std::move(config);
+  afresh_ = true;
+  fresh_ = false;
 }
 
 void SlurmLine::perform(std::vector<SlurmAction> actions) {
-  const bool any = !actions.empty();
-  actions = hand_on_updates(std::move(actions));
-  if (under_way_.valid()) return;
-  if (!any) return note_refusals({});
-  begin([this, actions = std::move(actions)]() -> Task {
+  std::set<JobId> ending;
+  for (const auto& action : actions) {
+    if (std::holds_alternative<CancelJob>(action)) ending.insert(job_of(action));
+  }
+  // An update may be asked for only once, so it stays in line. A repeat of it is left out.
+  const auto identity = [](const SlurmAction& action) {
+    const auto* update = std::get_if<UpdateJob>(&action);
+    return std::pair(job_of(action).value,
+                     update == nullptr ? -1 : static_cast<int>(update->change));
+  };
+  std::set<std::pair<std::uint32_t, int>> in_line;
+  for (const auto& update : urgent_) in_line.insert(identity(update));
+  std::deque<SlurmAction> notes;
+  for (auto& action : actions) {
+    const bool is_note = std::holds_alternative<SetNote>(action);
+    // Slurm refuses a note for a job that has been cancelled, so that one cannot wait.
+    if (is_note && !ending.contains(job_of(action))) {
+      notes.push_back(std::move(action));
+    } else if (is_note || std::holds_alternative<UpdateJob>(action)) {
+      if (in_line.insert(identity(action)).second) urgent_.push_back(std::move(action));
+    } else {
+      (std::holds_alternative<CancelJob>(action) ? cancels_ : actions_)
+          .push_back(std::move(action));
+    }
+  }
+  notes_ = std::move(notes);
+  notes_replaced_ = true;
+  if (actions_.empty() && cancels_.empty()) refused_actions_.clear();
+}
+
+Instant SlurmLine::advance(Instant wanted, bool at_stake) {
+  const auto now = host_.clock.instant();
+  std::erase_if(refused_updates_, [&](const auto& entry) { return entry.second.until <= now; });
+  if (!updating_since_) send_updates();
+  if (busy_since_) {
+    const auto silent = *busy_since_ + kSlurmSilence + 2 * last_took_;
+    if (now >= silent && problem_.empty())
+      problem_ = "cannot read Slurm: slurmctld does not answer";
+    return now < silent ? silent : Instant::max();
+  }
+  if (!actions_.empty()) return send(std::exchange(actions_, {}));
+  if (updating_since_ && (updating_urgently_ || !urgent_.empty()) &&
+      now < *updating_since_ + kMoment)
+    return *updating_since_ + kMoment;
+  if (!cancels_.empty()) return send(std::exchange(cancels_, {}));
+  const auto gap = std::clamp<Duration>(
+      cost_ * (at_stake ? kGapPerCost : kGapPerCostWithNoCloudJob), kShortestGap, kLongestGap);
+  const auto due = std::max({wanted, read_at_ + gap, retry_at_});
+  if (now < due) return due;
+  read();
+  return now + kSlurmSilence;
+}
+
+void SlurmLine::read() {
+  busy_since_ = read_at_ = host_.clock.instant();
+  ++begun_;
+  const auto take = [this](Result<Slurm::Read> read, Duration took) {
+    busy_since_.reset();
+    // A large or busy cluster is given as long as it needs. A reading that outlasted an outage is
+    // too old to decide on, and says nothing of how long the next will take.
+    fresh_ = read && !afresh_ && took <= kSlurmPatience + 2 * last_took_;
+    last_took_ = read && (problem_.empty() || last_took_ == 0s) ? took : 0s;
+    problem_ = read ? "" : read.error();
+    if (!read) retry_at_ = host_.clock.instant() + kSlurmRetry;
+    if (!read) return;
+    arrived_ = begun_;
+    cost_ = read->cost;
+    reading_.apply(std::move(read->changes), touched_);
+  };
+  host_.threads.run(
+      "slurm",
+      [take, host = host_, config = config_, afresh = std::exchange(afresh_, false)]() -> Task {
+        const auto began = host.clock.instant();
+        auto read = host.slurm.read(*config, afresh);
+        return [take, read = std::move(read), took = host.clock.instant() - began]() mutable {
+          take(std::move(read), took);
+        };
+      });
+}
+
+Instant SlurmLine::send(std::vector<SlurmAction> actions) {
+  const auto stale = host_.clock.instant() + kTimeToAct;
+  busy_since_ = stale;
+  host_.threads.run("slurm", [this, host = host_, stale, actions = std::move(actions)]() -> Task {
     std::set<std::string> refusals;
     for (const auto& action : actions) {
-      if (action.kind == SlurmAction::Kind::kCancel) updater_.await_urgent();
-      if (const auto done = capacity::perform(action); !done) refusals.insert(done.error());
       // The rest were decided on a reading that is now old. A later pass asks for them again.
-      if (Clock::now() - last_heard_.exchange(Clock::now()) > kSlurmSilence) break;
+      if (host.clock.instant() > stale) break;
+      if (const auto done = host.slurm.perform(action); !done) refusals.insert(done.error());
     }
-    updater_.await_urgent();
-    return [this, refusals] { note_refusals(refusals); };
+    return [this, refusals, is_stale = host.clock.instant() > stale] {
+      busy_since_.reset();
+      if (is_stale) cancels_.clear();
+      for (const auto& refusal : refusals) {
+        if (!refused_actions_.contains(refusal)) spdlog::error("{}", refusal);
+      }
+      refused_actions_ = refusals;
+    };
   });
-  finish(kSlurmPatience);
+  return stale + kSlurmSilence;
+}
+
+void SlurmLine::send_updates() {
+  updating_urgently_ = !urgent_.empty();
+  auto& line = updating_urgently_ ? urgent_ : notes_;
+  std::vector<SlurmAction> batch;
+  for (; !line.empty() && batch.size() < kUpdatesAtOnce; line.pop_front()) {
+    if (!refused_updates_.contains(job_of(line.front()))) batch.push_back(std::move(line.front()));
+  }
+  if (batch.empty()) return;
+  updating_since_ = host_.clock.instant();
+  host_.threads.run("slurm updates", [this, host = host_, batch = std::move(batch)]() -> Task {
+    const auto began = host.clock.instant();
+    Result<> outcome;
+    auto next = batch.begin();
+    while (outcome && next != batch.end() && host.clock.instant() < began + kMoment / 4)
+      outcome = host.slurm.perform(*next++);
+    return [this, outcome, took = host.clock.instant() - began,
+            job = outcome ? JobId{} : job_of(*(next - 1)), rest = std::vector(next, batch.end())] {
+      updating_since_.reset();
+      if (!outcome) refuse(job, outcome.error(), took);
+      auto& line = updating_urgently_ ? urgent_ : notes_;
+      if (updating_urgently_ || !notes_replaced_)
+        line.insert(line.begin(), rest.begin(), rest.end());
+    };
+  });
+  notes_replaced_ = false;
+}
+
+void SlurmLine::refuse(JobId job, std::string text, Duration took) {
+  if (std::exchange(last_logged_, text) != text) spdlog::error("{}", text);
+  refused_updates_[job] = {std::move(text),
+                           host_.clock.instant() + kRestAfterRefusal + kRestPerTimeTaken * took};
+}
+
+std::set<std::string> SlurmLine::refusals() const {
+  auto texts = refused_actions_;
+  for (const auto& [job, refusal] : refused_updates_) texts.insert(refusal.text);
+  return texts;
 }
 
 }  // namespace capacity

@@ -1,61 +1,82 @@
 #pragma once
 
-#include <atomic>
-#include <future>
+#include <deque>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "broker/job_updater.h"
-#include "broker/task_queue.h"
-#include "slurm/slurm_client.h"
+#include "broker/host.h"
 
 namespace capacity {
 
-// Talks to slurmctld from a thread of its own, because libslurm takes many seconds to give up. The
-// caller waits only while slurmctld is answering.
+// The loop's side of the talk with slurmctld, which never waits for it. A reading begins only once
+// the last pass's actions have been sent, so that it shows them.
 class SlurmLine {
  public:
-  // `inbox` is woken when a call that was left behind has ended.
-  explicit SlurmLine(TaskQueue& inbox) : inbox_(inbox) {}
+  explicit SlurmLine(const Host& host) : host_(host) {}
 
-  void configure(const Config& config);
-  // A reading begun during this call, valid until the next, or null. If it is null and there is no
-  // problem(), Slurm is only slow.
-  const Cluster* read();
+  void configure(std::shared_ptr<const Config> config);
+  // Takes a pass's actions, in place of any of the last pass's notes that are still in line.
   void perform(std::vector<SlurmAction> actions);
+  // Starts the calls that can start, and a reading if one is `wanted` by now. With no cloud job
+  // `at_stake`, a large cluster is read less often. Returns when to call again.
+  Instant advance(Instant wanted, bool at_stake);
 
+  // Whether a reading has arrived in time since the last call. Each is good for one pass.
+  bool take_fresh_reading() { return std::exchange(fresh_, false); }
+  const Reading& reading() const { return reading_; }
+  // What the readings have changed. The caller clears it.
+  Touched& touched() { return touched_; }
+  // Readings are numbered from 1 as they begin.
+  std::int64_t readings_begun() const { return begun_; }
+  std::int64_t last_reading() const { return arrived_; }
+  // Why Slurm cannot be read. It is empty if Slurm answers, or is only slow.
   const std::string& problem() const { return problem_; }
-  // What Slurm refused of the last actions.
-  const std::set<std::string>& refusals() const { return refusals_; }
-  const SlurmRights& rights() const { return rights_; }
-  // Only after a read() that succeeded.
-  std::string address_of(const std::string& node) const { return client_.address_of(node); }
+  // What Slurm has refused lately.
+  std::set<std::string> refusals() const;
 
  private:
-  void begin(std::function<Task()> work);
-  bool finish(Clock::duration patience);
-  std::vector<SlurmAction> hand_on_updates(std::vector<SlurmAction> actions);
-  void note_refusals(std::set<std::string> refusals);
+  struct Refusal {
+    std::string text;
+    Instant until;  // The job's updates are left out until then.
+  };
 
-  TaskQueue& inbox_;
+  void read();
+  Instant send(std::vector<SlurmAction> actions);
+  void send_updates();
+  void refuse(JobId job, std::string text, Duration took);
+
+  Host host_;
   std::shared_ptr<const Config> config_;
-  const Cluster* cluster_ = nullptr;
-  SlurmRights rights_{.private_jobs = true};
+  bool afresh_ = true;
+  Reading reading_;
+  Touched touched_;
+  bool fresh_ = false;
+  std::int64_t begun_ = 0;
+  std::int64_t arrived_ = 0;
   std::string problem_;
-  std::set<std::string> refusals_;
-  bool read_failed_ = false;
-  Clock::duration last_read_{};
-  Clock::time_point next_try_;
-  std::future<Task> under_way_;  // yields what takes its outcome in, on the caller's thread
 
-  // Shared with the worker:
-  SlurmClient client_;
-  JobUpdater updater_{capacity::perform};
-  std::atomic<Clock::time_point> last_heard_;
-  std::atomic<bool> left_behind_ = false;
-  Worker worker_;
+  std::optional<Instant> busy_since_;  // A reading or a batch of actions is under way.
+  Instant read_at_;                    // When the last reading began.
+  Instant retry_at_;
+  Duration last_took_{};
+  Duration cost_{};
+  std::vector<SlurmAction> actions_;
+  std::vector<SlurmAction> cancels_;
+  std::set<std::string> refused_actions_;
+
+  // Updates of jobs have a thread of their own. After a restart, slurmctld can take 5 s to refuse
+  // each update of one job for minutes on end, and nodes and machines must not wait for that.
+  std::deque<SlurmAction> urgent_;
+  std::deque<SlurmAction> notes_;
+  std::optional<Instant> updating_since_;
+  bool updating_urgently_ = false;
+  bool notes_replaced_ = false;  // A pass has been made since the notes under way were taken.
+  std::string last_logged_;
+  std::map<JobId, Refusal> refused_updates_;
 };
 
 }  // namespace capacity

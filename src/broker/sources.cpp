@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "providers/clouds.h"
-#include "system/clock.h"
-
 namespace capacity {
 namespace {
 
@@ -47,44 +44,30 @@ CloudReport run_round(Provider& provider, std::string source, std::vector<OrderS
 }
 
 // Slower rounds as a change drags on keep a long boot or delete from costing many calls.
-Clock::duration changing_for(Seconds elapsed, Seconds poll) {
-  return std::clamp<Clock::duration>(Clock::duration(elapsed) / 20, kQuickRound, poll);
+Duration changing_for(Seconds elapsed, Seconds poll) {
+  return std::clamp<Duration>(Duration(elapsed) / 20, kQuickRound, poll);
 }
 
-// How long each source can go without a round.
-std::map<std::string, Clock::duration> paces(
-    const State& state, const std::function<Seconds(const std::string&)>& poll) {
-  std::map<std::string, Clock::duration> pace;
-  const auto now = wall_clock();
-  const auto at_most = [&](const std::string& source, Clock::duration interval) {
-    auto& current = pace.try_emplace(source, interval).first->second;
-    current = std::min(current, interval);
+// How long a source can go without a round.
+Duration pace_of(const Fleet& fleet, const std::string& source, Seconds poll, Time now) {
+  Duration pace = poll * kPollsWhenQuiet;
+  const auto changing_since = [&](Time since) {
+    pace = std::min(pace, changing_for(now - since, poll));
   };
-  for (const auto& [key, order] : state.orders) {
-    const auto slow = poll(order.source);
-    if (order.state == Order::State::kQueued) at_most(order.source, slow);
-    if (order.state < Order::State::kQueued)
-      at_most(order.source, changing_for(now - order.created, slow));
-    if (order.state == Order::State::kReleasing) {
-      at_most(order.source, changing_for(now - order.withdrawn, slow));
-    }
+  const auto& orders = fleet.orders_at(source);
+  for (const auto* order : orders) {
+    if (order->state == Order::State::kQueued) pace = std::min<Duration>(pace, poll);
+    if (order->state < Order::State::kQueued) changing_since(order->created);
+    if (order->state == Order::State::kReleasing) changing_since(order->withdrawn);
   }
-  for (const auto& [id, machine] : state.machines) {
-    const bool changing = machine.state == Machine::State::kReleasing ||
-                          (machine.state == Machine::State::kBooting && machine.addresses.empty());
-    if (changing) {
-      at_most(machine.stint.source, changing_for(now - machine.since, poll(machine.stint.source)));
-    }
+  if (orders.empty()) return pace;
+  for (const auto* machine : fleet.off_duty((*orders.begin())->pool)) {
+    const bool changing =
+        machine->state == Machine::State::kReleasing ||
+        (machine->state == Machine::State::kBooting && machine->addresses.empty());
+    if (changing && machine->stint.source == source) changing_since(machine->since);
   }
   return pace;
-}
-
-bool asks_the_same(const std::vector<OrderSpec>& before, const std::vector<OrderSpec>& now) {
-  return std::ranges::all_of(now, [&](const OrderSpec& spec) {
-    const auto old = std::ranges::lower_bound(before, spec.key, std::less{}, &OrderSpec::key);
-    return old != before.end() && old->key == spec.key && old->goal == spec.goal &&
-           old->unwanted.size() >= spec.unwanted.size();
-  });
 }
 
 }  // namespace
@@ -96,47 +79,78 @@ void Sources::configure(const Config& config) {
     for (const auto& source : pool.sources) {
       const auto& settings = config.clouds.at(source.cloud);
       auto& cloud = clouds[source.cloud];
-      if (!cloud) cloud = make_cloud({config.install_id, settings, wall_clock, config.pools});
+      if (!cloud)
+        cloud =
+            host_.system.make_cloud({config.install_id, settings,
+                                     [&clock = host_.clock] { return clock.now(); }, config.pools});
       Lane& lane = lanes_[source.name];
       lane.connection =
           std::make_shared<Connection>(Connection{cloud, cloud->make_provider(pool, source)});
       lane.poll = settings.poll;
-      lane.finished = lane.not_before = lane.rights_due = {};
+      lane.not_before = lane.rights_due = {};
+      lane.has_news = true;
     }
   }
 }
 
-void Sources::dispatch(const State& state) {
-  auto work = cloud_work(state);
-  const auto pace = paces(state, [&](const std::string& source) { return lanes_.at(source).poll; });
-  const auto now = Clock::now();
-  for (auto& [name, lane] : lanes_) {
-    if (lane.busy || !lane.connection) continue;
-    auto& orders = work[name];
-    const auto own = pace.find(name);
-    const Clock::duration interval = own == pace.end() ? lane.poll * kPollsWhenQuiet : own->second;
-    lane.due = std::max(asks_the_same(lane.asked, orders) ? lane.finished + interval : now,
-                        lane.not_before);
-    if (lane.finished != Clock::time_point{} && lane.due > now) continue;
-    if (lane.not_before > now) continue;
-    lane.busy = true;
-    lane.asked = orders;
-    const auto health = state.sources.find(name);
-    const bool lacks = health != state.sources.end() && !health->second.cannot_release.empty();
-    // Some clouds can answer for a right only about a machine that exists.
-    const bool holds =
-        std::ranges::any_of(orders, [](const OrderSpec& spec) { return !spec.machines.empty(); });
-    const bool first_machine = holds && !lane.asked_with_machine;
-    const RoundPlan plan{first_machine || now >= lane.rights_due, lacks};
-    if (plan.asks_rights) {
-      lane.rights_due = now + kRightsKept;
-      lane.asked_with_machine = holds;
-    }
-    if (lacks) lane.rights_due = std::min(lane.rights_due, now + kLackKept);
-    ask(name, [this, source = name, specs = std::move(orders), plan](Provider& provider) -> Task {
-      return [this, report = run_round(provider, source, specs, plan)] { finish_round(report); };
-    });
+void Sources::note_changes(const Fleet& fleet) {
+  for (const auto& [key, change] : fleet.orders().changes()) {
+    const auto* order = fleet.orders().find(key);
+    if (order == nullptr) continue;
+    const bool is_new = !change.before && !order->stray();
+    if (is_new || (order->state == Order::State::kReleasing &&
+                   (!change.before || change.before->state != order->state)))
+      lanes_.at(order->source).has_news = true;
   }
+  for (const auto& [id, change] : fleet.machines().changes()) {
+    const auto* machine = fleet.machines().find(id);
+    if (machine != nullptr && machine->state == Machine::State::kReleasing &&
+        machine->may_be_deleted() && !(change.before && change.before->may_be_deleted()))
+      lanes_.at(machine->stint.source).has_news = true;
+  }
+}
+
+Instant Sources::dispatch(const State& state) {
+  auto next = Instant::max();
+  for (auto& [name, lane] : lanes_) {
+    // A round goes on from what the last one found, so a pass must have taken that in.
+    if (lane.busy || !lane.connection ||
+        std::ranges::count(reports_, name, &CloudReport::source) > 0)
+      continue;
+    if (!lane.pace && !lane.has_news)
+      lane.pace = pace_of(state.fleet, name, lane.poll, host_.clock.now());
+    const auto due = std::max(lane.not_before,
+                              lane.has_news ? Instant{} : lane.finished + lane.pace.value_or(0s));
+    if (due <= host_.clock.instant()) {
+      start_round(name, lane, state);
+    } else {
+      next = std::min(next, due);
+    }
+  }
+  return next;
+}
+
+void Sources::start_round(const std::string& name, Lane& lane, const State& state) {
+  const auto now = host_.clock.instant();
+  auto orders = cloud_work(state.fleet, name);
+  lane.busy = true;
+  lane.has_news = false;
+  lane.pace.reset();
+  const bool lacks = !state.sourcing.sources.get(name).cannot_release.empty();
+  // Some clouds can answer for a right only about a machine that exists.
+  const bool holds =
+      std::ranges::any_of(orders, [](const OrderSpec& spec) { return !spec.machines.empty(); });
+  const RoundPlan plan{(holds && !lane.asked_with_machine) || now >= lane.rights_due, lacks};
+  if (plan.asks_rights) {
+    lane.rights_due = now + kRightsKept;
+    lane.asked_with_machine = holds;
+  }
+  if (lacks) lane.rights_due = std::min(lane.rights_due, now + kLackKept);
+  ask(name, [this, name, orders = std::move(orders), plan](Provider& provider) mutable -> Task {
+    return [this, report = run_round(provider, name, std::move(orders), plan)]() mutable {
+      finish_round(std::move(report));
+    };
+  });
 }
 
 void Sources::finish_round(CloudReport report) {
@@ -151,32 +165,28 @@ void Sources::finish_round(CloudReport report) {
   if (report.lacks && report.lacks->empty() == lane.lacks) {
     lane.lacks = !lane.lacks;
     // Other sources may have the same credentials, so they ask again at once.
-    for (auto& [name, other] : lanes_) other.finished = other.rights_due = {};
+    for (auto& [name, other] : lanes_) {
+      other.rights_due = {};
+      other.has_news = true;
+    }
   }
   lane.busy = false;
   lane.failures = troubled ? lane.failures + 1 : 0;
-  lane.finished = moved ? Clock::time_point{} : Clock::now();
+  lane.finished = host_.clock.instant();
+  lane.has_news = lane.has_news || moved;
   if (troubled) {
     const auto backoff =
-        std::min<Clock::duration>(250ms * (1 << std::min(lane.failures, 8)), kLongestBackoff);
-    lane.not_before = Clock::now() + backoff * static_cast<int>(50 + jitter_() % 51) / 100;
+        std::min<Duration>(250ms * (1 << std::min(lane.failures, 8)), kLongestBackoff);
+    lane.not_before = lane.finished + backoff * static_cast<int>(50 + jitter_() % 51) / 100;
   }
   reports_.push_back(std::move(report));
 }
 
-Clock::time_point Sources::next_due() const {
-  auto next = Clock::time_point::max();
-  for (const auto& [name, lane] : lanes_) {
-    if (!lane.busy && lane.connection) next = std::min(next, lane.due);
-  }
-  return next;
-}
-
 void Sources::ask(const std::string& source, std::function<Task(Provider&)> work) {
-  Lane& lane = lanes_.at(source);
-  lane.worker.post([this, connection = lane.connection, work = std::move(work)] {
-    inbox_.post(work(*connection->provider));
-  });
+  host_.threads.run("source " + source,
+                    [connection = lanes_.at(source).connection, work = std::move(work)] {
+                      return work(*connection->provider);
+                    });
 }
 
 }  // namespace capacity

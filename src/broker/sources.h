@@ -5,10 +5,10 @@
 #include <memory>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "broker/task_queue.h"
-#include "capacity/provider.h"
+#include "broker/host.h"
 #include "reconcile/reconcile.h"
 
 namespace capacity {
@@ -16,16 +16,19 @@ namespace capacity {
 // Runs each source's provider on a thread of its own, and decides when its next round is due.
 class Sources {
  public:
-  // Finished rounds come back through `inbox`, and so on the thread that takes from it.
-  explicit Sources(TaskQueue& inbox) : inbox_(inbox) {}
+  Sources(const Host& host, unsigned seed) : host_(host), jitter_(seed) {}
 
   void configure(const Config& config);
-  // Starts the rounds that are due. `state` must be committed, and hold every report taken so far.
-  void dispatch(const State& state);
-  Clock::time_point next_due() const;
+  // The rounds that have ended. The next pass must take them in.
   std::vector<CloudReport> take_reports() { return std::exchange(reports_, {}); }
+  bool has_reports() const { return !reports_.empty(); }
+  // Brings forward the round of each source that has been given more to do. Call it before each
+  // commit, while the fleet still knows its changes.
+  void note_changes(const Fleet& fleet);
+  // Starts the rounds that are due, and returns when the next will be. `state` must be committed.
+  Instant dispatch(const State& state);
 
-  // Runs `work` on the source's thread, and the task that it returns on the inbox's.
+  // Runs `work` on the source's thread, and the task that it returns on the loop.
   void ask(const std::string& source, std::function<Task(Provider&)> work);
 
  private:
@@ -33,26 +36,27 @@ class Sources {
     std::shared_ptr<Cloud> cloud;
     std::unique_ptr<Provider> provider;
   };
+  // One source's rounds.
   struct Lane {
-    std::shared_ptr<Connection> connection;  // null once the source has left the config
+    std::shared_ptr<Connection> connection;  // This is null once the source has left the config.
     Seconds poll{};
     bool busy = false;
     int failures = 0;
-    Clock::time_point finished;  // the last round
-    Clock::time_point due;
-    Clock::time_point not_before;
-    Clock::time_point rights_due;
-    bool lacks = false;               // a releasing right, by its last answer
-    bool asked_with_machine = false;  // for its rights, the last time
-    std::vector<OrderSpec> asked;
-    Worker worker;
+    Instant finished;                 // When its last round ended.
+    std::optional<Duration> pace;     // How long after that the next is due, once that is known.
+    bool has_news = true;             // The next is due at once.
+    Instant not_before;               // It backs off until then.
+    Instant rights_due;               // When to ask for its rights again.
+    bool lacks = false;               // By its last answer, it lacks a right for releasing.
+    bool asked_with_machine = false;  // It had a machine when it last asked for its rights.
   };
 
+  void start_round(const std::string& name, Lane& lane, const State& state);
   void finish_round(CloudReport report);
 
-  TaskQueue& inbox_;
+  Host host_;
+  std::minstd_rand jitter_;
   std::vector<CloudReport> reports_;
-  std::minstd_rand jitter_{std::random_device{}()};
   std::map<std::string, Lane> lanes_;
 };
 

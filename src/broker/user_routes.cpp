@@ -3,12 +3,17 @@
 #include "broker/routes.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
+#include "ledger/history.h"
 #include "model/amend.h"
-#include "system/clock.h"
-#include "views/views.h"
+#include "model/charges.h"
+#include "views/explain.h"
+#include "views/status.h"
 
 namespace capacity {
 namespace {
+
+// An sbill of release 0.1 does not ask for pages, and gets no more rows than this.
+constexpr std::size_t kMostRowsUnpaged = 100'000;
 
 Answer no_such_pool(const std::string& name) {
   return {404,
@@ -29,6 +34,8 @@ void note_unknown_pools(const Config& config, const Cluster& cluster, Status& st
   for (const auto& pool : config.pools) {
     for (const auto mode : modes_of(pool)) {
       const auto last = node_name(pool, mode, node_count(pool, mode));
+      const auto* set = warm_set(pool, mode);
+      if (set != nullptr && set->removed) continue;
       if (!cluster.nodes.contains(node_name(pool, mode, 1))) {
         status.problems.push_back(
             fmt::format("Slurm does not have partition {} of pool {} yet, so it gets no jobs; "
@@ -43,39 +50,24 @@ void note_unknown_pools(const Config& config, const Cluster& cluster, Status& st
 }
 
 // Admins see all. Others see the accounts that they coordinate or have a job in.
-bool may_see_budget(const Broker& broker, const Viewer& viewer, const std::string& account) {
-  if (viewer.admin || contains(viewer.coordinates, account)) return true;
-  return !account.empty() && broker.inputs.cluster != nullptr &&
-         std::ranges::any_of(broker.inputs.cluster->jobs, [&](const auto& entry) {
-           return entry.second.uid == viewer.uid &&
-                  budget_name(broker.config, *broker.inputs.cluster, entry.second.account) ==
-                      account;
-         });
-}
-
-// An array's or heterogeneous job's own id stands for the member that has most to explain.
-const Job* find_job(const State& state, const Cluster& cluster, const std::string& label) {
-  const auto interest = [&](const Job& job) {
-    constexpr std::array kByState{2, 3, 1, 0};  // in the order of Job::State
-    return std::pair(kByState.at(static_cast<std::size_t>(job.state)),
-                     !job.heterogeneous || wait_reason(state, job) != kForSiblings);
-  };
-  const auto family = parse_count(std::string_view(label).substr(0, label.find('_')));
-  const bool is_task = label.find('_') != std::string::npos;
-  const Job* best = nullptr;
+std::vector<BudgetStatus> budgets_for(const Broker& broker, const Viewer& viewer) {
+  auto budgets = broker.budgets();
+  if (viewer.admin || budgets.empty()) return budgets;
+  const Cluster& cluster = broker.slurm.reading().cluster();
+  std::set<std::string> accounts(viewer.coordinates.begin(), viewer.coordinates.end());
   for (const auto& [id, job] : cluster.jobs) {
-    if (job.label == label) return &job;
-    const bool pending_tasks = job.label.ends_with(']');
-    const bool member = job.family.value == family && (!is_task || pending_tasks);
-    if (!member && (is_task || id.value != family)) continue;
-    if (best == nullptr || interest(job) > interest(*best)) best = &job;
+    if (job.uid == viewer.uid)
+      accounts.insert(budget_name(broker.config(), cluster.setup, job.account));
   }
-  return best;
+  std::erase_if(budgets, [&](const BudgetStatus& budget) {
+    return budget.account.empty() || !accounts.contains(budget.account);
+  });
+  return budgets;
 }
 
-Answer answer_why(const Broker& broker, const Viewer& viewer, const std::string& label) {
-  if (broker.inputs.cluster == nullptr) return {503, broker.slurm_problem};
-  const auto* job = find_job(broker.state, *broker.inputs.cluster, label);
+Answer answer_why(const Broker& broker, const Reading& slurm, const Viewer& viewer,
+                  const std::string& label) {
+  const auto* job = find_job(broker.state, slurm, label);
   const auto stored = broker.ledger->latest_run(job != nullptr ? job->label : label);
   if (!stored) return {500, stored.error()};
   const Run* run = *stored ? &**stored : nullptr;
@@ -86,22 +78,31 @@ Answer answer_why(const Broker& broker, const Viewer& viewer, const std::string&
                      "no job {} that you may see has asked for capacity; check the id with squeue",
                      one_line(label, 40))};
   }
-  auto why = explain(broker.config, broker.state, job, run, wall_clock());
-  if (job != nullptr && job->label != label && parse_count(label) == job->family.value) {
-    why.text.insert(0, sum_up_family(broker.config, broker.state, *broker.inputs.cluster,
-                                     job->family, wall_clock()) +
-                           '\n');
-  }
+  const auto now = broker.host.clock.now();
+  auto why = explain(broker.config(), broker.state, job, run, now);
+  if (job != nullptr && job->label != label && parse_count(label) == job->family.value)
+    why.text.insert(0,
+                    sum_up_family(broker.config(), broker.state, slurm, job->family, now) + '\n');
   return reply(why);
 }
 
-Answer read_books(const std::string& path, const Viewer& viewer, const api::GetBooks& period) {
-  const auto ledger = Ledger::snapshot(path);
-  if (!ledger) return {500, ledger.error()};
-  const auto runs = (*ledger)->runs_between(period.from, period.to);
-  auto stints = (*ledger)->stints_between(period.from, period.to);
-  if (!runs || !stints) return {500, runs ? stints.error() : runs.error()};
-  return reply(books_for(viewer, *runs, std::move(*stints)));
+Answer read_books(const std::string& ledger, const Viewer& viewer, const api::GetBooks& request) {
+  Books books{.next = request.page.value_or(Bookmark{})};
+  do {
+    auto page = history::read_page(ledger, viewer, {request.from, request.to}, *books.next);
+    if (!page) return {500, page.error()};
+    add_page(books, std::move(*page));
+    if (!request.page && books.runs.size() + books.stints.size() > kMostRowsUnpaged)
+      return {413, "the period has too many jobs for this sbill; use the broker's own release"};
+  } while (!request.page && books.next);
+  return reply(books);
+}
+
+// A user who cannot be looked up goes by number. None while the answer is on its way.
+std::optional<std::string> name_of(Broker& broker, Uid uid, bool last) {
+  const auto* name = broker.user_names.get(uid);
+  if (name == nullptr && !last) return std::nullopt;
+  return name != nullptr && *name ? **name : std::to_string(uid.value);
 }
 
 }  // namespace
@@ -109,95 +110,118 @@ Answer read_books(const std::string& path, const Viewer& viewer, const api::GetB
 Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter) {
   waiter.needs_commit = false;
   waiter.is_question = true;
-  waiter.answer = [&broker, request, viewer = viewer_of(broker, waiter)](bool) -> Answer {
-    const auto now = wall_clock();
-    auto status = status_of(broker.config, broker.state, broker.windows(now), viewer, now);
+  waiter.answer = [&broker, request, call = waiter.call,
+                   viewer = viewer_of(broker, waiter)](bool) -> Answer {
+    const auto* pool = find_pool(broker.config(), request.pool);
+    if (pool == nullptr && !request.pool.empty()) return no_such_pool(request.pool);
+    auto status =
+        status_of(broker.config(), broker.state, broker.windows(), viewer, broker.host.clock.now());
     status.version = CAPACITY_VERSION;
-    for (const auto* problem : {&broker.config_problem, &broker.slurm_problem,
-                                &broker.ledger_problem, &broker.budget_problem}) {
-      if (!problem->empty()) status.problems.push_back(*problem);
-    }
-    if (const auto* cluster = broker.inputs.cluster)
-      note_unknown_pools(broker.config, *cluster, status);
+    std::ranges::copy(broker.problems(), std::back_inserter(status.problems));
+    if (const auto* slurm = broker.seen())
+      note_unknown_pools(broker.config(), slurm->cluster(), status);
     if (viewer.admin)
       std::ranges::copy(broker.slurm.refusals(), std::back_inserter(status.problems));
-    for (const auto& budget : broker.budgets) {
-      if (may_see_budget(broker, viewer, budget.account)) status.budgets.push_back(budget);
-    }
-    if (request.pool.empty()) return reply(status);
-    const auto* pool = find_pool(broker.config, request.pool);
-    if (pool == nullptr) return no_such_pool(request.pool);
-    narrow_to_pool(status, *pool);
-    return reply(status);
+    status.budgets = budgets_for(broker, viewer);
+    if (pool != nullptr) narrow_to_pool(status, *pool);
+    return hand_on(broker, "replies", call, [status = std::move(status)] { return reply(status); });
   };
   return std::nullopt;
 }
 
 Refusal handle(Broker& broker, const api::Why& request, Waiter& waiter) {
   waiter.needs_commit = false;
-  waiter.needs_slurm = waiter.is_question = true;
-  waiter.answer = [&broker, request, viewer = viewer_of(broker, waiter)](bool) {
-    return answer_why(broker, viewer, request.job);
+  waiter.is_question = true;
+  // A job that has only just been submitted is not in the last reading.
+  const bool is_listed = find_job(broker.state, broker.slurm.reading(), request.job) != nullptr;
+  if (!is_listed) broker.expect_new_reading();
+  waiter.answer = [&broker, request, before = is_listed ? 0 : waiter.readings_before,
+                   viewer = viewer_of(broker, waiter)](bool last) -> std::optional<Answer> {
+    if (broker.is_slurm_down()) return Answer{503, broker.slurm.problem()};
+    if (!broker.has_seen_slurm_after(before) && !last) return std::nullopt;
+    return answer_why(broker, broker.slurm.reading(), viewer, request.job);
   };
   return std::nullopt;
 }
 
 Refusal handle(Broker& broker, const api::GetBooks& request, Waiter& waiter) {
-  waiter.answer = [&broker, request, call = waiter.call, viewer = viewer_of(broker, waiter)](bool) {
-    broker.historian.post([=, ledger = broker.config.broker.ledger] {
-      const auto answer = read_books(ledger, viewer, request);
-      call.answer(answer.status, answer.body);
+  // sacct may list a job that has started since the last reading, and sbill needs its run.
+  const bool is_first = request.page.value_or(Bookmark{}).part == 0;
+  if (is_first) broker.expect_new_reading();
+  waiter.answer = [&broker, request, before = is_first ? waiter.readings_before : 0,
+                   call = waiter.call,
+                   viewer = viewer_of(broker, waiter)](bool last) -> std::optional<Answer> {
+    if (!broker.has_seen_slurm_after(before) && !broker.is_slurm_down() && !last)
+      return std::nullopt;
+    return hand_on(broker, "history", call, [=, ledger = broker.config().broker.ledger] {
+      return read_books(ledger, viewer, request);
     });
-    return Answer{Answer::kHandedOn};
   };
   return std::nullopt;
 }
 
 Refusal handle(Broker& broker, const api::Release& request, Waiter& waiter) {
-  const auto self = viewer_of(broker, waiter).user;
-  const auto user = request.user.empty() ? self : request.user;
-  if (user != self) {
-    if (auto refusal = unless_admin(broker, waiter, "release another user's machines"))
-      return refusal;
-  }
-  const int released = release_kept(broker.state, user, request.job, wall_clock());
-  answer_with(waiter, released == 0 ? fmt::format("No machine is kept for {}.", one_line(user, 40))
-                                    : fmt::format("Stopped keeping {} for {}.",
-                                                  counted(released, "machine"), user));
+  amend(broker, waiter,
+        [&broker, request, self = waiter.call.caller,
+         refusal = unless_admin(broker, waiter, "release another user's machines")](
+            bool last) -> std::optional<Answer> {
+          const auto name = request.user.empty() ? name_of(broker, self, last) : request.user;
+          const std::optional<Uid> own = self;
+          const auto* uid = request.user.empty() ? &own : broker.users.get(request.user);
+          if (!name || (uid == nullptr && !last)) return std::nullopt;
+          if (refusal && (uid == nullptr || *uid != self)) return refusal;
+          if (uid == nullptr || !*uid)
+            return Answer{404,
+                          fmt::format("cannot find the user '{}'; check the name, or give the uid",
+                                      one_line(*name, 40))};
+          const int released = release_kept(broker.state.fleet, broker.state.jobs.runs, **uid,
+                                            request.job, broker.host.clock.now());
+          return Answer{200, released == 0 ? fmt::format("No machine is kept for {}.", *name)
+                                           : fmt::format("Stopped keeping {} for {}.",
+                                                         counted(released, "machine"), *name)};
+        });
   return std::nullopt;
 }
 
 Refusal handle(Broker& broker, const api::GetLog& request, Waiter& waiter) {
   waiter.needs_commit = false;
-  waiter.answer = [&broker, request](bool) {
-    const auto changes = broker.ledger->cloud_changes_since(request.from);
-    return changes ? reply(*changes) : Answer{500, changes.error()};
+  waiter.answer = [&broker, request, call = waiter.call](bool) {
+    return hand_on(broker, "history", call, [request, ledger = broker.config().broker.ledger] {
+      const auto changes = history::cloud_changes_since(ledger, request.from);
+      return changes ? reply(*changes) : Answer{500, changes.error()};
+    });
   };
   return unless_admin(broker, waiter, "read the log");
 }
 
 Refusal handle(Broker& broker, const api::SetPause& request, Waiter& waiter) {
   if (auto refusal = unless_admin(broker, waiter, "pause or resume orders")) return refusal;
-  if (!request.pool.empty() && find_pool(broker.config, request.pool) == nullptr) {
+  if (!request.pool.empty() && find_pool(broker.config(), request.pool) == nullptr)
     return no_such_pool(request.pool);
-  }
-  const auto user = viewer_of(broker, waiter).user;
-  const auto what = request.pool.empty() ? "every pool" : "pool " + request.pool;
-  if (request.paused) {
-    pause_orders(broker.state, request.pool, {user, wall_clock(), request.cancel_orders});
-    answer_with(
-        waiter,
-        fmt::format("Paused {}: nothing more is ordered, and running jobs go on. {}", what,
-                    request.cancel_orders ? "Orders that wait are cancelled."
-                                          : "Orders that wait keep their place, and may deliver."));
-  } else {
-    resume_orders(broker.config, broker.state, request.pool);
-    answer_with(waiter, fmt::format("Resumed {}.", what));
-  }
-  broker.events.push_back(
-      {.time = wall_clock(),
-       .topic = "pause",
-       .text = fmt::format("{} {} {}", user, request.paused ? "paused" : "resumed", what)});
+  // A slow directory must not delay a stop to spending, so the name gets only a moment.
+  const auto patience = broker.host.clock.instant() + 500ms;
+  amend(
+      broker, waiter,
+      [&broker, request, patience, uid = waiter.call.caller](bool) -> std::optional<Answer> {
+        const auto user = name_of(broker, uid, broker.host.clock.instant() >= patience);
+        if (!user) return std::nullopt;
+        const auto now = broker.host.clock.now();
+        const auto what = request.pool.empty() ? "every pool" : "pool " + request.pool;
+        broker.record(
+            {.time = now,
+             .topic = "pause",
+             .text = fmt::format("{} {} {}", *user, request.paused ? "paused" : "resumed", what)});
+        if (!request.paused) {
+          resume_orders(broker.config(), broker.state.paused, request.pool);
+          return Answer{200, fmt::format("Resumed {}.", what)};
+        }
+        pause_orders(broker.state.paused, request.pool, {*user, now, request.cancel_orders});
+        return Answer{
+            200, fmt::format("Paused {}: nothing more is ordered, and running jobs go on. {}", what,
+                             request.cancel_orders
+                                 ? "Orders that wait are cancelled."
+                                 : "Orders that wait keep their place, and may deliver.")};
+      });
   return std::nullopt;
 }
 

@@ -1,54 +1,75 @@
 #include "broker/waiters.h"
 
-#include <algorithm>
-#include <map>
+#include <vector>
 
 namespace capacity {
 namespace {
 
-// How long a pass spends on people's questions, so that no number of them holds up a node.
+// How long a turn spends on people's questions, so that no number of them holds up a node.
 constexpr auto kQuestionTime = 20ms;
-
-bool awaits_slurm(const Broker& broker, const Waiter& waiter) {
-  return waiter.needs_slurm && broker.inputs.cluster == nullptr && broker.slurm_problem.empty();
-}
-
-// Takes the waiter's `answer` away once the call needs no more from the loop.
-void try_answer(const Broker& broker, Waiter& waiter, bool committed) {
-  // A node must not be told what a restart would forget.
-  const auto answer = committed || !waiter.needs_commit
-                          ? waiter.answer(Clock::now() >= waiter.deadline)
-                          : Answer{503, broker.ledger_problem};
-  if (!answer) return;
-  if (answer->status != Answer::kHandedOn) waiter.call.answer(answer->status, answer->body);
-  waiter.answer = nullptr;
-}
 
 }  // namespace
 
-void run_amendments(Broker& broker) {
-  for (auto& waiter : broker.waiters) {
-    if (waiter.amend && !awaits_slurm(broker, waiter)) std::exchange(waiter.amend, {})();
+void Waiters::add(Waiter waiter) {
+  all_.emplace(++last_, std::move(waiter));
+  awake_.insert(last_);
+}
+
+void Waiters::offer(Inputs& inputs) {
+  for (const auto serial : awake_) {
+    auto& offer = all_.at(serial).offer;
+    if (offer && !offer(inputs)) offer = nullptr;
   }
 }
 
-bool answer_waiters(Broker& broker, bool committed) {
+void Waiters::wake(const std::optional<Waiter::Subject>& subject) {
+  if (!subject) {
+    for (auto& [any, serials] : asleep_) awake_.merge(serials);
+    asleep_.clear();
+  } else if (auto entry = asleep_.extract(*subject)) {
+    awake_.merge(entry.mapped());
+  }
+}
+
+void Waiters::prepare() {
+  const auto now = clock_.instant();
+  for (const auto& [serial, waiter] : all_) {
+    if (waiter.deadline > now) break;
+    if (waiter.subject) wake(waiter.subject);
+  }
+  for (const auto serial : awake_) {
+    Waiter& waiter = all_.at(serial);
+    if (waiter.prepare && waiter.prepare(now >= waiter.deadline)) waiter.prepare = nullptr;
+  }
+}
+
+void Waiters::try_answer(Serial serial, const std::string& ledger_problem) {
+  Waiter& waiter = all_.at(serial);
+  const auto answer = waiter.needs_commit && !ledger_problem.empty()
+                          ? Answer{503, ledger_problem}
+                          : waiter.answer(clock_.instant() >= waiter.deadline);
+  if (!answer && (!waiter.subject || waiter.offer)) return;
+  awake_.erase(serial);
+  if (!answer) return void(asleep_[*waiter.subject].insert(serial));
+  const auto done = all_.extract(serial);
+  if (answer->status != Answer::kHandedOn) done.mapped().call.answer(answer->status, answer->body);
+}
+
+Instant Waiters::answer(const std::string& ledger_problem) {
   std::map<Uid, int> asked;
-  std::multimap<int, Waiter*> questions;  // everyone's first, then everyone's second
-  for (auto& waiter : broker.waiters) {
-    if (awaits_slurm(broker, waiter)) continue;
-    if (waiter.is_question) {
-      questions.emplace(asked[waiter.call.caller]++, &waiter);
-    } else {
-      try_answer(broker, waiter, committed);
-    }
+  std::multimap<int, Serial> questions;  // Everyone's first comes before anyone's second.
+  for (const auto serial : std::vector(awake_.begin(), awake_.end())) {
+    const Waiter& waiter = all_.at(serial);
+    if (waiter.prepare) continue;
+    if (waiter.is_question) questions.emplace(asked[waiter.call.caller]++, serial);
+    if (!waiter.is_question) try_answer(serial, ledger_problem);
   }
-  const auto until = Clock::now() + kQuestionTime;
-  while (!questions.empty() && Clock::now() < until) {
-    try_answer(broker, *questions.extract(questions.begin()).mapped(), committed);
+  const auto until = clock_.instant() + kQuestionTime;
+  for (const auto& [turn, serial] : questions) {
+    if (clock_.instant() >= until) return until;
+    try_answer(serial, ledger_problem);
   }
-  std::erase_if(broker.waiters, [](const Waiter& waiter) { return !waiter.answer; });
-  return !questions.empty();
+  return all_.empty() ? Instant::max() : all_.begin()->second.deadline;
 }
 
 }  // namespace capacity

@@ -54,6 +54,8 @@ void read_broker(TableReader& table, BrokerConfig& broker) {
   table.read_with("ledger", broker.ledger, parse_path);
   table.read("munge_socket", broker.munge_socket);
   table.read("source_pause", broker.source_pause);
+  // Budgets add up the present month from the ledger.
+  table.read_or_never("retention", broker.retention, 32 * kDay);
 }
 
 void read_node(TableReader& table, NodeConfig& node) {

@@ -9,6 +9,18 @@
 namespace capacity {
 namespace {
 
+// toml++ recurses once for each level of a key, and slurmctld's stack must hold that.
+constexpr std::ptrdiff_t kMostDotsInKeys = 256;
+// Some checks compare each table of a list with every other.
+constexpr std::size_t kMostTables = 10'000;
+
+// A key stands in a header, or else before an equals sign on its line.
+bool has_deep_key(std::string_view line) {
+  const bool is_header = line.find('[') < line.find('=');
+  const auto keys = is_header ? line : line.substr(0, line.rfind('=') + 1);
+  return std::ranges::count(keys, '.') > kMostDotsInKeys;
+}
+
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -49,6 +61,11 @@ Result<> TableReader::read_document(std::string_view text, std::string_view file
                                     const Visit& visit) {
   if (text.find('\0') != std::string_view::npos) {
     return fail("{}:1: this is not UTF-8 text; save the file as UTF-8", file);
+  }
+  const auto lines = split(text, '\n');
+  if (const auto deep = std::ranges::find_if(lines, has_deep_key); deep != lines.end()) {
+    return fail("{}:{}: a key has over {} dots, and no setting has more than a few; mend this line",
+                file, deep - lines.begin() + 1, kMostDotsInKeys);
   }
   toml::table document;
   try {
@@ -104,6 +121,16 @@ bool TableReader::read(std::string_view key, std::vector<std::string>& field) {
   field.clear();
   for (const auto& item : *items) field.push_back(item.as_string()->get());
   return true;
+}
+
+void TableReader::read_or_never(std::string_view key, std::optional<Seconds>& field,
+                                Seconds least) {
+  if (has_text(key, "never")) {
+    find(key);
+    field.reset();
+  } else if (Seconds time{}; read(key, time, least)) {
+    field = time;
+  }
 }
 
 bool TableReader::read(std::string_view key, bool& field) {
@@ -169,6 +196,10 @@ void TableReader::table_list(std::string_view key, const Visit& visit) {
   if (node == nullptr) return;
   if (!node->is_array_of_tables()) {
     refuse(key, fmt::format("must be a list of tables; start each with [[{}]]", path_of(key)));
+    return;
+  }
+  if (node->as_array()->size() > kMostTables) {
+    refuse(key, fmt::format("there can be at most {} of these; remove some", kMostTables));
     return;
   }
   for (const auto& item : *node->as_array()) enter(*item.as_table(), key, visit);

@@ -4,6 +4,7 @@
 // never abort slurmctld.
 #define TOML_ASSERT(expression) static_cast<void>(0)
 #define TOML_ENABLE_FORMATTERS 0
+#define TOML_MAX_NESTED_VALUES 16
 #include <toml++/toml.h>
 
 #include <functional>
@@ -42,6 +43,8 @@ class TableReader {
   bool read(std::string_view key, Money& field);
   bool read(std::string_view key, Seconds& field, Seconds least = 0s,
             Seconds most = kLongestDuration);
+  // "never" leaves the field with no value.
+  void read_or_never(std::string_view key, std::optional<Seconds>& field, Seconds least);
   bool read(std::string_view key, int& field, int least, int most);
   template <class T>
   bool read(std::string_view key, std::optional<T>& field) {

@@ -2,24 +2,9 @@
 #include "config/sections.h"
 
 namespace capacity {
-namespace {
-
-void read_idle_time(TableReader& table, std::string_view key, std::optional<Seconds>& field) {
-  Seconds time{};
-  if (table.has_text(key, "never")) {
-    std::string never;
-    table.read(key, never);
-    field.reset();
-  } else if (table.read(key, time, 1s)) {
-    field = time;
-  }
-}
-
-}  // namespace
-
 void read_usage(TableReader& table, UsageConfig& usage) {
-  read_idle_time(table, "idle_warn", usage.idle_warn);
-  read_idle_time(table, "idle_cancel", usage.idle_cancel);
+  table.read_or_never("idle_warn", usage.idle_warn, 1s);
+  table.read_or_never("idle_cancel", usage.idle_cancel, 1s);
   table.read("idle_grace", usage.idle_grace, 1s);
   table.read("exempt_accounts", usage.exempt_accounts);
   for (auto& account : usage.exempt_accounts) account = lower(account);  // as Slurm keeps them

@@ -4,14 +4,15 @@
 #include <memory>
 
 namespace capacity {
-namespace {
 
-std::string_view column_text(sqlite3_stmt* statement, int column) {
-  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
+std::string_view Database::Row::text(int column) const {
+  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement_, column));
   return text == nullptr ? "" : text;
 }
 
-}  // namespace
+std::int64_t Database::Row::number(int column) const {
+  return sqlite3_column_int64(statement_, column);
+}
 
 Database::Database(const std::string& path) {
   const int status = sqlite3_open(path.c_str(), &connection_);
@@ -35,7 +36,7 @@ void Database::script(const char* sql) {
   check(sqlite3_exec(connection_, sql, nullptr, nullptr, nullptr));
 }
 
-void Database::run(const std::string& sql, std::initializer_list<Value> values, const Row& row) {
+int Database::run(const std::string& sql, std::initializer_list<Value> values, const Visit& visit) {
   auto*& statement = statements_[sql];
   if (statement == nullptr) {
     check(sqlite3_prepare_v2(connection_, sql.c_str(), -1, &statement, nullptr));
@@ -50,9 +51,16 @@ void Database::run(const std::string& sql, std::initializer_list<Value> values, 
   }
   int status = 0;
   while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
-    if (row) row(column_text(statement, 0), column_text(statement, 1));
+    if (visit) visit(Row(statement));
   }
   check(status);
+  return sqlite3_changes(connection_);
+}
+
+std::int64_t Database::number(const std::string& sql, std::initializer_list<Value> values) {
+  std::int64_t number = 0;
+  run(sql, values, [&](const Row& row) { number = row.number(); });
+  return number;
 }
 
 void Database::transaction(const std::function<void()>& work) {

@@ -5,13 +5,13 @@
 #include <cstring>
 
 #include "capacity/result.h"
-#include "capacity/text.h"
 #include "system/descriptor.h"
 
 namespace capacity {
 namespace {
 
-// Bodies are JSON. Orders, machines and runs stay for good; `memory` holds only what is live.
+// Bodies are JSON. Orders, machines and runs stay as history once they are no longer live, and
+// `memory` holds only what is live.
 constexpr const char* kFormat1 = R"(
 CREATE TABLE orders (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL);
 CREATE TABLE machines (key TEXT PRIMARY KEY, live INTEGER NOT NULL, body TEXT NOT NULL);
@@ -33,14 +33,6 @@ CREATE INDEX stints_by_end ON stints (ended);
 CREATE INDEX events_by_time ON events (kind, time);
 )";
 
-std::size_t number_from(Database& database, const std::string& sql) {
-  std::int64_t number = 0;
-  database.run(sql, {}, [&](std::string_view text, std::string_view) {
-    number = parse_count(text).value_or(0);
-  });
-  return static_cast<std::size_t>(number);
-}
-
 }  // namespace
 
 std::span<const char* const> ledger_formats() {
@@ -50,14 +42,14 @@ std::span<const char* const> ledger_formats() {
 
 void upgrade_ledger(Database& database, const std::filesystem::path& path,
                     std::span<const char* const> formats) {
-  const auto format = number_from(database, "PRAGMA user_version");
+  const auto format = static_cast<std::size_t>(database.number("PRAGMA user_version"));
   if (format > formats.size()) {
     throw std::runtime_error(fmt::format(
         "it has format {}, from a newer release than this, which reads {}; install that release, "
         "or restore the copy that it made before upgrading",
         format, formats.size()));
   }
-  if (format == 0 && number_from(database, "SELECT count(*) FROM sqlite_master") > 0) {
+  if (format == 0 && database.number("SELECT count(*) FROM sqlite_master") > 0) {
     throw std::runtime_error("it is another program's database; correct ledger in [broker]");
   }
   if (format == formats.size()) return;

@@ -78,11 +78,25 @@ struct RunRecord {
   bool operator==(const RunRecord&) const = default;
 };
 
-// Everything that overlaps a period and that the caller may see.
+// Where a reader of the books has got to. Only the ledger makes sense of it.
+struct Bookmark {
+  int part = 0;
+  std::int64_t ended = 0;
+  std::int64_t row = 0;
+  std::int64_t last_run = 0;
+  std::int64_t last_stint = 0;
+};
+
+// What overlaps a period and the caller may see, or one page of that.
 struct Books {
   std::vector<RunRecord> runs;
   std::vector<Stint> stints;
-  bool whole = false;  // the caller is an admin, so nothing was left out
+  bool whole = false;            // the caller is an admin, so nothing was left out
+  std::optional<Bookmark> next;  // The last page has none.
 };
+
+// Adds the next page to those before it. After the last, each run stands once, in the order of the
+// keys.
+void add_page(Books& books, Books page);
 
 }  // namespace capacity

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-namespace capacity::reconciling {
+#include "model/wait.h"
+
+namespace capacity {
 
 std::optional<Quote> quote_of(const JobMemory& memory) {
   if (memory.quote) return memory.quote;
@@ -38,4 +40,18 @@ Money charged_so_far(const Run& run, Time now) {
   return run.on_dropped_nodes + cost_of(run.per_hour, 1, time);
 }
 
-}  // namespace capacity::reconciling
+std::optional<Money> hourly_share(const Config& config, const Run& run, int gpus) {
+  if (run.per_hour == Money{} || run.gpus == 0) return std::nullopt;
+  // A user-exclusive job pays for its whole machine.
+  const auto* pool = find_pool(config, run.record.pool);
+  const bool locks = pool != nullptr && run.record.mode == Mode::kUserExclusive;
+  return Money{run.per_hour.micros * gpus / std::max(locks ? pool->gpus : 0, run.gpus)};
+}
+
+std::string budget_name(const Config& config, const SlurmSetup& slurm, const std::string& account) {
+  const bool is_real = config.budget.accounts.contains(account) ||
+                       (slurm.accounts ? slurm.accounts->contains(account) : !account.empty());
+  return is_real ? account : std::string(kNoAccount);
+}
+
+}  // namespace capacity

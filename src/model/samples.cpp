@@ -1,16 +1,17 @@
+#include "model/samples.h"
+
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "capacity/text.h"
-#include "reconcile/pass.h"
 
-// Counts what a node reports of a run's GPUs, once however often it is sent.
-namespace capacity::reconciling {
+namespace capacity {
 namespace {
 
 struct XidMeaning {
   int xid;
-  bool hardware;  // NVIDIA lists no application among its causes
+  bool hardware;  // NVIDIA lists no application among its causes.
   const char* words;
 };
 
@@ -67,8 +68,15 @@ void judge_xid(Run& run, const MeterRecord& record) {
 
 }  // namespace
 
-void apply_usage(Run& run, const Metered& metered, const MeterRecord& record) {
-  if (metered.closed && record.time > *metered.closed) return;
+void apply_record(Run& run, const MeterRecord& record) {
+  // No clock shows such a time, and sums with it would overflow.
+  constexpr Time kYear3000 = from_epoch(32'503'680'000);
+  if (record.time < Time{} || record.time > kYear3000) return;
+  const auto metered = std::ranges::find(run.record.nodes, record.node, &Metered::node);
+  if (metered == run.record.nodes.end()) return;
+  if (record.kind == MeterRecord::Kind::kProlog && !metered->opened) metered->opened = record.time;
+  if (record.kind == MeterRecord::Kind::kEpilog && !metered->closed) metered->closed = record.time;
+  if (metered->closed && record.time > *metered->closed) return;
   if (record.kind == MeterRecord::Kind::kSample) count_sample(run, record);
   if (record.kind == MeterRecord::Kind::kXid) judge_xid(run, record);
   // It names the notice by its time, so that a late one cannot vouch for a later warning.
@@ -80,4 +88,4 @@ void apply_usage(Run& run, const Metered& metered, const MeterRecord& record) {
     run.notice.reset();
 }
 
-}  // namespace capacity::reconciling
+}  // namespace capacity

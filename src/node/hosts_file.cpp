@@ -29,7 +29,7 @@ bool ties_to_loopback(std::string_view line, const std::string& host) {
 
 }  // namespace
 
-std::string with_hosts(std::string_view text, const Hosts& hosts, const OwnNames& own) {
+std::string with_hosts(std::string_view text, const api::Hosts& hosts, const OwnNames& own) {
   // torchrun finds out that it is the first node by looking up the host's own name.
   const bool aliased = hosts.contains(own.node) && is_one_word(own.host) && own.host != "localhost";
   std::string result;
@@ -49,7 +49,8 @@ std::string with_hosts(std::string_view text, const Hosts& hosts, const OwnNames
   return result;
 }
 
-Result<> write_hosts(const std::filesystem::path& file, const Hosts& hosts, const OwnNames& own) {
+Result<> write_hosts(const std::filesystem::path& file, const api::Hosts& hosts,
+                     const OwnNames& own) {
   std::error_code error;
   const auto before = std::filesystem::exists(file, error) ? read_file(file, kLargestHostsFile)
                                                            : Result<std::string>("");

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "api/messages.h"
 #include "capacity/config.h"
-#include "views/hosts.h"
 
 // Keeps our lines in a hosts file, so that node names resolve for every program and container.
 namespace capacity::node {
@@ -17,9 +17,9 @@ struct OwnNames {
 };
 
 // `text` with these hosts in place of our earlier lines. They come first, and so win over others.
-std::string with_hosts(std::string_view text, const Hosts& hosts, const OwnNames& own = {});
+std::string with_hosts(std::string_view text, const api::Hosts& hosts, const OwnNames& own = {});
 // A file that is missing counts as empty, and one that is right already is not touched.
-Result<> write_hosts(const std::filesystem::path& file, const Hosts& hosts,
+Result<> write_hosts(const std::filesystem::path& file, const api::Hosts& hosts,
                      const OwnNames& own = {});
 
 // Keeps the file at every cloud node's address. It returns only if the file cannot be written.

@@ -111,6 +111,8 @@ Result<> Reporter::send(const std::vector<MeterRecord>& records) {
     return tl::unexpected(reply.error().message);
   }
   sending_.clear();
+  for (const auto& node : reply->refused)
+    journal("the broker took no records of node {}, which it does not know at this address", node);
   for (const auto& notice : reply->notices) tell(notice);
   return {};
 }

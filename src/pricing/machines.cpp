@@ -56,10 +56,16 @@ Machines::Machines(const Books& books, Time now, const Config& config, Names& na
   for (std::size_t i = 0; i < books.stints.size(); ++i) {
     const auto& stint = books.stints[i];
     if (stint.use == Use::kJob && stint.run) exclusive_[*stint.run].push_back(i);
-    if (stint.use == Use::kShared || stint.use == Use::kLocked) warm_[stint.node].push_back(i);
+    if (stint.use == Use::kShared || stint.use == Use::kLocked) warm_[stint.node].push_back({i});
     if (stint.use == Use::kKept && stint.run) {
       kept_after_[*stint.run].first = {.id = stint.run->job.value, .form = JobRef::Form::kPlain};
     }
+  }
+  for (auto& [node, all] : warm_) {
+    std::ranges::stable_sort(all, {},
+                             [&](const Warm& one) { return books.stints[one.stint].from; });
+    auto reach = Time::min();
+    for (auto& one : all) one.reach = reach = std::max(reach, span_of(books.stints[one.stint]).to);
   }
 }
 
@@ -127,7 +133,12 @@ Result<Machines::Nodes> Machines::stints_by_node(const Piece& piece, Mode mode) 
   }
   if (nodes.empty()) return fail("neither the broker nor the column NodeList says where it ran");
   for (auto& [node, stints] : nodes) {
-    if (const auto found = warm_.find(node); found != warm_.end()) stints = found->second;
+    const auto found = warm_.find(node);
+    if (found == warm_.end()) continue;
+    const auto& all = found->second;
+    for (auto one = std::ranges::lower_bound(all, run.held.from, {}, &Warm::reach);
+         one != all.end() && books_.stints[one->stint].from <= run.held.to; ++one)
+      stints.push_back(one->stint);
   }
   return nodes;
 }

@@ -58,6 +58,10 @@ class Machines {
     std::optional<Money> most_rate;
     bool is_excess = false;
   };
+  struct Warm {
+    std::size_t stint = 0;
+    Time reach;  // The latest end of this stint and those before it.
+  };
   using Nodes = std::map<std::string, std::vector<std::size_t>>;  // their stints
 
   Interval span_of(const Stint& stint) const { return {stint.from, stint.to.value_or(now_)}; }
@@ -73,7 +77,7 @@ class Machines {
   Names& names_;
   std::map<RunKey, const RunRecord*> records_;
   std::map<RunKey, std::vector<std::size_t>> exclusive_;  // stints by the run that they serve
-  std::map<std::string, std::vector<std::size_t>> warm_;  // stints by their node
+  std::map<std::string, std::vector<Warm>> warm_;         // by their node, in order of time
   std::map<RunKey, std::pair<JobRef, Name>> kept_after_;  // the run's id and cluster
   std::vector<std::vector<Taken>> taken_;                 // by stint
 };

@@ -29,8 +29,8 @@ Money in_micros(billing::Wide cost) { return {billing::rounded_ratio(cost, billi
 
 }  // namespace
 
-Spending tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
-                        std::vector<Stint> stints) {
+Cost tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
+                    std::vector<Stint> stints) {
   const Time now = terms.period.to;
   billing::CloudBooks ledger{
       billing::CloudBooks::Access::kRead, {.stints = std::move(stints), .whole = true}, now};
@@ -52,7 +52,7 @@ Spending tally_spending(const billing::Terms& terms, const std::vector<Run>& run
   }
   pricer.finish();
 
-  Spending spending{.until = now, .paid = in_micros(paid)};
+  Cost spending{.paid = in_micros(paid)};
   for (const auto& [account, cost] : charged) {
     if (cost != 0) spending.charged[names[account]] = in_micros(cost);
   }

@@ -2,16 +2,16 @@
 
 #include <vector>
 
+#include "model/jobs.h"
 #include "model/spending.h"
-#include "model/state.h"
 #include "pricing/slicer.h"
 
 // Prices the ledger with sbill's own code, so that budgets and bills agree.
 namespace capacity {
 
 // Up to the end of the terms' period, which is the present.
-Spending tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
-                        std::vector<Stint> stints);
+Cost tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
+                    std::vector<Stint> stints);
 
 // What an hour of a run on the site's own nodes is charged, from its start on.
 Money site_run_per_hour(const Config& config, Run run, Time start);

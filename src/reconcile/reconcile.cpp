@@ -1,127 +1,130 @@
 #include "reconcile/reconcile.h"
 
-#include <algorithm>
+#include <tuple>
 
-#include "reconcile/pass.h"
+#include "reconcile/admit/admission.h"
+#include "reconcile/admit/moves.h"
+#include "reconcile/observe/clouds.h"
+#include "reconcile/observe/idle.h"
+#include "reconcile/observe/launches.h"
+#include "reconcile/observe/machines.h"
+#include "reconcile/observe/runs.h"
+#include "reconcile/releases.h"
+#include "reconcile/steer/nodes.h"
+#include "reconcile/steer/records.h"
+#include "reconcile/stints.h"
+#include "reconcile/supply/budget.h"
+#include "reconcile/supply/standby.h"
+#include "reconcile/supply/supply.h"
+#include "reconcile/supply/warm.h"
+#include "reconcile/supply/windows.h"
 
 namespace capacity {
 namespace reconciling {
 namespace {
 
-// What ended in the last pass has been committed, and need not be carried further.
-void drop_finished(State& state, Time now) {
-  const auto gone = std::erase_if(
-      state.orders, [](const auto& entry) { return entry.second.state == Order::State::kGone; });
-  if (gone > 0) {
-    std::erase_if(state.machines,
-                  [&](const auto& entry) { return !state.orders.contains(entry.second.order); });
+// The ledger keeps these as history.
+void drop_finished(State& state, const Inputs& in) {
+  std::vector<const Order*> gone;
+  for (const auto& [key, order] : state.fleet.orders()) {
+    if (order.state == Order::State::kGone) gone.push_back(&order);
   }
-  std::erase_if(state.alerts, [&](const auto& entry) { return entry.second <= now; });
-  std::erase_if(state.windows, [&](const auto& entry) { return entry.second.to <= now; });
+  for (const auto* order : gone) state.fleet.drop(*order);
+  state.alerts.erase_if([&](const auto&, Time until) { return until <= in.now; });
+  state.windows.erase_if([&](const auto&, const Window& window) { return window.to <= in.now; });
 }
 
-bool may_be_deleted(const Machine& machine) { return !machine.usable() && !machine.failed_launch; }
+// The stages that need Slurm's word. Without it nothing is known to be unwanted.
+void decide(const View& view, const Scope& scope, State& state, Effects& out) {
+  auto [fleet, jobs, sourcing, nodes] =
+      std::tie(state.fleet, state.jobs, state.sourcing, state.nodes);
+  watch_usage(view, scope, fleet, jobs, out);
+  lift_late_drains(scope, fleet, out);
+  tend_machines(view, scope, state, out);
 
-void release_empty_orders(Pass& pass) {
-  for (const auto& [id, machine] : pass.state.machines) {
-    if (machine.usable()) continue;
-    Order& order = pass.order_of(machine);
-    if (!order.delivered()) continue;
-    const auto machines = pass.machines_of(order);
-    if (!std::ranges::all_of(machines, [](const Machine* one) { return may_be_deleted(*one); }))
-      continue;
-    order.state = Order::State::kReleasing;
-    order.withdrawn = pass.now;
-    order.reason = machines.front()->reason;
-  }
+  Needs needs;
+  plan_windows(view, scope, fleet, sourcing, jobs, needs, out);
+  admit_jobs(view, scope, sourcing, nodes, fleet, jobs, needs, out);
+  plan_warm_sets(view, scope, fleet, sourcing, needs, out);
+  plan_standby(view, scope, sourcing, needs);
+
+  address_waiting_nodes(view, scope, fleet, nodes, out);
+  supply_needs(view, scope, needs, state, out);
+
+  tend_nodes(view, scope, needs, fleet, jobs, nodes, out);
+  carry_out_moves(view, scope, jobs, out);
+  sync_reservations(view, scope, out);
+  write_notes(scope, needs, sourcing, out);
 }
 
-void write_notes(Pass& pass) {
-  for (const auto& need : pass.needs) {
-    const auto& reason = pass.state.searches[need.purpose].reason;
-    if (reason.empty()) continue;
-    for (const auto* job : need.jobs) pass.notes.try_emplace(job->id, "waiting " + reason);
+void name_scope(const Scope& scope, Plan& plan) {
+  plan.swept = scope.sweep;
+  if (scope.sweep) return;
+  for (const auto& listed : scope.jobs) plan.jobs.push_back(listed.job->id);
+  for (const auto* machine : scope.machines) plan.machines.push_back(machine->id);
+}
+
+Plan run_pass(const View& view, State& state) {
+  Scope scope(view, state);
+  if (view.sees_slurm && doubt_job_list(view, scope, state.jobs, state.jobs_missing)) return {};
+  Effects out(view, state.alerts);
+  out.plan.saw_slurm = view.sees_slurm;
+
+  if (view.sees_slurm) track_runs(view, scope, state, out);
+  for (const auto& report : view.in.reports) absorb(view, report, state, out);
+  for (const auto& arrival : view.in.check_ins) check_in(view, arrival, state, out);
+  scope.list_machines(view, state);
+  if (view.sees_slurm) decide(view, scope, state, out);
+
+  for (const auto* machine : scope.machines)
+    release_order_if_empty(state.fleet, *machine, view.now);
+  for (const auto* machine : scope.machines) {
+    await_last_words(view, *machine, state, out);
+    book(view, state.fleet, out, *machine, view.now);
   }
-  std::vector<SlurmAction> updates;
-  auto note = pass.notes.begin();
-  for (const auto& listed : pass.listed) {
-    const auto id = listed.id;
-    const Job& job = *listed.job;
-    while (note != pass.notes.end() && note->first < id) ++note;
-    const bool noted = note != pass.notes.end() && note->first == id;
-    if ((!noted && !listed.noted) || job.state == Job::State::kEnded || job.cron) continue;
-    auto comment = with_note(job.admin_comment, noted ? note->second : "");
-    if (comment == job.admin_comment) continue;
-    updates.push_back(
-        {.kind = SlurmAction::Kind::kSetComment, .job = id, .text = std::move(comment)});
-  }
-  // First, because Slurm refuses a comment for a job that has been cancelled.
-  pass.plan.actions.insert(pass.plan.actions.begin(), updates.begin(), updates.end());
+  if (scope.sweep) book_removed_sources(view, state.sourcing, out);
+  for (const auto& stint : out.plan.closed_stints) count_until_tallied(view, stint, state.outlook);
+  for (auto& step : state.fleet.take_refused_steps())
+    out.alert("internal-error", "life cycle", "please report this bug: " + step);
+  name_scope(scope, out.plan);
+  return std::move(out.plan);
 }
 
 }  // namespace
 }  // namespace reconciling
 
-Plan reconcile(const Config& config, State state, const Inputs& inputs) {
+Plan reconcile(const Config& config, State& state, const Inputs& inputs) {
   using namespace reconciling;
-  drop_finished(state, inputs.now);
-  Pass pass(config, std::move(state), inputs);
-  if (inputs.cluster != nullptr && doubt_job_list(pass)) {
-    auto blind = inputs;
-    blind.cluster = nullptr;
-    return reconcile(config, std::move(pass.state), blind);
+  static const Reading nothing;
+  if (inputs.sweep) drop_finished(state, inputs);
+  if (inputs.slurm != nullptr) {
+    auto plan = run_pass({config, inputs, *inputs.slurm, state.paused, inputs.now, true}, state);
+    if (plan.saw_slurm) return plan;
   }
-  if (inputs.cluster != nullptr) track_runs(pass);
-  for (const auto& report : inputs.reports) absorb(pass, report);
-  for (const auto& arrival : inputs.check_ins) check_in(pass, arrival);
-
-  // Without Slurm's word nothing is known to be unwanted, so nothing is ordered or given back.
-  if (inputs.cluster != nullptr) {
-    watch_usage(pass);
-    lift_late_drains(pass);
-    tend_machines(pass);
-    plan_windows(pass);
-    admit_jobs(pass);
-    plan_warm_sets(pass);
-    address_waiting_nodes(pass);
-    supply_needs(pass);
-    tend_nodes(pass);
-    sync_reservations(pass);
-    write_notes(pass);
-  }
-  release_empty_orders(pass);
-  for (auto& [id, machine] : pass.state.machines) {
-    await_last_words(pass, machine);
-    book(pass, machine, inputs.now);
-  }
-  return std::move(pass.plan);
+  return run_pass({config, inputs, nothing, state.paused, inputs.now, false}, state);
 }
 
-std::map<std::string, std::vector<OrderSpec>> cloud_work(const State& state) {
-  std::map<OrderKey, OrderSpec> specs;
-  for (const auto& [key, order] : state.orders) {
-    if (order.state == Order::State::kGone) continue;
+std::vector<OrderSpec> cloud_work(const Fleet& fleet, const std::string& source) {
+  std::vector<OrderSpec> specs;
+  for (const auto* order : fleet.orders_at(source)) {
     // A stray may hold a running job's machine, so it is only looked at until Slurm has been asked.
-    if (order.stray() && order.open()) continue;
-    specs[key] = {.key = key,
-                  .goal = order.state == Order::State::kReleasing ? OrderSpec::Goal::kGone
-                                                                  : OrderSpec::Goal::kUp,
-                  .zone = order.zone,
-                  .count = order.count,
-                  .lease = order.lease,
-                  .needed = order.needed,
-                  .created = order.created,
-                  .progress = order.progress};
+    if (order->state == Order::State::kGone || (order->stray() && order->open())) continue;
+    const bool releasing = order->state == Order::State::kReleasing;
+    specs.push_back({.key = order->key,
+                     .goal = releasing ? OrderSpec::Goal::kGone : OrderSpec::Goal::kUp,
+                     .zone = order->zone,
+                     .count = order->count,
+                     .lease = order->lease,
+                     .needed = order->needed,
+                     .created = order->created,
+                     .progress = order->progress});
+    for (const auto* machine : fleet.machines_of(*order)) {
+      if (machine->state == Machine::State::kGone) continue;
+      specs.back().machines.push_back(machine->id.name);
+      if (machine->may_be_deleted()) specs.back().unwanted.push_back(machine->id.name);
+    }
   }
-  for (const auto& [id, machine] : state.machines) {
-    const auto spec = specs.find(machine.order);
-    if (spec == specs.end() || machine.state == Machine::State::kGone) continue;
-    spec->second.machines.push_back(machine.name);
-    if (reconciling::may_be_deleted(machine)) spec->second.unwanted.push_back(machine.name);
-  }
-  std::map<std::string, std::vector<OrderSpec>> work;
-  for (auto& [key, spec] : specs) work[state.orders.at(key).source].push_back(std::move(spec));
-  return work;
+  return specs;
 }
 
 }  // namespace capacity

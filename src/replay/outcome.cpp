@@ -28,6 +28,14 @@ void Outcome::run(const PastJob& job, Time start) {
   waits.push_back(start - job.submit);
 }
 
+void Outcome::add(const Outcome& other) {
+  cost += other.cost;
+  paid_gpu_seconds += other.paid_gpu_seconds;
+  used_gpu_seconds += other.used_gpu_seconds;
+  for (const auto& [use, time] : other.paid_by_use) paid_by_use[use] += time;
+  waits.insert(waits.end(), other.waits.begin(), other.waits.end());
+}
+
 double Outcome::waste_percent() const {
   if (used_gpu_seconds == 0) return 0;
   return 100 * static_cast<double>(wasted_gpu_seconds()) / static_cast<double>(used_gpu_seconds);

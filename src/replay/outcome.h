@@ -35,6 +35,7 @@ struct Outcome {
 
   void pay(const Pool& pool, Money price, Seconds time);
   void run(const PastJob& job, Time start);
+  void add(const Outcome& other);
 
   std::int64_t wasted_gpu_seconds() const { return paid_gpu_seconds - used_gpu_seconds; }
   double waste_percent() const;  // of the GPU time used

@@ -1,6 +1,8 @@
 #include "replay/replay.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <set>
 
 #include "capacity/pool.h"
@@ -14,6 +16,8 @@ namespace {
 constexpr int kQueueDepth = 100;
 // With no job running or starting for this long, those that wait never will start.
 constexpr Seconds kStalled = 365 * kDay;
+// With nothing going wrong, a sweep has little to do but forget what has ended.
+constexpr Seconds kSweepGap = 1h;
 
 // Pools share nothing but budgets, so each is replayed in a world of its own.
 Config config_of(const Config& site, const Pool& pool) {
@@ -29,39 +33,46 @@ bool holds_machines_unasked(const Pool& pool) {
   return stays(pool.semi_static) || stays(pool.user_exclusive) || !pool.windows.empty();
 }
 
+struct Replayed {
+  Outcome outcome;
+  std::vector<Refusal> refusals;
+};
+
 class PoolReplay {
  public:
   PoolReplay(const Config& site, const Pool& pool, const Assumptions& assumed,
-             const ReplayOptions& options, Outcome& outcome)
+             const ReplayOptions& options, std::atomic<std::size_t>& ended)
       : config_(config_of(site, pool)),
         pool_(config_.pools.front()),
         options_(options),
-        outcome_(outcome),
-        cloud_(assumed, static_cast<std::uint64_t>(&pool - site.pools.data())) {}
+        ended_(ended),
+        cloud_(assumed, static_cast<std::uint64_t>(&pool - site.pools.data()), pool.name) {}
 
   // Machines that the pool holds with no job are paid for over the whole `period`.
-  Result<std::vector<Refusal>> run(std::vector<const PlacedJob*> jobs, billing::Interval period) {
+  Result<Replayed> run(std::vector<const PlacedJob*> jobs, billing::Interval period) {
     jobs_ = std::move(jobs);
-    inputs_ = {.up_since = period.from - 1h, .key_prefix = "k", .cluster = &slurm_.cluster};
+    inputs_ = {.up_since = period.from - 1h, .key_prefix = "k", .slurm = &reading_};
+    Cluster nothing;
+    if (holds_machines_unasked(pool_))
+      reading_.apply(catch_up(nothing, slurm_.cluster), inputs_.touched);
     now_ = last_progress_ = period.from;
     while (true) {
       step_slurm();
       const auto due = pass();
       const bool done = submitted_ == jobs_.size() && live_.empty();
-      if (done && (holds_machines_unasked(pool_) ? now_ >= period.to : state_.orders.empty()))
-        break;
+      if (done && (holds_machines_unasked(pool_) ? now_ >= period.to : holds_nothing())) break;
       if (now_ > last_progress_ + kStalled && !done) {
         return fail("pool {} never starts job {}", pool_.name, live_.begin()->second->past->label);
       }
-      auto next = std::min({due, next_in_slurm(), next_in_broker(),
-                            cloud_.next_change(state_, now_), now_ + options_.longest_step});
+      auto next = std::min({due, next_submission(), slurm_.next_change(now_), next_in_broker(),
+                            cloud_.next_change(state_.fleet, now_), now_ + options_.longest_step});
       if (now_ < period.to) next = std::min(next, period.to);
       now_ = std::max(next, now_ + 1s);
     }
-    for (const auto& [id, machine] : state_.machines) {
+    for (const auto& [id, machine] : state_.fleet.machines()) {
       if (!machine.stint.to) pay_for(machine.stint, now_);
     }
-    return std::move(refusals_);
+    return Replayed{std::move(outcome_), std::move(refusals_)};
   }
 
  private:
@@ -89,39 +100,33 @@ class PoolReplay {
     queued_.insert(id);
   }
 
-  // Every pass looks at every node, so those that are off are listed only while a job may take one.
-  void list_names_for(const PlacedJob& job) {
-    auto& off = unlisted_[job.tag.mode];
-    for (int i = 0; i < job.machines && !off.empty(); ++i) {
-      slurm_.cluster.nodes.insert(off.extract(off.begin()));
-    }
-  }
-
-  void unlist_names() {
-    if (holds_machines_unasked(pool_)) return;
-    auto& nodes = slurm_.cluster.nodes;
-    for (auto it = nodes.begin(); it != nodes.end();) {
-      const auto node = it++;
-      if (node->second.power != Node::Power::kOff) continue;
-      unlisted_[partition_of_node(config_, node->first)->mode].insert(nodes.extract(node));
-    }
+  bool holds_nothing() const {
+    return std::ranges::all_of(state_.fleet.orders(), [](const auto& entry) {
+      return entry.second.state == Order::State::kGone;
+    });
   }
 
   bool can_submit() const { return submitted_ < jobs_.size() && queued_.size() < kQueueDepth; }
 
   void step_slurm() {
     while (can_submit() && jobs_[submitted_]->past->submit <= now_) submit(*jobs_[submitted_++]);
-    for (const auto id : queued_) list_names_for(*live_.at(id));
     slurm_.tick(now_);
-    unlist_names();
-    for (const auto& [id, job] : slurm_.cluster.jobs) {
-      if (job.state == Job::State::kRunning) last_progress_ = now_;
-      if (job.state == Job::State::kRunning && job.start != now_) continue;
-      if (job.state != Job::State::kPending) queued_.erase(id);
-      if (job.state == Job::State::kRunning) outcome_.run(*live_.at(id)->past, now_);
-      if (job.state == Job::State::kEnded) live_.erase(id);
+    auto changes = slurm_.take_changes();
+    for (const auto& [id, job] : changes.jobs) {
+      if (!job || job->state == Job::State::kPending) continue;
+      queued_.erase(id);
+      if (job->state == Job::State::kEnded) ended_ += live_.erase(id);
+      if (job->state != Job::State::kRunning || job->start != now_) continue;
+      outcome_.run(*live_.at(id)->past, now_);
+      last_progress_ = std::max(last_progress_, now_ + live_.at(id)->past->runs_for);
     }
     if (live_.empty()) last_progress_ = now_;
+    // A sweep looks at every node, so those that are off are listed only if the broker may want
+    // one.
+    for (auto& [name, node] : changes.nodes) {
+      if (node->power == Node::Power::kOff && !holds_machines_unasked(pool_)) node.reset();
+    }
+    reading_.apply(std::move(changes), inputs_.touched);
   }
 
   // Nobody is there to release a job that the broker holds.
@@ -129,7 +134,7 @@ class PoolReplay {
     const auto job = live_.extract(id);
     if (job.empty()) return;
     queued_.erase(id);
-    refusals_.push_back({job.mapped()->past, "held: " + state_.jobs.at(id).hold->reason});
+    refusals_.push_back({job.mapped()->past, "held: " + state_.jobs.memory.at(id).hold->reason});
     slurm_.cancel(id, now_);
   }
 
@@ -142,58 +147,49 @@ class PoolReplay {
     for (const auto& window : pool_.windows) {
       inputs_.windows.push_back(options_.occurrence(pool_, window, now_));
     }
-    cloud_.report(state_, inputs_);
+    cloud_.report(state_.fleet, inputs_);
     // The broker renews waits in the passes that are skipped here.
-    for (auto& [name, renewed] : state_.renewed) renewed = now_;
+    for (auto& [name, renewed] : state_.nodes.renewed) renewed = now_;
 
-    auto plan = reconcile(config_, std::move(state_), inputs_);
-    state_ = std::move(plan.state);
+    inputs_.sweep = now_ >= next_sweep_;
+    inputs_.touched.pools.insert(pool_.name);
+    const auto plan = reconcile(config_, state_, inputs_);
+    inputs_.touched = {};
+    next_sweep_ = std::min(plan.swept ? now_ + kSweepGap : next_sweep_, plan.sweep_due);
     for (const auto& stint : plan.closed_stints) pay_for(stint, *stint.to);
     bool changed = plan.watch_closely;
     for (const auto& action : plan.actions) {
       slurm_.perform(action, now_);
-      if (action.kind == SlurmAction::Kind::kHold) refuse(action.job);
-      changed = changed || action.kind != SlurmAction::Kind::kSetComment;
+      const auto* update = std::get_if<UpdateJob>(&action);
+      if (update != nullptr && update->change == UpdateJob::Change::kHold) refuse(update->job);
+      changed = changed || !std::holds_alternative<SetNote>(action);
     }
-    for (const auto& [id, machine] : state_.machines) {
-      if (machine.state != Machine::State::kServing || machine.registered) continue;
-      slurm_.register_node(machine.node, machine.since);
+    for (const auto& [id, change] : state_.fleet.machines().changes()) {
+      const Machine& machine = state_.fleet.machines().get(id);
+      if (machine.serves() && !machine.registered)
+        slurm_.register_node(machine.node, machine.since);
     }
+    cloud_.take_orders(state_.fleet);
+    state_.settle();
     return changed ? now_ : plan.due;
   }
 
-  Time next_in_slurm() const {
-    Time next = can_submit() ? jobs_[submitted_]->past->submit : Time::max();
-    const auto& nodes = slurm_.cluster.nodes;
-    for (const auto& [name, node] : nodes) {
-      if (node.power == Node::Power::kWaking || (node.closing && !node.busy) ||
-          (node.power == Node::Power::kPoweringDown && !queued_.empty())) {
-        return now_;
-      }
-    }
-    for (const auto& [id, job] : slurm_.cluster.jobs) {
-      if (job.state == Job::State::kRunning) {
-        next = std::min(next, job.start + live_.at(id)->past->runs_for);
-      } else if (job.state == Job::State::kWaiting &&
-                 nodes.at(job.nodes.front()).power == Node::Power::kUp) {
-        return now_;
-      }
-    }
-    return next;
+  Time next_submission() const {
+    return can_submit() ? jobs_[submitted_]->past->submit : Time::max();
   }
 
   Time next_in_broker() const {
     Time next = Time::max();
     const auto wake_at = [&](Time time) { next = time > now_ ? std::min(next, time) : next; };
-    for (const auto& [id, machine] : state_.machines) {
-      if (machine.earmark) wake_at(machine.earmark->until);
-      const bool spare = machine.state == Machine::State::kSpare && !machine.earmark;
-      if (spare && !queued_.empty()) wake_at(now_ + 5s);  // it may be waiting for a node name
+    const Fleet& fleet = state_.fleet;
+    for (const auto* machine : fleet.earmarked("")) wake_at(machine->earmark->until);
+    for (const auto* machine : fleet.off_duty(pool_.name)) {
+      // A spare may be waiting for a node name.
+      if (machine->state == Machine::State::kSpare && !machine->earmark && !queued_.empty())
+        wake_at(now_ + 5s);
     }
-    for (const auto& [key, order] : state_.orders) {
-      if (!order.open()) continue;
-      wake_at(order.created + find_source(pool_, order.source)->wait.value_or(0s));
-    }
+    for (const auto* order : fleet.open_orders(pool_.name))
+      wake_at(order->created + find_source(pool_, order->source)->wait.value_or(0s));
     for (const auto& window : inputs_.windows) {
       for (const auto time : {window.from - window.lead, window.from, window.to}) wake_at(time);
     }
@@ -203,20 +199,22 @@ class PoolReplay {
   const Config config_;
   const Pool& pool_;
   const ReplayOptions& options_;
-  Outcome& outcome_;
+  std::atomic<std::size_t>& ended_;
+  Outcome outcome_;
   SteadyCloud cloud_;
   SlurmModel slurm_{config_};
+  Reading reading_;
   State state_;
   Inputs inputs_;
   Time now_;
+  Time next_sweep_;
   Time last_progress_;
 
   std::vector<const PlacedJob*> jobs_;
   std::size_t submitted_ = 0;
-  std::map<JobId, const PlacedJob*> live_;  // submitted, and not ended
-  std::set<JobId> queued_;                  // of those, the ones with no nodes yet
+  std::map<JobId, const PlacedJob*> live_;  // Those that have been submitted and have not ended.
+  std::set<JobId> queued_;                  // Of those, the ones with no nodes yet.
   std::map<std::string, std::uint32_t> uids_;
-  std::map<Mode, std::map<std::string, Node>> unlisted_;
   std::vector<Refusal> refusals_;
 };
 
@@ -228,7 +226,8 @@ Result<Outcome> replay(const Config& config, Workload& workload, const Assumptio
   if (workload.jobs.empty()) return outcome;
   const billing::Interval period{workload.jobs.front().past->submit,
                                  workload.jobs.back().past->submit};
-  std::set<const PastJob*> held;
+  std::atomic<std::size_t> ended = 0;
+  std::vector<std::future<Result<Replayed>>> replays;
   for (const auto& pool : config.pools) {
     if (pool.gpus == 0 || pool.sources.empty()) continue;
     if (assumed.boot > pool.boot_allowance) {
@@ -239,10 +238,18 @@ Result<Outcome> replay(const Config& config, Workload& workload, const Assumptio
     for (const auto& job : workload.jobs) {
       if (job.pool == &pool) jobs.push_back(&job);
     }
-    const auto refusals =
-        PoolReplay(config, pool, assumed, options, outcome).run(std::move(jobs), period);
-    if (!refusals) return tl::unexpected(refusals.error());
-    for (const auto& refusal : *refusals) {
+    replays.push_back(std::async(std::launch::async, [&, jobs = std::move(jobs)]() mutable {
+      return PoolReplay(config, pool, assumed, options, ended).run(std::move(jobs), period);
+    }));
+  }
+  std::set<const PastJob*> held;
+  for (auto& pending : replays) {
+    while (options.progress && pending.wait_for(200ms) != std::future_status::ready)
+      options.progress(ended);
+    const auto replayed = pending.get();
+    if (!replayed) return tl::unexpected(replayed.error());
+    outcome.add(replayed->outcome);
+    for (const auto& refusal : replayed->refusals) {
       held.insert(refusal.past);
       workload.refusals.push_back(refusal);
     }

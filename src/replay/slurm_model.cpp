@@ -1,6 +1,7 @@
 #include "replay/slurm_model.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
@@ -9,7 +10,23 @@ namespace capacity::model {
 
 using Power = Node::Power;
 
-SlurmModel::SlurmModel(const Config& config) : config_(config) {
+namespace {
+
+constexpr Seconds kMinJobAge = 5min;
+
+template <class Key, class Value>
+Delta<Key, Value> delta_of(const std::map<Key, Value>& all, std::set<Key>& keys) {
+  Delta<Key, Value> delta;
+  for (const auto& key : std::exchange(keys, {})) {
+    const auto found = all.find(key);
+    delta.emplace_back(key, found == all.end() ? std::nullopt : std::optional(found->second));
+  }
+  return delta;
+}
+
+}  // namespace
+
+SlurmModel::SlurmModel(const Config& config) : config_(&config) {
   for (const auto& pool : config.pools) {
     for (const auto mode : modes_of(pool)) {
       for (int number = 1; number <= node_count(pool, mode); ++number) {
@@ -23,244 +40,406 @@ JobId SlurmModel::submit(const Submission& submission, Time now) {
   const JobId id{++last_id_.value};
   const bool component = submission.family != JobId{};
   submissions_[id] = submission;
-  cluster.jobs[id] = {
-      .id = id,
-      .family = component ? submission.family : id,
-      .label = std::to_string(id.value),
-      .heterogeneous = component,
-      .submit = now,
-      .uid = submission.uid,
-      .user = fmt::format("user{}", submission.uid.value),
-      .account = submission.account,
-      .partition = partition_name(*find_pool(config_, submission.tag.pool), submission.tag.mode),
-      .requeueable = submission.requeueable,
-      .priority = 1'000'000 - id.value,
-      .limit = submission.limit,
-      .node_count = submission.nodes,
-      .gpus = submission.gpus * submission.nodes,
-      .cpus = submission.cpus * submission.nodes,
-      .memory_mb = submission.memory_mb * submission.nodes,
-      .admin_comment = format_tag(submission.tag)};
+  const auto& other = submission.other_partition;
+  index(edit(id) = {.id = id,
+                    .family = component ? submission.family : id,
+                    .label = std::to_string(id.value),
+                    .heterogeneous = component && !submission.in_array,
+                    .in_array = submission.in_array,
+                    .submit = now,
+                    .uid = submission.uid,
+                    .user = fmt::format("user{}", submission.uid.value),
+                    .account = submission.account,
+                    .partition = (other.empty() ? "" : other + ",") + partition_of(id),
+                    .requeueable = submission.requeueable,
+                    .priority = 1'000'000 - id.value,
+                    .limit = submission.limit,
+                    .node_count = submission.nodes,
+                    .gpus = submission.gpus * submission.nodes,
+                    .cpus = submission.cpus * submission.nodes,
+                    .memory_mb = submission.memory_mb * submission.nodes,
+                    .tres = fmt::format("node={},gres/gpu={}", submission.nodes,
+                                        submission.gpus * submission.nodes),
+                    .admin_comment = format_tag(submission.tag)});
   return id;
 }
 
+std::string SlurmModel::partition_of(JobId id) const {
+  const Tag& tag = submissions_.at(id).tag;
+  return partition_name(*find_pool(*config_, tag.pool), tag.mode);
+}
+
+Job& SlurmModel::edit(JobId id) {
+  changed_.jobs.insert(id);
+  return cluster.jobs[id];
+}
+
+Node& SlurmModel::edit(const std::string& name) {
+  changed_.nodes.insert(name);
+  changing_.insert(name);
+  on_.insert(name);
+  return cluster.nodes.at(name);
+}
+
+void SlurmModel::index(const Job& job) {
+  switch (job.state) {
+    case Job::State::kPending: pending_.insert(job.id); break;
+    case Job::State::kWaiting: waiting_.insert(job.id); break;
+    case Job::State::kRunning:
+      ends_.emplace(job.start + submissions_.at(job.id).runs_for, job.id);
+      break;
+    case Job::State::kEnded: purges_.emplace(job.end + kMinJobAge, job.id); break;
+  }
+  if (!job.allocated()) return;
+  for (const auto& name : job.nodes) {
+    jobs_on_[name].insert(job.id);
+    edit(name).busy = true;
+  }
+}
+
+void SlurmModel::unindex(const Job& job, Time now) {
+  pending_.erase(job.id);
+  waiting_.erase(job.id);
+  ends_.erase({job.start + submissions_.at(job.id).runs_for, job.id});
+  if (!job.allocated()) return;
+  for (const auto& name : job.nodes) {
+    jobs_on_[name].erase(job.id);
+    edit(name).busy = !jobs_on_[name].empty();
+    edit(name).last_busy = now;
+  }
+}
+
+void SlurmModel::reindex() {
+  jobs_on_ = {};
+  pending_ = waiting_ = {};
+  ends_ = purges_ = {};
+  for (auto& [name, node] : cluster.nodes) {
+    if (node.power != Power::kOff) edit(name);
+    node.busy = false;
+  }
+  for (const auto& [id, job] : cluster.jobs) index(job);
+}
+
+ClusterChanges SlurmModel::take_changes() {
+  return {delta_of(cluster.reservations, changed_reservations_),
+          delta_of(cluster.nodes, changed_.nodes), delta_of(cluster.jobs, changed_.jobs)};
+}
+
 void SlurmModel::end(Job& job, const std::string& state, Time now) {
+  if (job.allocated()) on_change(job, state);
+  unindex(job, now);
   job.state = Job::State::kEnded;
   job.slurm_state = state;
   job.end = now;
   job.runnable = false;
+  index(job);
+}
+
+// A heterogeneous job's components are allocated, requeued and cancelled together.
+std::vector<JobId> SlurmModel::components_of(JobId id) const {
+  const Job& job = cluster.jobs.at(id);
+  if (!job.heterogeneous) return {id};
+  std::vector<JobId> ids;
+  for (auto it = cluster.jobs.lower_bound(job.family);
+       it != cluster.jobs.end() && it->second.family == job.family; ++it) {
+    if (it->second.state != Job::State::kEnded) ids.push_back(it->first);
+  }
+  return ids;
 }
 
 void SlurmModel::cancel(JobId id, Time now) {
-  const auto job = cluster.jobs.find(id);
-  if (job != cluster.jobs.end() && job->second.state != Job::State::kEnded) {
-    end(job->second, "CANCELLED", now);
-  }
-  recount(now);
+  if (!cluster.jobs.contains(id) || cluster.jobs.at(id).state == Job::State::kEnded) return;
+  for (const auto component : components_of(id)) end(edit(component), "CANCELLED", now);
 }
 
-void SlurmModel::requeue(JobId id, Time now) {
-  Job& job = cluster.jobs.at(id);
-  if (!job.allocated() || !job.requeueable) return;
-  job.state = Job::State::kPending;
-  job.nodes.clear();
-  job.submit = std::max(now, job.submit + 1s);
-  job.begin = now + 2min;
-  ++job.restarts;
-  recount(now);
+void SlurmModel::requeue(JobId id, Time now, const std::string& state) {
+  if (!cluster.jobs.at(id).allocated() || !cluster.jobs.at(id).requeueable) return;
+  for (const auto component : components_of(id)) {
+    Job& job = edit(component);
+    on_change(job, component == id ? state : "REQUEUED");
+    unindex(job, now);
+    job.state = Job::State::kPending;
+    job.nodes.clear();
+    job.resized.reset();
+    job.submit = std::max(now, job.submit + 1s);
+    job.begin = now + 2min;
+    ++job.restarts;
+    if (const auto& other = submissions_.at(component).other_partition; !other.empty())
+      job.partition = other + "," + partition_of(component);
+    index(job);
+  }
+}
+
+void SlurmModel::shrink(JobId id, Time now) {
+  Job& job = edit(id);
+  if (job.state != Job::State::kRunning || job.nodes.size() < 2) return;
+  on_change(job, "RESIZING");
+  unindex(job, now);
+  job.gpus -= submissions_.at(id).gpus;
+  job.nodes.pop_back();
+  job.node_count = submissions_.at(id).nodes = static_cast<int>(job.nodes.size());
+  job.resized = now;
+  index(job);
+  on_change(job, "RUNNING");
 }
 
 void SlurmModel::fail_jobs_on(const std::string& name, Time now) {
-  for (auto& [id, job] : cluster.jobs) {
-    if (!job.allocated() || !contains(job.nodes, name)) continue;
-    if (job.requeueable) {
-      requeue(id, now);
+  for (const auto id : std::set(jobs_on_[name])) {
+    if (cluster.jobs.at(id).requeueable) {
+      requeue(id, now, "NODE_FAIL");
     } else {
-      end(job, "NODE_FAIL", now);
+      end(edit(id), "NODE_FAIL", now);
     }
   }
-  recount(now);
 }
 
-void SlurmModel::recount(Time now) {
-  for (auto& [name, node] : cluster.nodes) {
-    if (std::exchange(node.busy, false)) node.last_busy = now;
-  }
-  for (const auto& [id, job] : cluster.jobs) {
-    if (!job.allocated()) continue;
-    for (const auto& name : job.nodes) cluster.nodes.at(name).busy = true;
-  }
-}
-
-bool SlurmModel::accepts(const std::string& name, const Job& job, Time now) const {
-  const Node& node = cluster.nodes.at(name);
+bool SlurmModel::accepts(const std::string& name, const Node& node, const Job& job, Mode mode,
+                         Time now) const {
   if (node.down || node.drain != Node::Drain::kNone || node.power == Power::kPoweringDown)
     return false;
   // Slurm does not look at the flag when a job leaves a node that is still powering up.
-  if (node.closing && node.power == Power::kUp) return false;
-  for (const auto& [label, reservation] : cluster.reservations) {
-    if (contains(reservation.nodes, name) && now + job.limit > reservation.start &&
-        !contains(reservation.accounts, job.account)) {
-      return false;
+  if ((node.closing && node.up()) || (node.busy && mode == Mode::kExclusive)) return false;
+  if (node.busy) {
+    const Submission& asked = submissions_.at(job.id);
+    auto [gpus, cpus, memory_mb] = std::tuple(job.gpus, asked.cpus, asked.memory_mb);
+    for (const auto id : jobs_on_.at(name)) {
+      const Submission& other = submissions_.at(id);
+      if (mode == Mode::kUserExclusive && other.uid != job.uid) return false;
+      gpus += other.gpus;
+      cpus += other.cpus;
+      memory_mb += other.memory_mb;
     }
+    const Pool& pool = *find_pool(*config_, asked.tag.pool);
+    if (gpus > pool.gpus || cpus > pool.cpus || memory_mb > usable_memory_mb(pool)) return false;
   }
-  if (!node.busy) return true;
-  const auto partition = *find_partition(config_, job.partition);
-  if (partition.mode == Mode::kExclusive) return false;
-  int gpus = job.gpus;
-  auto cpus = submissions_.at(job.id).cpus;
-  auto memory_mb = submissions_.at(job.id).memory_mb;
-  for (const auto& [id, other] : cluster.jobs) {
-    if (!other.allocated() || !contains(other.nodes, name)) continue;
-    if (partition.mode == Mode::kUserExclusive && other.uid != job.uid) return false;
-    gpus += other.gpus;
-    cpus += submissions_.at(id).cpus;
-    memory_mb += submissions_.at(id).memory_mb;
-  }
-  const Pool& pool = *partition.pool;
-  return gpus <= pool.gpus && cpus <= pool.cpus && memory_mb <= usable_memory_mb(pool);
+  return std::ranges::none_of(cluster.reservations, [&](const auto& entry) {
+    const Reservation& reservation = entry.second;
+    return now + job.limit > reservation.start && contains(reservation.nodes, name) &&
+           !contains(reservation.accounts, job.account);
+  });
 }
 
-void SlurmModel::schedule(Job& job, Time now) {
-  job.runnable = !job.held && now >= job.begin;
-  if (!job.runnable) return;
+// Slurm prefers the nodes of the job's magnetic reservation, then those that are up, and then those
+// that are on their way up.
+std::vector<std::string> SlurmModel::nodes_for(const Job& job, Time now) const {
+  const Submission& asked = submissions_.at(job.id);
+  const auto prefix = partition_of(job.id);
+  std::vector<std::string> magnetic;
+  for (const auto& [label, reservation] : cluster.reservations) {
+    if (contains(reservation.accounts, job.account))
+      magnetic.insert(magnetic.end(), reservation.nodes.begin(), reservation.nodes.end());
+  }
+  std::vector<std::pair<std::tuple<bool, bool, bool>, std::string>> ranked;
+  const auto consider = [&](const std::string& name, const Node& node) {
+    if (!accepts(name, node, job, asked.tag.mode, now)) return false;
+    ranked.push_back({{!contains(magnetic, name), !node.up(), node.power == Power::kOff}, name});
+    return true;
+  };
+  int up = 0;
+  for (auto it = on_.lower_bound(prefix); it != on_.end() && it->starts_with(prefix); ++it) {
+    const Node& node = cluster.nodes.at(*it);
+    if (node.power != Power::kOff && consider(*it, node) && node.up() && ++up == asked.nodes &&
+        magnetic.empty())
+      break;
+  }
+  for (auto it = cluster.nodes.lower_bound(prefix);
+       it != cluster.nodes.end() && it->first.starts_with(prefix); ++it) {
+    if (magnetic.empty() && std::ssize(ranked) >= asked.nodes) break;
+    if (it->second.power == Power::kOff) consider(it->first, it->second);
+  }
   std::vector<std::string> names;
-  for (const auto& [name, node] : cluster.nodes) {
-    if (name.starts_with(job.partition) && accepts(name, job, now)) names.push_back(name);
+  if (std::ssize(ranked) < asked.nodes) return names;
+  std::ranges::sort(ranked);
+  for (int i = 0; i < asked.nodes; ++i) names.push_back(ranked[i].second);
+  return names;
+}
+
+void SlurmModel::schedule(JobId id, Time now) {
+  const Job& job = cluster.jobs.at(id);
+  if (job.state != Job::State::kPending) return;
+  const auto components = components_of(id);
+  const bool runnable = now >= job.begin && std::ranges::none_of(components, [&](JobId one) {
+                          return cluster.jobs.at(one).held;
+                        });
+  if (job.runnable != runnable) edit(id).runnable = runnable;
+  const auto shape = std::tie(job.partition, job.account, job.uid, job.node_count, job.gpus,
+                              job.cpus, job.memory_mb, job.limit);
+  if (!runnable || crowded_out_.contains(shape)) return;
+  if (job.heterogeneous && std::ranges::any_of(components, [&](JobId one) {
+        return nodes_for(cluster.jobs.at(one), now).empty();
+      }))
+    return;
+  for (const auto one : components) {
+    auto names = nodes_for(cluster.jobs.at(one), now);
+    if (names.empty()) return void(crowded_out_.insert(shape));
+    allocate(one, std::move(names), now);
   }
-  const auto rank = [&](const std::string& name) {
-    const bool magnetic = std::ranges::any_of(cluster.reservations, [&](const auto& entry) {
-      return contains(entry.second.nodes, name) && contains(entry.second.accounts, job.account);
-    });
-    const auto power = cluster.nodes.at(name).power;
-    return std::tuple(!magnetic, power != Power::kUp, power == Power::kOff);
-  };
-  std::ranges::stable_sort(names, {}, rank);
-  const auto wanted = static_cast<std::size_t>(submissions_.at(job.id).nodes);
-  if (names.size() < wanted) return;
-  names.resize(wanted);
-  for (const auto& name : names) {
-    Node& node = cluster.nodes.at(name);
-    if (node.power == Power::kOff) node.power = Power::kWaking;
-    node.busy = true;
-  }
-  job.nodes = names;
-  const auto up = [&](const std::string& name) {
-    return cluster.nodes.at(name).power == Power::kUp;
-  };
-  job.state = std::ranges::all_of(names, up) ? Job::State::kRunning : Job::State::kWaiting;
+}
+
+void SlurmModel::allocate(JobId id, std::vector<std::string> names, Time now) {
+  Job& job = edit(id);
+  unindex(job, now);
+  job.nodes = std::move(names);
+  job.partition = partition_of(id);
+  job.state = !gate_is_open && is_ready(job) ? Job::State::kRunning : Job::State::kWaiting;
   job.runnable = false;
   job.start = now;
+  for (const auto& name : job.nodes) {
+    if (cluster.nodes.at(name).power == Power::kOff) edit(name).power = Power::kWaking;
+  }
+  index(job);
 }
 
-void SlurmModel::save_power(const std::string& name, Node& node, Time now) {
-  Time& timer = timers_[name];
+bool SlurmModel::is_ready(const Job& job) const {
+  return std::ranges::all_of(job.nodes,
+                             [&](const std::string& name) { return cluster.nodes.at(name).up(); });
+}
+
+void SlurmModel::save_power(const std::string& name, Time now) {
+  const Node& node = cluster.nodes.at(name);
   if (node.power == Power::kWaking) {
-    node.power = Power::kPoweringUp;
-    timer = now;
-  } else if (node.power == Power::kPoweringUp && now > timer + node.resume_timeout) {
+    edit(name).power = Power::kPoweringUp;
+    timers_[name] = now;
+  } else if (node.power == Power::kPoweringUp && now > timers_[name] + node.resume_timeout) {
     fail_jobs_on(name, now);
-    node.power = Power::kOff;
-    node.drain = Node::Drain::kNone;
-    node.closing = false;
-    node.down = node.timed_out = true;
-  } else if (node.power == Power::kUp && node.closing && !node.busy) {
-    perform({.kind = SlurmAction::Kind::kPowerDownForce, .node = name}, now);
-  } else if (node.power == Power::kPoweringDown && now >= timer + config_.slurm.suspend_timeout) {
-    node.power = Power::kOff;
+    Node& failed = edit(name);
+    failed.power = Power::kOff;
+    failed.drain = Node::Drain::kNone;
+    failed.closing = false;
+    failed.down = failed.timed_out = true;
+  } else if (node.up() && node.closing && !node.busy) {
+    set_state({name, SetNodeState::To::kPowerDownForce}, now);
+  } else if (node.power == Power::kPoweringDown &&
+             now >= timers_[name] + config_->slurm.suspend_timeout) {
+    edit(name).power = Power::kOff;
   }
 }
 
 void SlurmModel::tick(Time now) {
-  std::erase_if(cluster.jobs, [&](const auto& entry) {
-    return entry.second.state == Job::State::kEnded && now > entry.second.end + 5min;
-  });
-  for (auto& [id, job] : cluster.jobs) {
-    const auto up = [&](const std::string& name) {
-      return cluster.nodes.at(name).power == Power::kUp;
-    };
-    if (job.state == Job::State::kWaiting && std::ranges::all_of(job.nodes, up) &&
-        gate_is_open(job)) {
-      job.state = Job::State::kRunning;
-      job.start = now;
-    } else if (job.state == Job::State::kRunning &&
-               now >= job.start + submissions_.at(id).runs_for) {
-      end(job, submissions_.at(id).fails ? "FAILED" : "COMPLETED", now);
-    }
+  for (; !purges_.empty() && now > purges_.begin()->first; purges_.erase(purges_.begin())) {
+    changed_.jobs.insert(purges_.begin()->second);
+    cluster.jobs.erase(purges_.begin()->second);
   }
-  recount(now);
-  for (auto& [name, node] : cluster.nodes) save_power(name, node, now);
-  std::vector<Job*> pending;
-  for (auto& [id, job] : cluster.jobs) {
-    if (job.state == Job::State::kPending) pending.push_back(&job);
+  while (!ends_.empty() && now >= ends_.begin()->first) {
+    const JobId id = ends_.begin()->second;
+    end(edit(id), submissions_.at(id).fails ? "FAILED" : "COMPLETED", now);
   }
+  for (const auto id : std::vector(waiting_.begin(), waiting_.end())) {
+    if (!is_ready(cluster.jobs.at(id)) || (gate_is_open && !gate_is_open(cluster.jobs.at(id))))
+      continue;
+    Job& job = edit(id);
+    unindex(job, now);
+    job.state = Job::State::kRunning;
+    job.start = now;
+    index(job);
+    on_change(job, "RUNNING");
+  }
+  for (auto name = changing_.begin(); name != changing_.end();) {
+    save_power(*name, now);
+    const auto power = cluster.nodes.at(*name).power;
+    if (power == Power::kOff) on_.erase(*name);
+    name = power == Power::kOff || power == Power::kUp ? changing_.erase(name) : std::next(name);
+  }
+  std::vector<const Job*> pending;
+  pending.reserve(pending_.size());
+  for (const auto id : pending_) pending.push_back(&cluster.jobs.at(id));
   std::ranges::stable_sort(pending, std::greater{}, &Job::priority);
-  for (auto* job : pending) schedule(*job, now);
+  crowded_out_.clear();
+  for (const auto* job : pending) schedule(job->id, now);
+}
+
+Time SlurmModel::next_change(Time now) const {
+  for (const auto& name : changing_) {
+    const Node& node = cluster.nodes.at(name);
+    if (node.power == Power::kWaking || (node.closing && !node.busy) ||
+        (node.power == Power::kPoweringDown && !pending_.empty()))
+      return now;
+  }
+  for (const auto id : waiting_) {
+    if (cluster.nodes.at(cluster.jobs.at(id).nodes.front()).up()) return now;
+  }
+  return ends_.empty() ? Time::max() : ends_.begin()->first;
 }
 
 void SlurmModel::register_node(const std::string& name, Time started) {
-  Node& node = cluster.nodes.at(name);
-  if (node.power == Power::kPoweringUp && started >= timers_[name]) node.power = Power::kUp;
+  if (cluster.nodes.at(name).power == Power::kPoweringUp && started >= timers_[name])
+    edit(name).power = Power::kUp;
+}
+
+void SlurmModel::set_state(const SetNodeState& action, Time now) {
+  using enum SetNodeState::To;
+  Node& node = edit(action.node);
+  switch (action.to) {
+    case kPowerUp:
+      if (node.power == Power::kOff || node.power == Power::kPoweringUp)
+        node.power = Power::kWaking;
+      break;
+    case kClosed:
+    case kPowerDownAsap:
+      if (node.power == Power::kPoweringDown) break;
+      if (node.power == Power::kOff) node.power = Power::kUp;
+      node.closing = true;
+      if (action.to == kPowerDownAsap) node.drain = Node::Drain::kAsap;
+      break;
+    case kPowerDownForce:
+      if (node.power == Power::kPoweringDown) break;
+      fail_jobs_on(action.node, now);
+      node.power = Power::kPoweringDown;
+      node.drain = Node::Drain::kNone;
+      node.closing = node.down = node.timed_out = false;
+      timers_[action.node] = now;
+      break;
+    case kIdle:
+    case kUndrain:
+      if (node.busy && action.to == kIdle) break;
+      node.drain = Node::Drain::kNone;
+      node.reason.clear();
+      break;
+    case kDown:
+      fail_jobs_on(action.node, now);
+      node.down = node.unblocking = true;
+      break;
+    case kResume: node.down = node.timed_out = node.unblocking = false; break;
+    case kDrain:
+      if (!node.up()) fail_jobs_on(action.node, now);
+      node.drain = action.reason == kSeenIdle ? Node::Drain::kIdle : Node::Drain::kAdmin;
+      node.reason = action.reason;
+      break;
+  }
+}
+
+void SlurmModel::update_job(const UpdateJob& action, Time now) {
+  using enum UpdateJob::Change;
+  Job& job = edit(action.job);
+  switch (action.change) {
+    case kHold: job.held = true; break;
+    case kRelease: job.held = false; break;
+    case kStartNow: job.begin = now; break;
+    case kLimitInMinutes: job.limit = std::chrono::minutes(action.number); break;
+    case kPriority: job.priority = action.number; break;
+  }
 }
 
 void SlurmModel::perform(const SlurmAction& action, Time now) {
-  using Kind = SlurmAction::Kind;
-  Node* node = action.node.empty() ? nullptr : &cluster.nodes.at(action.node);
-  Job* job = action.job == JobId{} ? nullptr : &cluster.jobs.at(action.job);
-  switch (action.kind) {
-    case Kind::kSetAddress: node->address = action.text; break;
-    case Kind::kPowerUp:
-      if (node->power == Power::kOff || node->power == Power::kPoweringUp)
-        node->power = Power::kWaking;
-      break;
-    case Kind::kClose:
-    case Kind::kPowerDownAsap:
-      if (node->power == Power::kPoweringDown) break;
-      if (node->power == Power::kOff) node->power = Power::kUp;
-      node->closing = true;
-      if (action.kind == Kind::kPowerDownAsap) node->drain = Node::Drain::kAsap;
-      break;
-    case Kind::kPowerDownForce:
-      if (node->power == Power::kPoweringDown) break;
-      fail_jobs_on(action.node, now);
-      node->power = Power::kPoweringDown;
-      node->drain = Node::Drain::kNone;
-      node->closing = node->down = node->timed_out = false;
-      timers_[action.node] = now;
-      break;
-    case Kind::kSetIdle:
-      if (node->busy) break;
-      node->drain = Node::Drain::kNone;
-      node->reason.clear();
-      break;
-    case Kind::kSetDown:
-      fail_jobs_on(action.node, now);
-      node->down = node->unblocking = true;
-      break;
-    case Kind::kResume: node->down = node->timed_out = node->unblocking = false; break;
-    case Kind::kDrain:
-      if (node->power != Power::kUp) fail_jobs_on(action.node, now);
-      node->drain = action.text == kSeenIdle ? Node::Drain::kIdle : Node::Drain::kAdmin;
-      node->reason = action.text;
-      break;
-    case Kind::kUndrain:
-      node->drain = Node::Drain::kNone;
-      node->reason.clear();
-      break;
-    case Kind::kSetComment: job->admin_comment = action.text; break;
-    case Kind::kHold: job->held = true; break;
-    case Kind::kRelease: job->held = false; break;
-    case Kind::kSetLimit: job->limit = std::chrono::minutes(action.number); break;
-    case Kind::kSetPriority: job->priority = action.number; break;
-    case Kind::kRequeue: requeue(action.job, now); break;
-    case Kind::kStartNow: job->begin = now; break;
-    case Kind::kCancel: cancel(action.job, now); break;
-    case Kind::kCreateReservation:
-    case Kind::kUpdateReservation:
-      cluster.reservations[action.reservation.name] = action.reservation;
-      break;
-    case Kind::kDeleteReservation: cluster.reservations.erase(action.reservation.name); break;
-  }
+  if (job_of(action) != JobId{} && !cluster.jobs.contains(job_of(action))) return;
+  std::visit(Overloaded{[&](const SetAddress& one) { edit(one.node).address = one.address; },
+                        [&](const SetNodeState& one) { set_state(one, now); },
+                        [&](const SetNote& one) {
+                          edit(one.job).admin_comment =
+                              with_note(cluster.jobs.at(one.job).admin_comment, one.note);
+                        },
+                        [&](const UpdateJob& one) { update_job(one, now); },
+                        [&](const RequeueJob& one) { requeue(one.job, now); },
+                        [&](const CancelJob& one) { cancel(one.job, now); },
+                        [&](const PutReservation& one) {
+                          changed_reservations_.insert(one.reservation.name);
+                          cluster.reservations[one.reservation.name] = one.reservation;
+                        },
+                        [&](const DeleteReservation& one) {
+                          changed_reservations_.insert(one.name);
+                          cluster.reservations.erase(one.name);
+                        }},
+             action);
 }
 
 }  // namespace capacity::model

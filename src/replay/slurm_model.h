@@ -2,10 +2,13 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
+#include <tuple>
 
 #include "capacity/tag.h"
-#include "model/cluster.h"
+#include "model/actions.h"
+#include "model/reading.h"
 
 namespace capacity::model {
 
@@ -19,10 +22,12 @@ struct Submission {
   Uid uid{1000};
   std::string account = "vision";
   bool requeueable = true;
-  JobId family;  // set for a component of a heterogeneous job
+  JobId family;  // This is set for a component of a heterogeneous job, or a task of an array.
   // On each node. 0 leaves room for any number of such jobs.
   std::int64_t cpus = 0;
   std::int64_t memory_mb = 0;
+  bool in_array = false;
+  std::string other_partition;  // One of the site's that it lists first, and never gets.
 };
 
 // slurmctld's scheduling and power saving, one second at a time.
@@ -31,29 +36,66 @@ class SlurmModel {
   explicit SlurmModel(const Config& config);
 
   Cluster cluster;
-  // Whether a waiting job's gate lets it start, now that its nodes are up.
-  std::function<bool(const Job&)> gate_is_open = [](const Job&) { return true; };
+  // Whether a waiting job's gate lets it start, now that its nodes are up. With none, a job whose
+  // nodes are up starts as it is allocated.
+  std::function<bool(const Job&)> gate_is_open;
+  // Hears that a job is now RUNNING, or else with which state in sacct it is leaving its nodes.
+  std::function<void(const Job&, const std::string& state)> on_change = [](auto&&...) {};
 
+  JobId next_id() const { return {last_id_.value + 1}; }
   JobId submit(const Submission& submission, Time now);
   void cancel(JobId id, Time now);
-  void requeue(JobId id, Time now);
+  void requeue(JobId id, Time now, const std::string& state = "REQUEUED");
   void tick(Time now);
   void perform(const SlurmAction& action, Time now);
   // A slurmd that started at that time has called in.
   void register_node(const std::string& name, Time started);
+  // A running job hands back its last node.
+  void shrink(JobId id, Time now);
   void fail_jobs_on(const std::string& name, Time now);
 
- private:
-  void schedule(Job& job, Time now);
-  bool accepts(const std::string& name, const Job& job, Time now) const;
-  void end(Job& job, const std::string& state, Time now);
-  void recount(Time now);
-  void save_power(const std::string& name, Node& node, Time now);
+  // Call this after changing `cluster` directly.
+  void reindex();
+  // What the model itself has changed since the last call.
+  ClusterChanges take_changes();
+  // When a tick will next change something, if nobody acts before then.
+  Time next_change(Time now) const;
 
-  const Config& config_;
+ private:
+  Job& edit(JobId id);
+  Node& edit(const std::string& name);
+  void index(const Job& job);
+  void unindex(const Job& job, Time now);
+  void end(Job& job, const std::string& state, Time now);
+  bool accepts(const std::string& name, const Node& node, const Job& job, Mode mode,
+               Time now) const;
+  std::vector<std::string> nodes_for(const Job& job, Time now) const;
+  std::string partition_of(JobId id) const;
+  std::vector<JobId> components_of(JobId id) const;
+  void schedule(JobId id, Time now);
+  void allocate(JobId id, std::vector<std::string> names, Time now);
+  bool is_ready(const Job& job) const;
+  void save_power(const std::string& name, Time now);
+  void set_state(const SetNodeState& action, Time now);
+  void update_job(const UpdateJob& action, Time now);
+
+  const Config* config_;
   std::map<JobId, Submission> submissions_;
   std::map<std::string, Time> timers_;  // when each node began to power up or down
   JobId last_id_;
+  // These spare a tick from looking at the jobs that run, and the nodes that are off or in use.
+  std::map<std::string, std::set<JobId>> jobs_on_;
+  std::set<JobId> pending_;
+  std::set<JobId> waiting_;
+  std::set<std::pair<Time, JobId>> ends_;    // When each running job will end.
+  std::set<std::pair<Time, JobId>> purges_;  // When each ended job will be forgotten.
+  std::set<std::string> on_;                 // The nodes that are not off.
+  std::set<std::string> changing_;           // The nodes that may change power by themselves.
+  // What the jobs that found no room in this tick asked for.
+  std::set<std::tuple<std::string, std::string, Uid, int, int, std::int64_t, std::int64_t, Seconds>>
+      crowded_out_;
+  Touched changed_;
+  std::set<std::string> changed_reservations_;
 };
 
 }  // namespace capacity::model

@@ -24,46 +24,47 @@ void deliver(Inputs& inputs, const Order& order) {
 
 }  // namespace
 
-void SteadyCloud::report(const State& state, Inputs& inputs) {
-  for (const auto& [key, order] : state.orders) {
+void SteadyCloud::take_orders(const Fleet& fleet) {
+  for (const auto& [key, change] : fleet.orders().changes()) {
+    const auto state =
+        fleet.orders().contains(key) ? fleet.orders().at(key).state : Order::State::kGone;
+    if (state == Order::State::kIntended || state == Order::State::kReleasing)
+      due_[key] = Time::min();
+  }
+}
+
+void SteadyCloud::report(const Fleet& fleet, Inputs& inputs) {
+  for (auto& [key, due] : due_) {
+    if (due > inputs.now) continue;
+    const Order& order = fleet.orders().at(key);
+    if (order.state == Order::State::kIntended) due = inputs.now + delays_.next(order.source);
     if (order.state == Order::State::kReleasing) {
-      grants_.erase(key);
       show(inputs, order, OrderView::Phase::kAbsent);
       report_of(inputs, order.source).asked.push_back({.key = key, .goal = OrderSpec::Goal::kGone});
-    } else if (order.open()) {
-      const bool is_new = order.state == Order::State::kIntended;
-      if (is_new) grants_[key] = inputs.now + delays_.next(order.source);
-      if (grants_.at(key) <= inputs.now) {
-        grants_.erase(key);
-        deliver(inputs, order);
-      } else if (is_new) {
-        show(inputs, order, OrderView::Phase::kQueued);
-      }
+    } else if (due <= inputs.now) {
+      deliver(inputs, order);
+    } else {
+      show(inputs, order, OrderView::Phase::kQueued);
     }
   }
-  for (const auto& [id, machine] : state.machines) {
-    if (machine.state == Machine::State::kBooting && inputs.now >= machine.since + boot_) {
-      inputs.check_ins.push_back({.machine = id, .gpus = machine.stint.gpus});
-    } else if (machine.state == Machine::State::kReleasing) {
-      const Order& order = state.orders.at(machine.order);
-      if (!order.delivered()) continue;
-      show(inputs, order, OrderView::Phase::kGranted)
-          .machines.push_back({.name = machine.name, .state = CloudMachine::State::kGone});
+  std::erase_if(due_, [&](const auto& entry) { return entry.second <= inputs.now; });
+  for (const auto* machine : fleet.off_duty(pool_)) {
+    if (machine->state == Machine::State::kBooting && inputs.now >= machine->since + boot_) {
+      inputs.check_ins.push_back({.machine = machine->id, .gpus = machine->stint.gpus});
+    } else if (machine->state == Machine::State::kReleasing &&
+               fleet.order_of(*machine).delivered()) {
+      show(inputs, fleet.order_of(*machine), OrderView::Phase::kGranted)
+          .machines.push_back({.name = machine->id.name, .state = CloudMachine::State::kGone});
     }
   }
 }
 
-Time SteadyCloud::next_change(const State& state, Time now) const {
+Time SteadyCloud::next_change(const Fleet& fleet, Time now) const {
   Time next = Time::max();
-  for (const auto& [key, order] : state.orders) {
-    if (order.state == Order::State::kIntended || order.state == Order::State::kReleasing) {
-      return now;
-    }
-  }
-  for (const auto& [key, time] : grants_) next = std::min(next, time);
-  for (const auto& [id, machine] : state.machines) {
-    if (machine.state == Machine::State::kReleasing) return now;
-    if (machine.state == Machine::State::kBooting) next = std::min(next, machine.since + boot_);
+  for (const auto& [key, due] : due_) next = std::min(next, due);
+  for (const auto* machine : fleet.off_duty(pool_)) {
+    if (machine->state == Machine::State::kReleasing) return now;
+    if (machine->state == Machine::State::kBooting) next = std::min(next, machine->since + boot_);
   }
   return next;
 }

@@ -1,5 +1,6 @@
 #include <istream>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <stdexcept>
 
 #include "capacity/text.h"
@@ -12,6 +13,8 @@ namespace {
 using JsonValue = nlohmann::json;
 
 constexpr int kDeepestJson = 64;
+// A real job has a few hundred, without its steps. The parser's time grows with their square.
+constexpr int kMostPartsOfJob = 5'000;
 
 // Null if any key on the path is missing.
 const JsonValue& member(const JsonValue& value, std::initializer_list<const char*> path) {
@@ -109,13 +112,27 @@ Result<> read_sacct_json(std::istream& input, const std::string& source,
   RecordReader reader(source, options, output);
   std::int64_t number = 0;
   bool in_jobs = false;
+  int parts = 0;
+  std::optional<int> skipping;  // The depth of a key whose value is not needed.
   // Each job is read and dropped as it ends, so that the document is never whole in memory.
   const auto keep = [&](int depth, Event event, JsonValue& value) {
     if (depth > kDeepestJson) throw std::length_error("it is nested too deeply");
+    if (skipping && (depth < *skipping || (depth == *skipping && event == Event::key)))
+      skipping.reset();
     if (depth == 1 && event == Event::key) in_jobs = value == "jobs";
+    if (!skipping && event == Event::key &&
+        (depth == 1 ? !in_jobs && value != "errors" : depth == 3 && in_jobs && value == "steps"))
+      skipping = depth;
+    if (skipping) return false;
+    if (++parts > kMostPartsOfJob) {
+      throw std::length_error(
+          fmt::format("record {} has over {} parts; give sacct --json's output as it is",
+                      number + 1, kMostPartsOfJob));
+    }
     if (!in_jobs || depth != 2 || event == Event::object_start || event == Event::array_start) {
       return true;
     }
+    parts = 0;
     Record record;
     if (const auto read = read_json_job(value, reader, record)) {
       reader.deliver(record, "record", ++number);

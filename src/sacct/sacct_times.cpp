@@ -111,7 +111,11 @@ Result<> place_started(const Printed& printed, const SacctOptions& options, Reco
   } else {
     return fail("nothing says how long the job has run; add the column ElapsedRaw");
   }
-  if (run.held.length() > SacctRow::Span::max()) return fail("it ran for more than 68 years");
+  // A bill by day would otherwise have a line for each day since a wrong date.
+  const auto began =
+      run.dated && run.submit != Time{} ? std::min(run.submit, run.held.from) : run.held.from;
+  if (run.held.to - began > kLongestDuration)
+    return fail("its times are more than ten years apart, so one of them is wrong");
   run.suspended = std::min<SacctRow::Span>(run.suspended, run.held.length());
   if (run.dated || options.needs.dates.empty()) return {};
   return fail("it has no Start, which {} needs", options.needs.dates);

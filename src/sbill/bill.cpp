@@ -7,8 +7,8 @@
 #include "capacity/pool.h"
 #include "sbill/closed_months.h"
 #include "sbill/input.h"
-#include "sbill/progress.h"
 #include "sbill/row_store.h"
+#include "system/progress.h"
 
 namespace capacity::billing {
 namespace {
@@ -93,7 +93,7 @@ class Rows {
 
   Site& site_;
   const Request& request_;
-  Progress progress_;
+  Progress progress_{"sbill"};
   RowStore store_;
   std::int64_t count_ = 0;
   bool any_gpu_ = false;

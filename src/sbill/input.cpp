@@ -1,6 +1,7 @@
 #include "sbill/input.h"
 
 #include <fcntl.h>
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <ext/stdio_filebuf.h>
@@ -13,6 +14,7 @@
 #include "sacct/sacct_record.h"
 #include "system/clock.h"
 #include "system/process.h"
+#include "system/progress.h"
 
 namespace capacity::billing {
 namespace {
@@ -76,7 +78,7 @@ Time start_of_kept(const Books& books, Time from) {
   auto earliest = from;
   for (const auto& stint : books.stints) {
     if (stint.use != Use::kKept || !stint.run || stint.run->submit >= earliest) continue;
-    if (std::ranges::count(books.runs, *stint.run, &RunRecord::key) == 0)
+    if (!std::ranges::binary_search(books.runs, *stint.run, std::less{}, &RunRecord::key))
       earliest = stint.run->submit;
   }
   return earliest;
@@ -127,8 +129,17 @@ bool uses_broker(const Site& site) {
 
 CloudBooks ask_broker(Site& site, Interval period) {
   if (!uses_broker(site) || period.empty()) return {};
-  const auto ask_from = [&](Time from) {
-    return api::ask(site.config.broker, api::GetBooks{from, period.to}, {.timeout = 2min});
+  Progress progress("sbill");
+  const auto ask_from = [&](Time from) -> tl::expected<Books, api::Failure> {
+    Books all{.next = Bookmark{}};
+    while (all.next) {
+      auto page =
+          api::ask(site.config.broker, api::GetBooks{from, period.to, all.next}, {.timeout = 2min});
+      if (!page) return page;
+      add_page(all, std::move(*page));
+      if (all.next) progress.say(fmt::format("read {} of the broker's runs", all.runs.size()));
+    }
+    return all;
   };
   auto books = ask_from(period.from);
   if (const auto from = books ? start_of_kept(*books, period.from) : period.from;
@@ -136,7 +147,8 @@ CloudBooks ask_broker(Site& site, Interval period) {
     books = ask_from(from);
   }
   // sacct has counted running jobs up to a moment after we started.
-  if (books) return {CloudBooks::Access::kRead, *books, std::max(site.now, wall_clock())};
+  if (books)
+    return {CloudBooks::Access::kRead, std::move(*books), std::max(site.now, wall_clock())};
   const auto cause = fmt::format("cannot get the broker's books: {}", books.error().message);
   if (has_clouds(site.config)) {
     site.problems.error("failures", cause +

@@ -7,6 +7,7 @@
 #include "replay/replay.h"
 #include "scapacity/command.h"
 #include "system/files.h"
+#include "system/progress.h"
 
 namespace capacity::cli {
 namespace {
@@ -234,7 +235,7 @@ void print_simulation(const Config& config, const Simulation& simulation) {
 Result<> simulate(const Config& config, const SimulateOptions& options) {
   const auto assumed = read_assumptions(config, options);
   if (!assumed) return tl::unexpected(assumed.error());
-  const auto replaying = replay_options(config);
+  auto replaying = replay_options(config);
   if (!replaying) return tl::unexpected(replaying.error());
   billing::Problems problems;
   auto history = load_history(options, problems);
@@ -244,12 +245,18 @@ Result<> simulate(const Config& config, const SimulateOptions& options) {
 
   Simulation simulation{.assumed = *assumed, .history = std::move(*history)};
   simulation.workload = model::place_history(config, simulation.history);
+  std::optional<Progress> progress("scapacity");
+  replaying->progress = [&, all = simulation.workload.jobs.size()](std::size_t ended) {
+    progress->say(fmt::format("replayed {} of {} jobs", ended, all));
+  };
   auto outcome = model::replay(config, simulation.workload, simulation.assumed, *replaying);
   if (!outcome) return tl::unexpected(outcome.error());
   simulation.outcome = std::move(*outcome);
   if (options.compare && !simulation.workload.jobs.empty()) {
+    progress->say("running the other policies");
     simulation.baselines = model::run_baselines(config, simulation.workload, simulation.assumed);
   }
+  progress.reset();
   (options.json ? print_simulation_json : print_simulation)(config, simulation);
   if (problems.has_errors())
     return fail("the figures leave out the records that could not be read");

@@ -1,11 +1,9 @@
 #include "slurm/convert.h"
 
-#include <pwd.h>
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdlib>
-#include <map>
 
 #include "capacity/text.h"
 
@@ -63,9 +61,11 @@ void name_job(Job& job, const slurm_job_info_t& info) {
     job.label = fmt::format("{}+{}", info.het_job_id, info.het_job_offset);
   } else if (info.array_task_str != nullptr) {
     job.family = {info.array_job_id};
+    job.in_array = true;
     job.label = fmt::format("{}_[{}]", info.array_job_id, info.array_task_str);
   } else if (info.array_task_id != NO_VAL) {
     job.family = {info.array_job_id};
+    job.in_array = true;
     job.label = fmt::format("{}_{}", info.array_job_id, info.array_task_id);
   }
 }
@@ -137,17 +137,6 @@ Node::Drain drain_of(std::uint32_t state, const std::string& reason, bool down) 
 
 }  // namespace
 
-std::string user_name(Uid uid) {
-  // A lookup can go over the network, and would otherwise be made for every job in every read.
-  static thread_local std::map<Uid, std::string> known;
-  if (const auto found = known.find(uid); found != known.end()) return found->second;
-  passwd storage{};
-  passwd* entry = nullptr;
-  std::array<char, 16384> buffer{};
-  getpwuid_r(uid.value, &storage, buffer.data(), buffer.size(), &entry);
-  return known[uid] = entry == nullptr ? std::to_string(uid.value) : entry->pw_name;
-}
-
 int gpus_allocated(const slurm_job_info_t& job) {
   constexpr std::string_view kUntyped = "gres/gpu=";
   std::int64_t typed = 0;
@@ -164,7 +153,6 @@ Job convert_job(const slurm_job_info_t& info) {
           .submit = from_epoch(info.submit_time),
           .restarts = info.restart_cnt,
           .uid = {info.user_id},
-          .user = user_name({info.user_id}),
           .account = text_of(info.account),
           .partition = text_of(info.partition),
           .state = state_of(info),

@@ -1,12 +1,12 @@
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
 #include <unistd.h>
-#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
 
+#include "capacity/tag.h"
 #include "capacity/text.h"
 #include "slurm/convert.h"
 #include "slurm/slurm_client.h"
@@ -14,64 +14,125 @@
 namespace capacity {
 namespace {
 
-using Kind = SlurmAction::Kind;
-
 // libslurm takes `char*` for strings that it only reads.
 char* borrowed(const std::string& text) { return const_cast<char*>(text.c_str()); }
 
-int change_node(const SlurmAction& action, std::uint32_t state) {
+int change_node(const std::string& node, std::uint32_t state, const std::string& text = "") {
   update_node_msg_t update;
   slurm_init_update_node_msg(&update);
-  update.node_names = borrowed(action.node);
+  update.node_names = borrowed(node);
   update.node_state = state;
-  if (action.kind == Kind::kSetAddress) update.node_addr = borrowed(action.text);
-  if (state == NODE_STATE_DRAIN || state == NODE_STATE_DOWN) update.reason = borrowed(action.text);
+  if (state == NO_VAL) update.node_addr = borrowed(text);
+  if (state == NODE_STATE_DRAIN || state == NODE_STATE_DOWN) update.reason = borrowed(text);
   return slurm_update_node(&update);
 }
 
-int change_job(const SlurmAction& action) {
+int call_slurm(const SetAddress& action) {
+  return change_node(action.node, NO_VAL, action.address);
+}
+
+std::uint32_t state_flags(SetNodeState::To to) {
+  using enum SetNodeState::To;
+  switch (to) {
+    case kPowerUp: return NODE_STATE_POWER_UP;
+    case kClosed: return NODE_STATE_POWER_DOWN;
+    case kPowerDownAsap: return NODE_STATE_POWER_DOWN | NODE_STATE_POWER_DRAIN;
+    case kPowerDownForce: return NODE_STATE_POWER_DOWN | NODE_STATE_POWERED_DOWN;
+    case kIdle: return NODE_STATE_IDLE;
+    case kDown: return NODE_STATE_DOWN;
+    case kResume: return NODE_RESUME;
+    case kDrain: return NODE_STATE_DRAIN;
+    case kUndrain: break;
+  }
+  return NODE_STATE_UNDRAIN;
+}
+
+int call_slurm(const SetNodeState& action) {
+  const auto& [node, to, reason] = action;
+  if (to == SetNodeState::To::kPowerDownForce && !reason.empty() &&
+      change_node(node, NODE_STATE_DOWN, reason) != SLURM_SUCCESS)
+    return SLURM_ERROR;
+  const int status = change_node(node, state_flags(to), reason);
+  // A job has got the node meanwhile, which the next pass will see.
+  const bool may_be_late = to == SetNodeState::To::kIdle || to == SetNodeState::To::kUndrain;
+  return may_be_late && errno == ESLURM_INVALID_NODE_STATE ? SLURM_SUCCESS : status;
+}
+
+// Only the numeric id leaves an array's or heterogeneous job's other members alone.
+job_desc_msg_t update_of(JobId job) {
   job_desc_msg_t update;
   slurm_init_job_desc_msg(&update);
-  // Only the numeric id leaves an array's or heterogeneous job's other members alone.
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
-  update.step_id.job_id = action.job.value;
+  update.step_id.job_id = job.value;
 #else
-  update.job_id = action.job.value;
+  update.job_id = job.value;
 #endif
-  if (action.kind == Kind::kSetComment) update.admin_comment = borrowed(action.text);
-  if (action.kind == Kind::kStartNow) update.begin_time = std::time(nullptr);
-  if (action.kind == Kind::kSetLimit) update.time_limit = action.number;
-  if (action.kind == Kind::kSetPriority) update.priority = action.number;
-  if (action.kind == Kind::kRelease) update.priority = INFINITE;
-  if (action.kind == Kind::kHold) {
-    update.priority = 0;
-    update.alloc_sid = ALLOC_SID_USER_HOLD;  // so that its owner can release it
+  return update;
+}
+
+// Other tools write to AdminComment too, so it is read again at the last moment.
+int call_slurm(const SetNote& action) {
+  auto update = update_of(action.job);
+  job_info_msg_t* loaded = nullptr;
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
+  if (slurm_load_job(&loaded, update.step_id, SHOW_ALL) != SLURM_SUCCESS) return SLURM_ERROR;
+#else
+  if (slurm_load_job(&loaded, update.job_id, SHOW_ALL) != SLURM_SUCCESS) return SLURM_ERROR;
+#endif
+  std::optional<std::string> before;
+  for (std::uint32_t i = 0; i < loaded->record_count; ++i) {
+    const auto& info = loaded->job_array[i];
+    if (info.job_id == action.job.value) before = text_of(info.admin_comment);
+  }
+  slurm_free_job_info_msg(loaded);
+  const auto comment = with_note(before.value_or(""), action.note);
+  if (!before || comment == *before) return SLURM_SUCCESS;
+  update.admin_comment = borrowed(comment);
+  return slurm_update_job(&update);
+}
+
+int call_slurm(const UpdateJob& action) {
+  using enum UpdateJob::Change;
+  auto update = update_of(action.job);
+  switch (action.change) {
+    case kHold:
+      update.priority = 0;
+      update.alloc_sid = ALLOC_SID_USER_HOLD;  // This lets its owner release it.
+      break;
+    case kRelease: update.priority = INFINITE; break;
+    case kStartNow: update.begin_time = std::time(nullptr); break;
+    case kLimitInMinutes: update.time_limit = action.number; break;
+    case kPriority: update.priority = action.number; break;
   }
   return slurm_update_job(&update);
 }
 
-int requeue_job(const SlurmAction& action) {
+int call_slurm(const RequeueJob& action) {
   job_array_resp_msg_t* tasks = nullptr;
   // JOB_RUNNING leaves a job alone that has ended or been requeued since we looked.
-  const int status = slurm_requeue2(borrowed(action.text), JOB_RUNNING, &tasks);
+  const int status = slurm_requeue2(borrowed(action.name), JOB_RUNNING, &tasks);
   const int cause = errno;
   if (tasks != nullptr) slurm_free_job_array_resp(tasks);
   errno = cause;
   return status;
 }
 
-int write_reservation(const SlurmAction& action) {
+int call_slurm(const CancelJob& action) {
+  return slurm_kill_job2(action.name.c_str(), SIGKILL, 0, nullptr);
+}
+
+int call_slurm(const PutReservation& action) {
   const Reservation& wanted = action.reservation;
   const auto nodes = join(wanted.nodes, ",");
   const auto accounts = join(wanted.accounts, ",");
-  const auto self = user_name({geteuid()});
+  const auto self = find_user_name({geteuid()}).value_or(std::to_string(geteuid()));
   resv_desc_msg_t request;
   slurm_init_resv_desc_msg(&request);
   request.name = borrowed(wanted.name);
   request.node_list = borrowed(nodes);
   request.end_time = to_epoch(wanted.end);
   if (!accounts.empty()) request.accounts = borrowed(accounts);
-  if (action.kind == Kind::kUpdateReservation) return slurm_update_reservation(&request);
+  if (!action.is_new) return slurm_update_reservation(&request);
 
   request.start_time = std::max<std::time_t>(to_epoch(wanted.start), std::time(nullptr));
   request.flags =
@@ -86,64 +147,32 @@ int write_reservation(const SlurmAction& action) {
   return status;
 }
 
-int call_slurm(const SlurmAction& action) {
-  switch (action.kind) {
-    case Kind::kSetAddress: return change_node(action, NO_VAL);
-    case Kind::kPowerUp: return change_node(action, NODE_STATE_POWER_UP);
-    case Kind::kClose: return change_node(action, NODE_STATE_POWER_DOWN);
-    case Kind::kSetIdle: return change_node(action, NODE_STATE_IDLE);
-    case Kind::kSetDown: return change_node(action, NODE_STATE_DOWN);
-    case Kind::kPowerDownAsap:
-      return change_node(action, NODE_STATE_POWER_DOWN | NODE_STATE_POWER_DRAIN);
-    case Kind::kPowerDownForce:
-      // With a reason, the node is set DOWN first.
-      if (!action.text.empty() && change_node(action, NODE_STATE_DOWN) != SLURM_SUCCESS) {
-        return SLURM_ERROR;
-      }
-      return change_node(action, NODE_STATE_POWER_DOWN | NODE_STATE_POWERED_DOWN);
-    case Kind::kResume: return change_node(action, NODE_RESUME);
-    case Kind::kDrain: return change_node(action, NODE_STATE_DRAIN);
-    case Kind::kUndrain: return change_node(action, NODE_STATE_UNDRAIN);
-    case Kind::kSetComment:
-    case Kind::kHold:
-    case Kind::kRelease:
-    case Kind::kSetLimit:
-    case Kind::kSetPriority:
-    case Kind::kStartNow: return change_job(action);
-    case Kind::kRequeue: return requeue_job(action);
-    case Kind::kCancel: return slurm_kill_job2(action.text.c_str(), SIGKILL, 0, nullptr);
-    case Kind::kCreateReservation:
-    case Kind::kUpdateReservation: return write_reservation(action);
-    case Kind::kDeleteReservation: {
-      reservation_name_msg_t request{.name = borrowed(action.reservation.name)};
-      return slurm_delete_reservation(&request);
-    }
-  }
-  return SLURM_SUCCESS;
+int call_slurm(const DeleteReservation& action) {
+  reservation_name_msg_t request{.name = borrowed(action.name)};
+  return slurm_delete_reservation(&request);
+}
+
+std::string subject_of(const SlurmAction& action) {
+  return std::visit(
+      Overloaded{[](const SetAddress& one) { return "node " + one.node; },
+                 [](const SetNodeState& one) { return "node " + one.node; },
+                 [](const PutReservation& one) { return "reservation " + one.reservation.name; },
+                 [](const DeleteReservation& one) { return "reservation " + one.name; },
+                 [](const auto& one) { return "job " + std::to_string(one.job.value); }},
+      action);
 }
 
 }  // namespace
 
-bool updates_job(const SlurmAction& action) {
-  return contains(std::array{Kind::kSetComment, Kind::kHold, Kind::kRelease, Kind::kStartNow,
-                             Kind::kSetLimit, Kind::kSetPriority},
-                  action.kind);
-}
-
-Result<> perform(const SlurmAction& action) {
-  if (call_slurm(action) == SLURM_SUCCESS) return {};
-  // The job has ended meanwhile, or a job has the node or the reservation: the next pass will see.
+Result<> SlurmClient::perform(const SlurmAction& action) {
+  if (std::visit([](const auto& one) { return call_slurm(one); }, action) == SLURM_SUCCESS)
+    return {};
+  // The job has ended meanwhile, or a job has the reservation. The next pass will see that.
   const int cause = errno;
   if (cause == ESLURM_JOB_FINISHED || cause == ESLURM_ALREADY_DONE ||
-      cause == ESLURM_RESERVATION_BUSY ||
-      ((action.kind == Kind::kSetIdle || action.kind == Kind::kUndrain) &&
-       cause == ESLURM_INVALID_NODE_STATE)) {
+      cause == ESLURM_RESERVATION_BUSY)
     return {};
-  }
-  const auto subject = !action.node.empty()    ? "node " + action.node
-                       : action.job.value != 0 ? fmt::format("job {}", action.job.value)
-                                               : "reservation " + action.reservation.name;
-  return fail("Slurm refused a change to {}: {}", subject, slurm_strerror(cause));
+  return fail("Slurm refused a change to {}: {}", subject_of(action), slurm_strerror(cause));
 }
 
 }  // namespace capacity

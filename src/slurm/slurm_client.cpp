@@ -4,12 +4,16 @@
 #include <slurm/slurm_errno.h>
 #include <slurm/slurmdb.h>
 #include <unistd.h>
+#include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <memory>
+#include <utility>
 
 #include "capacity/cloud_names.h"
 #include "capacity/pool.h"
 #include "slurm/convert.h"
+#include "system/clock.h"
 
 namespace capacity {
 namespace {
@@ -17,6 +21,10 @@ namespace {
 // Rights and timeouts rarely change, and a whole read now and then mends any change that Slurm's
 // timestamps missed.
 constexpr auto kRefresh = 10s;
+// A table with fewer records costs slurmctld no more than any other call.
+constexpr std::uint32_t kFewRecords = 500;
+// In microseconds. It stands for the reads that have not been made yet.
+constexpr double kMostCostPerRecord = 20;
 // With no EpilogSlurmctld, Slurm finishes the requeue of a waiting job only if slurmdbd has heard
 // of the job, which it is told every 5 s.
 constexpr Seconds kTimeToReachSlurmdbd = 8s;
@@ -64,37 +72,15 @@ std::map<Uid, Viewer> privileged_users(const assoc_mgr_info_msg_t& info) {
 
 }  // namespace
 
-Viewer SlurmRights::viewer(Uid uid) const {
-  const auto found = users.find(uid);
-  Viewer viewer = found == users.end() ? Viewer{.uid = uid} : found->second;
-  viewer.user = user_name(uid);
-  viewer.admin = viewer.admin || uid == Uid{0} || uid == slurm_user;
-  viewer.sees_all_jobs = viewer.sees_all_jobs || viewer.admin || !private_jobs;
-  return viewer;
-}
-
-SlurmClient::SlurmClient() {
-  slurm_init(nullptr);
-  // Until Slurm says otherwise, assume the least.
-  rights_.private_jobs = true;
-}
+SlurmClient::SlurmClient() { slurm_init(nullptr); }
 
 SlurmClient::~SlurmClient() { slurm_fini(); }
 
-void SlurmClient::forget() {
-  refresh_at_ = {};
-  reservations_as_of_ = nodes_as_of_ = jobs_as_of_ = 0;
-}
-
-std::string SlurmClient::address_of(const std::string& node) const {
-  const auto found = addresses_.find(node);
-  return found == addresses_.end() ? "" : found->second;
-}
-
-Result<const Cluster*> SlurmClient::read(const Config& config) {
+Result<Slurm::Read> SlurmClient::read(const Config& config, bool afresh) {
   Result<> outcome;
-  if (const auto now = std::chrono::steady_clock::now(); now >= refresh_at_) {
-    forget();
+  cost_ = {};
+  if (const auto now = std::chrono::steady_clock::now(); afresh || now >= refresh_at_) {
+    reservations_as_of_ = nodes_as_of_ = jobs_as_of_ = 0;
     refresh_at_ = now + kRefresh;
     outcome = read_rights();
     if (outcome) outcome = read_accounts(config);
@@ -104,12 +90,22 @@ Result<const Cluster*> SlurmClient::read(const Config& config) {
   if (outcome) outcome = read_nodes(config);
   if (outcome) outcome = read_jobs(config);
   if (!outcome) {
-    forget();
+    refresh_at_ = {};
     not_responding_since_.clear();
     return tl::unexpected(outcome.error());
   }
   correct_nodes();
-  return &cluster_;
+  return Read{catch_up(reported_, cluster_), cost_};
+}
+
+// A stall only ever adds to the time that a read takes, so the quickest of the last few counts.
+void SlurmClient::note_cost(std::uint32_t records, std::chrono::steady_clock::time_point began) {
+  if (records < kFewRecords) return;
+  const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - began;
+  if (costs_per_record_[0] == 0) costs_per_record_.fill(kMostCostPerRecord);
+  std::rotate(costs_per_record_.begin(), costs_per_record_.begin() + 1, costs_per_record_.end());
+  costs_per_record_.back() = took.count() / records;
+  cost_ += std::chrono::microseconds(std::llround(std::ranges::min(costs_per_record_) * records));
 }
 
 void SlurmClient::correct_nodes() {
@@ -138,29 +134,29 @@ Result<> SlurmClient::read_rights() {
   if (!users) return tl::unexpected(users.error());
   resume_timeout_ = Seconds{(*conf)->resume_timeout};
   slurmd_timeout_ = Seconds{(*conf)->slurmd_timeout};
-  cluster_.requeue_safe_after = (*conf)->epilog_slurmctld == nullptr ? kTimeToReachSlurmdbd : 0s;
-  cluster_.slurmd_log = text_of((*conf)->slurmd_logfile);
-  rights_ = {.slurm_user = {(*conf)->slurm_user_id},
-             .slurmd_user = {(*conf)->slurmd_user_id},
-             .private_jobs = ((*conf)->private_data & PRIVATE_DATA_JOBS) != 0,
-             .users = privileged_users(**users)};
-  const auto self = rights_.viewer({geteuid()});
-  if (self.admin) return {};
+  SlurmSetup& setup = cluster_.setup;
+  setup.requeue_safe_after = (*conf)->epilog_slurmctld == nullptr ? kTimeToReachSlurmdbd : 0s;
+  setup.slurmd_log = text_of((*conf)->slurmd_logfile);
+  setup.slurm_user = {(*conf)->slurm_user_id};
+  setup.slurmd_user = {(*conf)->slurmd_user_id};
+  setup.private_jobs = ((*conf)->private_data & PRIVATE_DATA_JOBS) != 0;
+  setup.privileged = privileged_users(**users);
+  if (setup.viewer({geteuid()}).admin) return {};
   return fail(
       "the broker's user {0} is not a Slurm administrator; run sacctmgr modify user {0} set "
       "AdminLevel=Administrator",
-      self.user);
+      users_.of({geteuid()}, wall_clock()));
 }
 
 Result<> SlurmClient::read_accounts(const Config& config) {
-  cluster_.accounts.reset();
+  cluster_.setup.accounts.reset();
   if (!config.budget.per_account) return {};
   const auto loaded = load("accounts", slurm_free_assoc_mgr_info_msg, [](auto** out) {
     assoc_mgr_info_request_msg_t request{.flags = ASSOC_MGR_INFO_FLAG_ASSOC};
     return slurm_load_assoc_mgr_info(&request, out);
   });
   if (!loaded) return tl::unexpected(loaded.error());
-  auto& accounts = cluster_.accounts.emplace();
+  auto& accounts = cluster_.setup.accounts.emplace();
   for_each_in<slurmdb_assoc_rec_t>((*loaded)->assoc_list, [&](const slurmdb_assoc_rec_t& entry) {
     accounts.insert(text_of(entry.acct));
   });
@@ -196,21 +192,25 @@ Result<> SlurmClient::read_reservations() {
 }
 
 Result<> SlurmClient::read_nodes(const Config& config) {
+  const auto began = std::chrono::steady_clock::now();
   const auto loaded = load("nodes", slurm_free_node_info_msg, [&](auto** out) {
     return slurm_load_node(nodes_as_of_, out, SHOW_ALL);
   });
   if (!loaded) return tl::unexpected(loaded.error());
   if (!*loaded) return {};
   nodes_as_of_ = (*loaded)->last_update;
+  note_cost((*loaded)->record_count, began);
   cluster_.nodes.clear();
-  addresses_.clear();
+  cluster_.setup.site_addresses.clear();
   auto not_responding = std::exchange(not_responding_since_, {});
   for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
     const auto& info = (*loaded)->node_array[i];
     if (info.name == nullptr) continue;
-    addresses_[info.name] = text_of(info.node_addr);
     const auto partition = partition_of_node(config, info.name);
-    if (!partition || (info.node_state & NODE_STATE_CLOUD) == 0) continue;
+    if (!partition || (info.node_state & NODE_STATE_CLOUD) == 0) {
+      cluster_.setup.site_addresses[info.name] = text_of(info.node_addr);
+      continue;
+    }
     Node& node = cluster_.nodes[info.name] = convert_node(info);
     if (node.power == Node::Power::kUp && (info.node_state & NODE_STATE_NO_RESPOND) != 0) {
       not_responding.try_emplace(info.name, std::chrono::steady_clock::now());
@@ -223,19 +223,24 @@ Result<> SlurmClient::read_nodes(const Config& config) {
 }
 
 Result<> SlurmClient::read_jobs(const Config& config) {
+  const auto began = std::chrono::steady_clock::now();
   const auto loaded = load("jobs", slurm_free_job_info_msg,
                            [&](auto** out) { return slurm_load_jobs(jobs_as_of_, out, SHOW_ALL); });
   if (!loaded) return tl::unexpected(loaded.error());
   if (!*loaded) return {};
   jobs_as_of_ = (*loaded)->last_update;
-  const auto before = std::exchange(cluster_.jobs, {});
+  note_cost((*loaded)->record_count, began);
+  const auto now = wall_clock();
+  cluster_.jobs.clear();
   for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
     const auto& info = (*loaded)->job_array[i];
     // One that has left our partitions is followed on, so that its note can be taken off.
     const bool wanted = first_cloud_partition(config, text_of(info.partition)) ||
                         may_name_cloud_nodes(text_of(info.nodes)) || gpus_allocated(info) > 0 ||
-                        before.contains({info.job_id});
-    if (wanted) cluster_.jobs[{info.job_id}] = convert_job(info);
+                        reported_.jobs.contains({info.job_id});
+    if (!wanted) continue;
+    Job& job = cluster_.jobs[{info.job_id}] = convert_job(info);
+    job.user = users_.of(job.uid, now);
   }
   return {};
 }

@@ -1,21 +1,20 @@
+#include "views/explain.h"
+
 #include <algorithm>
+#include <array>
 
 #include "capacity/cloud_names.h"
 #include "capacity/placement.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
 #include "model/charges.h"
-#include "views/views.h"
 
 namespace capacity {
 namespace {
 
-const Search* search_of(const State& state, const Job& job) {
-  auto found = state.searches.find(job_purpose(job.id));
-  if (found == state.searches.end() && !job.nodes.empty()) {
-    found = state.searches.find(node_purpose(job.nodes.front()));
-  }
-  return found == state.searches.end() ? nullptr : &found->second;
+Purpose purpose_behind(const State& state, const Job& job) {
+  const bool is_own = job.nodes.empty() || state.sourcing.searches.contains(job_purpose(job.id));
+  return is_own ? job_purpose(job.id) : node_purpose(job.nodes.front());
 }
 
 std::string roughly(Seconds duration) {
@@ -51,10 +50,11 @@ std::string why_running(const State& state, const Job& job, const Run* run) {
   }
   std::vector<std::string> names;
   const Machine* first = nullptr;
-  for (const auto& [id, machine] : state.machines) {
-    if (!contains(job.nodes, machine.node)) continue;
-    names.push_back(machine.name);
-    if (first == nullptr || machine.lease_end < first->lease_end) first = &machine;
+  for (const auto& node : job.nodes) {
+    const auto* machine = state.fleet.serving(node);
+    if (machine == nullptr) continue;
+    names.push_back(machine->id.name);
+    if (first == nullptr || machine->lease_end < first->lease_end) first = machine;
   }
   auto text = fmt::format("Job {} is {}", job.label, suspended ? "suspended" : "running");
   if (first == nullptr) return text + fmt::format(" in partition {}.", job.partition);
@@ -71,7 +71,7 @@ std::string why_running(const State& state, const Job& job, const Run* run) {
 }
 
 std::string why_waiting(const State& state, const Job& job, const Run* run, Time now) {
-  const auto reason = wait_reason(state, job);
+  const auto reason = describe(wait_of(state, job));
   if (reason.empty() && job.held) {
     return fmt::format("Job {0} is held, and gets no machine until `scontrol release {0}`.",
                        job.label);
@@ -79,21 +79,15 @@ std::string why_waiting(const State& state, const Job& job, const Run* run, Time
   auto text = fmt::format("Job {} has waited {} {}.", job.label,
                           roughly(now - (run != nullptr ? run->allocated : job.start)),
                           reason.empty() ? "for its nodes to come up" : reason);
-  if (const auto* search = search_of(state, job); search != nullptr && !search->detail.empty()) {
-    text += '\n' + search->detail;
-  }
-  for (const auto& [id, machine] : state.machines) {
-    const bool boots_for_it =
-        machine.state == Machine::State::kBooting && !job.nodes.empty() &&
-        (machine.claim == job_purpose(job.id) || machine.claim == node_purpose(job.nodes.front()));
-    if (!boots_for_it || machine.said.empty()) continue;
-    text += fmt::format("\nMachine {} is up, and not ready: {}.", machine.name, machine.said);
+  if (const auto details = details_of(wait_of(state, job)); !details.empty())
+    text += '\n' + details;
+  for (const auto* machine : state.fleet.claimed_by(purpose_behind(state, job))) {
+    if (machine->state != Machine::State::kBooting || machine->said.empty()) continue;
+    text += fmt::format("\nMachine {} is up, and not ready: {}.", machine->id.name, machine->said);
     break;
   }
-  const auto memory = state.jobs.find(job.id);
-  if (memory != state.jobs.end() && !memory->second.last_loss.empty()) {
-    text += fmt::format("\nIts last run ended because {}.", memory->second.last_loss);
-  }
+  if (const auto& loss = state.jobs.memory.get(job.id).last_loss; !loss.empty())
+    text += fmt::format("\nIts last run ended because {}.", loss);
   return text;
 }
 
@@ -124,12 +118,13 @@ std::string why_ended(const Run& run) {
 
 // Empty unless machines are kept after that run.
 std::string describe_kept(const Config& config, const State& state, const Run& run) {
-  for (const auto& [id, machine] : state.machines) {
-    if (!machine.earmark || machine.earmark->after != run.record.key) continue;
+  for (const auto* machine : state.fleet.earmarked("")) {
+    if (machine->earmark->after != run.record.key) continue;
     return fmt::format(
         "\nIts machines are kept for {}, who pays {} an hour for them, until {}; `scapacity "
         "release` ends that.",
-        run.user, format_money(run.per_hour, config.currency), format_time(machine.earmark->until));
+        run.user, format_money(run.per_hour, config.currency),
+        format_time(machine->earmark->until));
   }
   return "";
 }
@@ -139,9 +134,7 @@ std::string describe_kept(const Config& config, const State& state, const Run& r
 std::string describe_cost(const Config& config, const State& state, const Job* job, const Run* run,
                           Time now) {
   const auto money = [&](Money amount) { return format_money(amount, config.currency); };
-  const auto memory = job == nullptr ? state.jobs.end() : state.jobs.find(job->id);
-  const auto quote =
-      memory == state.jobs.end() ? std::nullopt : reconciling::quote_of(memory->second);
+  const auto quote = job == nullptr ? std::nullopt : quote_of(state.jobs.memory.get(job->id));
   const auto quoted = quote ? quote->most : run != nullptr ? run->quoted : std::nullopt;
   std::string text =
       quoted ? fmt::format("\nIt was quoted at most {} a run. ", money(*quoted)) : "\n";
@@ -156,11 +149,10 @@ std::string describe_cost(const Config& config, const State& state, const Job* j
   const bool is_current = run != nullptr && (is_over || !run->ended);
   if (run != nullptr && run->started) {
     const char* which = is_current ? "This run" : "Its last run";
-    text += reconciling::is_free(*run)
+    text += is_free(*run)
                 ? fmt::format("{} is not charged, as the fault was the site's.", which)
                 : fmt::format("{} {} about {}{}.", which, run->ended ? "cost" : "has cost",
-                              money(reconciling::charged_so_far(*run, now)),
-                              run->ended ? "" : " so far");
+                              money(charged_so_far(*run, now)), run->ended ? "" : " so far");
   } else {
     text += is_over ? "It never started, so nothing is billed for this run."
                     : "Nothing is billed until it starts.";
@@ -172,9 +164,28 @@ std::string describe_cost(const Config& config, const State& state, const Job* j
 
 }  // namespace
 
-std::string wait_reason(const State& state, const Job& job) {
-  const auto* search = search_of(state, job);
-  return search == nullptr ? "" : search->reason;
+const Wait& wait_of(const State& state, const Job& job) {
+  return state.sourcing.searches.get(purpose_behind(state, job)).wait;
+}
+
+const Job* find_job(const State& state, const Reading& slurm, const std::string& label) {
+  const auto interest = [&](const Job& job) {
+    constexpr std::array kByState{2, 3, 1, 0};  // These are in the order of Job::State.
+    return std::pair(kByState.at(static_cast<std::size_t>(job.state)),
+                     wait_of(state, job).kind != Wait::Kind::kSiblings);
+  };
+  const auto number =
+      parse_count(std::string_view(label).substr(0, label.find_first_of("_+"))).value_or(0);
+  const JobId id{static_cast<std::uint32_t>(number > UINT32_MAX ? 0 : number)};
+  const bool is_bare = parse_count(label).has_value();
+  const Job* best = nullptr;
+  for (const auto* job : slurm.family(id)) {
+    if (job->label == label) return job;
+    // A task that has yet to start is listed with the others, as "42_[3-9]".
+    const bool stands_for_it = is_bare || (contains(label, '_') && job->label.ends_with(']'));
+    if (stands_for_it && (best == nullptr || interest(*job) > interest(*best))) best = job;
+  }
+  return best == nullptr && is_bare ? slurm.job(id) : best;
 }
 
 bool gate_may_open(const State& state, const Cluster& cluster, JobId id, int restarts) {
@@ -182,9 +193,9 @@ bool gate_may_open(const State& state, const Cluster& cluster, JobId id, int res
   if (found == cluster.jobs.end()) return true;
   const Job& job = found->second;
   if (job.state != Job::State::kWaiting || job.restarts != restarts) return true;
-  const auto run = state.runs.find(job.run());
+  const auto* run = state.jobs.runs.all().find(job.run());
   // A job in a partition that we do not know is not ours to stop.
-  return run != state.runs.end() && (run->second.may_start || run->second.record.pool.empty()) &&
+  return run != nullptr && (run->may_start || run->record.pool.empty()) &&
          std::ranges::all_of(job.nodes, [&](const std::string& name) {
            const auto node = cluster.nodes.find(name);
            return node == cluster.nodes.end() || node->second.power == Node::Power::kUp;
@@ -197,7 +208,7 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
   if (run != nullptr) why.attempts = run->attempts;
   const bool ours = (run != nullptr && !run->record.pool.empty()) ||
                     (job != nullptr && first_cloud_partition(config, job->partition));
-  const auto memory = job == nullptr ? state.jobs.end() : state.jobs.find(job->id);
+  const auto& hold = state.jobs.memory.get(job == nullptr ? JobId{} : job->id).hold;
   if (job == nullptr || job->state == Job::State::kEnded) {
     why.state = "ended";
     if (run == nullptr || (job != nullptr && run->record.key != job->run())) {
@@ -209,11 +220,10 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
     } else {
       why.text = why_ended(*run);
     }
-  } else if (memory != state.jobs.end() && memory->second.hold) {
+  } else if (hold) {
     why.state = "held";
-    why.text =
-        fmt::format("Job {} is {}: {}.", job->label,
-                    memory->second.hold->seen ? "held" : "being held", memory->second.hold->reason);
+    why.text = fmt::format("Job {} is {}: {}.", job->label, hold->seen ? "held" : "being held",
+                           hold->reason);
   } else if (job->state == Job::State::kPending) {
     why.state = job->held ? "held" : "pending";
     why.text = why_pending(*job, run, ours);
@@ -223,9 +233,9 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
   } else {
     why.state = job->held ? "held" : "waiting";
     why.text = why_waiting(state, *job, run, now);
-    if (const auto* search = search_of(state, *job)) {
-      why.expected = search->expected;
-      why.attempts = without_repeats(search->attempts, search->detail);
+    if (const auto* search = state.sourcing.searches.find(purpose_behind(state, *job))) {
+      why.expected = expected_end(search->wait);
+      why.attempts = without_repeats(search->attempts, details_of(search->wait));
     }
   }
   why.text +=
@@ -235,13 +245,13 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
   return why;
 }
 
-std::string sum_up_family(const Config& config, const State& state, const Cluster& cluster,
+std::string sum_up_family(const Config& config, const State& state, const Reading& slurm,
                           JobId family, Time now) {
   std::map<std::string, std::int64_t> counts;
   std::int64_t members = 0;
   bool heterogeneous = false;
-  for (const auto& [id, job] : cluster.jobs) {
-    if (job.family != family) continue;
+  for (const auto* member : slurm.family(family)) {
+    const Job& job = *member;
     const auto bracket = job.label.find('[');
     const auto tasks =
         bracket == std::string::npos ? 1 : count_array_tasks(job.label.substr(bracket));
@@ -256,11 +266,9 @@ std::string sum_up_family(const Config& config, const State& state, const Cluste
   std::vector<std::string> parts;
   parts.reserve(counts.size());
   for (const auto& [word, count] : counts) parts.push_back(fmt::format("{} {}", count, word));
-  const auto spent = state.spent.find(family);
-  Money cost = spent == state.spent.end() ? Money{} : spent->second;
-  for (const auto& [key, run] : state.runs) {
-    if (run.family == family && !run.ended) cost += reconciling::charged_so_far(run, now);
-  }
+  Money cost = state.jobs.spent.get(family);
+  for (const auto* run : state.jobs.runs.of_family(family))
+    cost += run->ended ? Money{} : charged_so_far(*run, now);
   return fmt::format("{} {} has {}: {}. Together they have cost about {} so far.",
                      heterogeneous ? "Job" : "Array", family.value,
                      counted(members, heterogeneous ? "component" : "task"), join(parts, ", "),

@@ -18,10 +18,10 @@ std::uint32_t entry_id(const std::string& node, const std::string& address) {
 
 }  // namespace
 
-Hosts all_hosts(const State& state) {
+Hosts all_hosts(const Fleet& fleet) {
   Hosts hosts;
-  for (const auto& [id, machine] : state.machines) {
-    if (has_a_name(machine)) hosts[machine.node] = machine.addresses.front();
+  for (const auto& [node, machine] : fleet.serving()) {
+    if (has_a_name(*machine)) hosts[node] = machine->addresses.front();
   }
   return hosts;
 }
@@ -32,50 +32,44 @@ std::uint32_t hosts_id(const Hosts& hosts) {
   return std::max(sum, 1U);
 }
 
-Peers::Peers(const State& state, const Cluster* cluster) {
-  if (cluster == nullptr) return;
-  for (const auto& [id, job] : cluster->jobs) {
-    if (!job.allocated() || (job.nodes.size() < 2 && !job.heterogeneous)) continue;
-    Group* group = &groups_[job.heterogeneous ? job.family : id];
-    for (const auto& node : job.nodes) {
-      auto& groups = members_[node].groups;
-      if (!contains(groups, group)) groups.push_back(group);
+std::vector<const Peers::Group*> Peers::groups_of(const Machine& machine) {
+  std::vector<const Group*> groups;
+  for (const auto* job : slurm_.jobs_on(machine.node)) {
+    if (job->nodes.size() < 2 && !job->heterogeneous) continue;
+    const auto [entry, is_new] = groups_.try_emplace(job->heterogeneous ? job->family : job->id);
+    Group& group = entry->second;
+    if (!contains(groups, &group)) groups.push_back(&group);
+    if (!is_new) continue;
+    for (const auto* part :
+         job->heterogeneous ? slurm_.family(job->family) : Index<JobId, Job>::Group{job}) {
+      for (const auto& node : part->nodes) {
+        const auto* peer = part->allocated() ? fleet_.serving(node) : nullptr;
+        if (peer != nullptr && has_a_name(*peer)) group.hosts[node] = peer->addresses.front();
+      }
     }
+    group.id = hosts_id(group.hosts);
   }
-  if (members_.empty()) return;
-  for (const auto& [id, machine] : state.machines) {
-    const auto member = has_a_name(machine) ? members_.find(machine.node) : members_.end();
-    if (member == members_.end()) continue;
-    member->second.machine = &machine;
-    for (auto* group : member->second.groups)
-      group->hosts[machine.node] = machine.addresses.front();
-  }
-  for (auto& [id, group] : groups_) group.id = hosts_id(group.hosts);
+  return groups;
 }
 
-Hosts Peers::of(const Machine& machine) const {
+Hosts Peers::of(const Machine& machine) {
   if (!has_a_name(machine)) return {};
   Hosts hosts{{machine.node, machine.addresses.front()}};
-  if (const auto member = members_.find(machine.node); member != members_.end()) {
-    for (const auto* group : member->second.groups)
-      hosts.insert(group->hosts.begin(), group->hosts.end());
-  }
+  for (const auto* group : groups_of(machine))
+    hosts.insert(group->hosts.begin(), group->hosts.end());
   return hosts;
 }
 
-std::uint32_t Peers::id_of(const Machine& machine) const {
+std::uint32_t Peers::id_of(const Machine& machine) {
   if (!has_a_name(machine)) return hosts_id({});
   auto sum = entry_id(machine.node, machine.addresses.front());
-  if (const auto member = members_.find(machine.node); member != members_.end()) {
-    for (const auto* group : member->second.groups) sum += group->id;
-  }
+  for (const auto* group : groups_of(machine)) sum += group->id;
   return std::max(sum, 1U);
 }
 
-bool Peers::awaited_by(const Job& job) const {
+bool Peers::awaited_by(const Job& job) {
   return std::ranges::any_of(job.nodes, [&](const std::string& node) {
-    const auto member = members_.find(node);
-    const auto* machine = member == members_.end() ? nullptr : member->second.machine;
+    const auto* machine = fleet_.serving(node);
     return machine != nullptr && machine->hosts_id != 0 && machine->hosts_id != id_of(*machine);
   });
 }

@@ -4,7 +4,6 @@
 
 #include "capacity/text.h"
 #include "model/amend.h"
-#include "views/views.h"
 
 namespace capacity {
 namespace {
@@ -54,7 +53,7 @@ std::vector<const Source*> sources_of(const Config& config) {
 // The GPUs that running jobs have on each node that has any job.
 std::map<std::string, int> gpus_in_use(const State& state) {
   std::map<std::string, int> gpus;
-  for (const auto& [key, run] : state.runs) {
+  for (const auto& [key, run] : state.jobs.runs.all()) {
     if (run.ended || run.record.mode == Mode::kExclusive) continue;
     for (const auto& on : run.record.nodes) gpus[on.node] += run.gpus;
   }
@@ -70,13 +69,13 @@ struct Holding {
 
 std::map<std::string, Holding> holdings(const State& state, Time now) {
   std::map<std::string, Holding> all;
-  for (const auto& [key, order] : state.orders) {
+  for (const auto& [key, order] : state.fleet.orders()) {
     auto& held = all[order.source];
     ++held.orders[order.state];
     if (order.state != Order::State::kReleasing) continue;
     held.longest_release = std::max(held.longest_release, now - order.withdrawn);
   }
-  for (const auto& [id, machine] : state.machines) {
+  for (const auto& [id, machine] : state.fleet.machines()) {
     auto& held = all[machine.stint.source];
     ++held.machines[machine.state];
     if (machine.state != Machine::State::kReleasing) continue;
@@ -153,7 +152,7 @@ void Metrics::count_time(const State& state, Time now) {
   const auto elapsed = static_cast<double>(std::max(now - counted_until_, 0s).count());
   counted_until_ = now;
   const auto in_use = gpus_in_use(state);
-  for (const auto& [id, machine] : state.machines) {
+  for (const auto& [id, machine] : state.fleet.machines()) {
     if (machine.state == Machine::State::kGone) continue;
     const Stint& stint = machine.stint;
     double charged = 1;
@@ -170,15 +169,15 @@ void Metrics::count_time(const State& state, Time now) {
     spend(stint, kUses.at(static_cast<std::size_t>(use)), elapsed * charged);
     spend(stint, kUses.back(), elapsed * (1 - charged));
   }
-  for (const auto& [name, source] : state.sources) {
+  for (const auto& [name, source] : state.sourcing.sources) {
     if (source.unused) spend(*source.unused, "unused-reservation", elapsed * source.unused->count);
   }
   count_waits(state);
 }
 
 void Metrics::count_waits(const State& state) {
-  std::erase_if(started_, [&](const RunKey& key) { return !state.runs.contains(key); });
-  for (const auto& [key, run] : state.runs) {
+  std::erase_if(started_, [&](const RunKey& key) { return !state.jobs.runs.all().contains(key); });
+  for (const auto& [key, run] : state.jobs.runs.all()) {
     if (run.record.pool.empty() || !run.started || *run.started < start_) continue;
     if (!started_.insert(key).second) continue;
     const auto waited = std::max(*run.started - run.allocated, 0s);
@@ -193,7 +192,7 @@ void Metrics::count_waits(const State& state) {
 
 void Metrics::write_waits(Page& page, const Config& config, const State& state) const {
   std::map<std::string, std::pair<int, Seconds>> waiting;
-  for (const auto& [key, run] : state.runs) {
+  for (const auto& [key, run] : state.jobs.runs.all()) {
     if (run.started || run.ended) continue;
     auto& [count, longest] = waiting[run.record.pool];
     ++count;
@@ -208,7 +207,7 @@ void Metrics::write_waits(Page& page, const Config& config, const State& state) 
     const auto labels = label("pool", pool.name);
     jobs.add(labels, waiting[pool.name].first);
     longest.add(labels, waiting[pool.name].second.count());
-    paused.add(labels, pause_of(state, pool.name) != nullptr ? 1 : 0);
+    paused.add(labels, pause_of(state.paused, pool.name) != nullptr ? 1 : 0);
     const auto waits = or_zero(waits_, pool.name);
     for (std::size_t i = 0; i < kWaitBounds.size(); ++i) {
       ended.add(fmt::format(R"({},le="{}")", labels, kWaitBounds[i].count()), waits.at_most[i],
@@ -272,7 +271,7 @@ std::string Metrics::text(const Config& config, const State& state, const Health
     by_state(orders, held[source->name].orders, Order::State::kGone);
     by_state(machines, held[source->name].machines, Machine::State::kGone);
     release.add(labels, held[source->name].longest_release.count());
-    const auto standing = or_zero(state.sources, source->name);
+    const auto standing = state.sourcing.sources.get(source->name);
     paused.add(labels, standing.paused_until > now ? 1 : 0);
     failing.add(labels, standing.disabled && *standing.disabled <= now ? 1 : 0);
   }

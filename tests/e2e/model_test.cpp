@@ -50,9 +50,10 @@ class Model : public SandboxTest {
     std::string real;
     EXPECT_NO_THROW(wait_until("they agree",
                                [&] {
-                                 slurm_->forget();
-                                 return (real = picture_of(*slurm_->read(world->config).value())) ==
-                                        modelled;
+                                 Touched touched;
+                                 reading_.apply(slurm_->read(world->config, true).value().changes,
+                                                touched);
+                                 return (real = picture_of(reading_.cluster())) == modelled;
                                }))
         << "after " << after << ", the model has\n"
         << modelled << "\nand Slurm has\n"
@@ -94,6 +95,7 @@ class Model : public SandboxTest {
 
  private:
   std::optional<SlurmClient> slurm_;
+  Reading reading_;
 };
 
 TEST_F(Model, AgreesOnExclusiveJobsThatWaitRunAndLoseAMachine) {
@@ -119,9 +121,8 @@ TEST_F(Model, AgreesOnSharingFencesAndAnAdminsDrain) {
   const auto third = both_submit(Mode::kSemiStatic, 1, 2);
   both_cancel(third);
   sh("scontrol update state=drain reason=admin node=" + job_field("1", "NodeList"));
-  world->slurm.perform(
-      {.kind = SlurmAction::Kind::kDrain, .node = world->job(first).nodes[0], .text = "admin"},
-      world->now);
+  world->slurm.perform(SetNodeState{world->job(first).nodes[0], SetNodeState::To::kDrain, "admin"},
+                       world->now);
   both_cancel(first);
   both_cancel(second);
 }
@@ -131,10 +132,10 @@ TEST_F(Model, AgreesOnAWaitThatTimesOutWithNoBroker) {
   both_stock(0);
   both_submit(Mode::kExclusive, 1, 8, "--no-requeue");
   sandbox("broker kill");
-  world->broker_up = false;
+  world->broker.stop();
   expect_the_same("the broker is killed");
   sandbox("broker start");
-  world->restart_broker();
+  world->broker.start();
   expect_the_same("the broker is back");
 }
 

@@ -4,7 +4,9 @@
 #include "api/request_json.h"
 #include "capacity/placement.h"
 #include "capacity/text.h"
-#include "model/amend.h"
+#include "model/jobs.h"
+#include "model/samples.h"
+#include "model/window.h"
 #include "node/spool.h"
 
 // No input may crash a parser, and what one accepts must come back the same once written out.

@@ -1,56 +1,179 @@
 #include "tests/simulator/broker_model.h"
 
+#include <spdlog/spdlog.h>
 #include <algorithm>
+#include <fstream>
 
 #include "capacity/pool.h"
-#include "model/amend.h"
+#include "capacity/text.h"
 #include "tests/simulator/world.h"
 
 namespace capacity::model {
 namespace {
 
 constexpr Seconds kLatest = 20s;
-// As often as the broker looks at a source with no orders.
-constexpr Seconds kFullLook = 30s;
+// A second is left once the broker has waited so often in it, and nothing has come of that.
+constexpr int kMostIdleWaits = 2;
+
+Instant instant_of(Time time) { return Instant{} + time.time_since_epoch(); }
 
 }  // namespace
 
-// In memory, where the ledger's syncs cost nothing.
-BrokerModel::BrokerModel(World& world)
-    : config(world.config), world_(world), folder_("/dev/shm/capacity-simulator-XXXXXX") {
+class BrokerModel::ModelProvider : public Provider {
+ public:
+  ModelProvider(BrokerModel& model, Source source) : model_(model), source_(std::move(source)) {}
+
+  CloudResult<Observation> observe(const std::vector<OrderSpec>& orders) override {
+    auto seen = w_.cloud.observe(source_, orders);
+    if (w_.dice.chance(model_.odds.short_cloud_list)) shorten(seen, orders);
+    return seen;
+  }
+
+  std::vector<Step> advance(const std::vector<OrderSpec>& orders, const Observation&) override {
+    std::vector<Step> steps;
+    for (const auto& spec : orders) {
+      if (model_.in_orphan_) w_.promises.excuse_late_call(spec.key);
+      const auto step = w_.cloud.advance(source_, spec, w_.now);
+      if (!step || model_.in_orphan_) continue;
+      steps.push_back(*step);
+      model_.maybe_crash();
+    }
+    if (model_.in_orphan_) return {};
+    if (w_.dice.chance(model_.odds.late_round)) {
+      w_.promises.excuse_late_news();
+      model_.host_.take(w_.dice.up_to(kLatest));
+    }
+    if (!w_.dice.chance(model_.odds.lost_reply)) return steps;
+    w_.promises.excuse_late_news();
+    throw std::runtime_error("the reply was lost");
+  }
+
+  std::vector<Finding> check() override { return {}; }
+
+  CloudResult<std::string> book(const Offer& offer, const OrderKey&) override {
+    model_.host_.take(5s);
+    return "booking-" + offer.id;
+  }
+
+ private:
+  void shorten(Observation& seen, const std::vector<OrderSpec>& asked) {
+    w_.promises.excuse_late_news();
+    for (auto& view : seen.orders) {
+      const auto spec = std::ranges::find(asked, view.key, &OrderSpec::key);
+      const auto dropped =
+          std::erase_if(view.machines, [&](const auto&) { return w_.dice.chance(50); });
+      // A provider reports a grant only once it has seen every machine.
+      if (dropped > 0 && (spec == asked.end() || std::ssize(spec->machines) < spec->count))
+        view.phase = OrderView::Phase::kPlaced;
+    }
+  }
+
+  BrokerModel& model_;
+  World& w_ = model_.world_;
+  Source source_;
+};
+
+class BrokerModel::ModelCloud : public Cloud {
+ public:
+  explicit ModelCloud(BrokerModel& model) : model_(model) {}
+  std::unique_ptr<Provider> make_provider(const Pool&, const Source& source) override {
+    return std::make_unique<ModelProvider>(model_, source);
+  }
+
+ private:
+  BrokerModel& model_;
+};
+
+BrokerModel::BrokerModel(World& world, const std::string& parent)
+    : world_(world), folder_(parent + "/capacity-simulator-XXXXXX") {
   if (mkdtemp(folder_.data()) == nullptr) throw std::runtime_error("cannot make " + folder_);
+  spdlog::set_level(spdlog::level::off);
+  write_file(world.config);
+  host_.delay = [this](const std::string& thread) -> Duration {
+    if (!thread.starts_with("source ") || !world_.dice.chance(odds.late_round)) return 0s;
+    world_.promises.excuse_late_news();
+    return world_.dice.up_to(kLatest);
+  };
+  host_.on_loop = [this](const Task& task) {
+    const auto began = std::chrono::steady_clock::now();
+    task();
+    loop_time += std::chrono::steady_clock::now() - began;
+  };
 }
 
 BrokerModel::~BrokerModel() {
-  ledger_.reset();
+  broker_.reset();
   std::filesystem::remove_all(folder_);
 }
 
-void BrokerModel::stop() {
-  for (auto& [name, round] : std::exchange(rounds_, {})) {
-    if (!round.called && round.report.seen) orphans_.push_back(std::move(round));
+void BrokerModel::write_file(Config config) {
+  config.broker.ledger = folder_ + "/ledger.db";
+  config.billing.directory = folder_;
+  config.billing.time_zone = "UTC";
+  // Nothing else reads this, so it can tell which version the broker runs with.
+  config.billing.issuer = std::to_string(files_.size() + 1);
+  for (const auto& pool : config.pools) {
+    for (const auto& source : pool.sources)
+      config.clouds.try_emplace(source.cloud, CloudConfig{source.cloud, "model", 1s});
   }
-  late_actions_.clear();
-  stints_.clear();
-  events_.clear();
+  files_.push_back(std::move(config));
+}
+
+Result<Config> BrokerModel::parse_config(const std::string& text) {
+  if (const auto version = parse_count(text)) return files_.at(*version - 1);
+  return fail("it is no config");
+}
+
+void BrokerModel::spoil_credits(bool spoiled) const {
+  std::filesystem::remove(folder_ + "/credits.json");
+  if (spoiled) std::ofstream(folder_ + "/credits.json") << "{";
+}
+
+std::optional<std::string> BrokerModel::user_name(Uid uid) {
+  return fmt::format("user{}", uid.value);
+}
+
+std::optional<Uid> BrokerModel::user_named(const std::string& name) {
+  const auto number = name.starts_with("user") ? parse_count(name.substr(4)) : std::nullopt;
+  return number ? std::optional(Uid{static_cast<std::uint32_t>(*number)}) : std::nullopt;
+}
+
+std::unique_ptr<Cloud> BrokerModel::make_cloud(const CloudContext&) {
+  return std::make_unique<ModelCloud>(*this);
+}
+
+void BrokerModel::set_clock() {
+  host_.time_of_day = world_.now + clock_error;
+  host_.advance_to(instant_of(world_.now));
+}
+
+void BrokerModel::stop() {
+  is_up_ = false;
   restart_.reset();
+  std::ranges::move(host_.clear(), std::back_inserter(orphans_));
+  late_actions_.clear();
+  inbox_.clear();
+  for (const auto& [number, answer] : std::exchange(open_calls_, {}))
+    answer(0, "the connection was lost");
 }
 
 void BrokerModel::start() {
   stop();
-  ledger_.reset();
-  ledger_ = std::move(Ledger::open(folder_ + "/ledger.db").value());
-  state = ledger_->state();
-  inputs_ = {.up_since = world_.now + clock_error, .key_prefix = fmt::format("k{}x", ++starts_)};
-  next_full_look_ = {};
-  world_.broker_up = true;
+  broker_.reset();
+  known_ = {};
+  set_clock();
+  host_.on_loop([&] {
+    auto started = Broker::start({host_, host_, *this, *this}, ++starts_);
+    if (!started) throw std::runtime_error("the broker does not start: " + started.error());
+    broker_ = std::move(*started);
+  });
+  is_up_ = true;
+  world_.promises.note_commit(broker_->state, true);
 }
 
 void BrokerModel::lose_ledger() {
-  ledger_.reset();
-  std::filesystem::remove(folder_ + "/ledger.db");
-  world_.promises.excuse_lost_ledger();
-  start();
+  std::filesystem::remove(folder_ + "/backup.db");
+  restore_backup();
 }
 
 void BrokerModel::back_up() {
@@ -60,197 +183,153 @@ void BrokerModel::back_up() {
 }
 
 void BrokerModel::restore_backup() {
-  if (!std::filesystem::exists(folder_ + "/backup.db")) return lose_ledger();
-  ledger_.reset();
-  std::filesystem::rename(folder_ + "/backup.db", folder_ + "/ledger.db");
+  stop();
+  broker_.reset();
+  std::filesystem::remove(folder_ + "/ledger.db");
+  std::error_code there_is_none;
+  std::filesystem::rename(folder_ + "/backup.db", folder_ + "/ledger.db", there_is_none);
   world_.promises.excuse_lost_ledger();
   start();
 }
 
-bool BrokerModel::dies() {
-  if (!busy_ || !world_.dice.chance(odds.crash)) return false;
-  world_.note("the broker crashes");
-  world_.promises.excuse_outage();
-  stop();
-  world_.broker_up = false;
-  restart_ = world_.now + world_.dice.up_to(kLatest);
-  return true;
+void BrokerModel::maybe_crash() {
+  busy_ = true;
+  if (world_.dice.chance(odds.crash)) throw Crash{};
 }
 
-void BrokerModel::take_config() {
-  if (!edited || disk_full || !check_successor(config, *edited, state)) return;
-  config = *std::exchange(edited, std::nullopt);
-  world_.note("the broker takes the new config");
-  world_.promises.excuse_other_config();
-}
-
-const Cluster* BrokerModel::read_slurm() {
-  if (!world_.slurmctld_up) return nullptr;
-  const Cluster& truth = world_.slurm.cluster;
-  const bool is_short = world_.dice.chance(odds.short_job_list);
-  const auto foreign = [&](const auto& entry) { return !partition_of_node(config, entry.first); };
-  if (!is_short && !world_.promises.config_has_changed()) return &truth;
-  reading_ = truth;
-  std::erase_if(reading_.nodes, foreign);
-  if (is_short) std::erase_if(reading_.jobs, [&](const auto&) { return world_.dice.chance(50); });
-  return &reading_;
-}
-
-void BrokerModel::gather_inputs() {
-  inputs_.now = world_.now + clock_error;
-  inputs_.cluster = read_slurm();
-  inputs_.windows.clear();
-  for (const auto& [name, window] : state.windows) {
-    if (window.to > inputs_.now) inputs_.windows.push_back(window);
-  }
-  inputs_.check_ins.clear();
-  for (const auto& [id, machine] : state.machines) {
-    const Vm& vm = world_.vm_of(machine);
-    if (!vm.asks_to_join(world_.now) || state.orders.at(machine.order).stray()) continue;
-    inputs_.check_ins.push_back({id, machine.stint.gpus - (vm.boot == Boot::kLacksGpu ? 1 : 0)});
-  }
-  inputs_.reports.clear();
-  std::erase_if(rounds_, [&](auto& entry) {
-    const Round& round = entry.second;
-    if (!round.called || round.due > world_.now) return false;
-    busy_ = busy_ || !round.report.steps.empty();
-    inputs_.reports.push_back(round.report);
-    return true;
-  });
-}
-
-bool BrokerModel::commit() {
-  if (disk_full) return false;
-  if (const auto done = ledger_->commit(state, stints_, events_); !done) {
+Result<> BrokerModel::commit(Ledger& ledger, State& state, const std::vector<Stint>& closed,
+                             const std::vector<Event>& events) {
+  world_.promises.check_pass(state, broker_->seen());
+  if (disk_full) return fail("cannot write the ledger: the disk is full");
+  const bool matters = !events.empty() || !closed.empty();
+  if (matters) maybe_crash();
+  world_.promises.note_commit(state, false);
+  if (const auto done = ledger.commit(state, closed, events); !done)
     throw std::runtime_error(done.error());
-  }
-  world_.stints.insert(world_.stints.end(), stints_.begin(), stints_.end());
-  world_.events.insert(world_.events.end(), events_.begin(), events_.end());
-  for (const auto& event : events_) world_.note(event.purpose + ": " + event.text);
-  for (const auto& stint : stints_) {
-    world_.note(fmt::format("{} s of {} went on use {}", (*stint.to - stint.from).count(),
-                            stint.machine, static_cast<int>(stint.use)));
-  }
-  if (!stints_.empty()) world_.promises.check_books(ledger_->state());
-  stints_.clear();
-  events_.clear();
-  return true;
+  world_.note_commit(closed, events);
+  if (matters) maybe_crash();
+  return {};
 }
 
-void BrokerModel::shorten(Observation& seen, const std::vector<OrderSpec>& asked) {
-  for (auto& view : seen.orders) {
-    const auto spec = std::ranges::find(asked, view.key, &OrderSpec::key);
-    const auto dropped =
-        std::erase_if(view.machines, [&](const auto&) { return world_.dice.chance(50); });
-    // A provider reports a grant only once it has seen every machine.
-    if (dropped > 0 && (spec == asked.end() || std::ssize(spec->machines) < spec->count)) {
-      view.phase = OrderView::Phase::kPlaced;
-    }
+Result<Slurm::Read> BrokerModel::read(const Config& config, bool) {
+  if (!world_.slurmctld_up) return fail("cannot read Slurm: slurmctld is down");
+  ++readings;
+  if (world_.dice.chance(odds.slow_reading)) {
+    world_.promises.excuse_late_news();
+    host_.take(world_.dice.up_to(8s));
   }
+  const bool is_short = world_.dice.chance(odds.short_job_list);
+  if (!is_short && files_.size() == 1) return Read{catch_up(known_, world_.slurm.cluster)};
+  auto seen = world_.slurm.cluster;
+  std::erase_if(seen.nodes,
+                [&](const auto& entry) { return !partition_of_node(config, entry.first); });
+  if (is_short) {
+    world_.promises.excuse_late_news();
+    std::erase_if(seen.jobs, [&](const auto&) { return world_.dice.chance(50); });
+  }
+  return Read{catch_up(known_, seen)};
 }
 
-bool BrokerModel::call_cloud(Round& round) {
-  for (const auto& spec : round.report.asked) {
-    const auto step = world_.cloud.advance(round.source, spec, world_.now);
-    if (!step) continue;
-    round.report.steps.push_back(*step);
-    round.called = busy_ = true;
-    if (dies()) return false;
-  }
-  round.called = true;
-  if (world_.dice.chance(odds.lost_reply)) {
-    round.report.steps.clear();
-    round.report.seen = tl::unexpected(CloudError{CloudError::Kind::kUnknown, "lost"});
-  }
-  if (world_.dice.chance(odds.late_round)) round.due = world_.now + world_.dice.up_to(kLatest);
-  return true;
+void BrokerModel::act(const SlurmAction& action) {
+  const JobId job = job_of(action);
+  if (!world_.slurmctld_up || (job != JobId{} && !world_.slurm.cluster.jobs.contains(job))) return;
+  world_.promises.check_action(action);
+  world_.slurm.perform(action, world_.now);
+  maybe_crash();
 }
 
-bool BrokerModel::dispatch() {
-  auto work = cloud_work(state);
-  const bool full_look = world_.now >= next_full_look_;
-  if (full_look) next_full_look_ = world_.now + kFullLook;
-  for (const auto& pool : config.pools) {
-    for (const auto& source : pool.sources) {
-      if (rounds_.contains(source.name) || !(full_look || work.contains(source.name))) continue;
-      Round& round = rounds_[source.name];
-      round = {source, {source.name, std::move(work[source.name])}, world_.now};
-      round.report.seen = world_.cloud.observe(source, round.report.asked);
-      if (world_.dice.chance(odds.short_cloud_list))
-        shorten(*round.report.seen, round.report.asked);
-      if (world_.dice.chance(odds.late_round)) {
-        round.due += world_.dice.up_to(kLatest);
-      } else if (!call_cloud(round)) {
-        return false;
-      }
-    }
+Result<> BrokerModel::perform(const SlurmAction& action) {
+  if (!world_.slurmctld_up) return fail("slurmctld is down");
+  if (std::holds_alternative<SetNote>(action) && world_.dice.chance(odds.refused_note)) {
+    host_.take(5s);
+    return fail("the job's index in the database is being set");
   }
-  return true;
+  if (late_actions_.empty() && !world_.dice.chance(odds.late_actions)) {
+    act(action);
+    return {};
+  }
+  host_.take(1s);
+  late_actions_.push_back(action);
+  late_since_ = world_.now;
+  busy_ = true;
+  return {};
 }
 
-bool BrokerModel::act(const std::vector<SlurmAction>& actions) {
-  const Cluster& truth = world_.slurm.cluster;
-  for (const auto& action : actions) {
-    if (!world_.slurmctld_up || (action.job != JobId{} && !truth.jobs.contains(action.job)))
-      continue;
-    world_.promises.check_action(action);
-    world_.slurm.perform(action, world_.now);
-    if (dies()) return false;
-  }
-  return true;
+void BrokerModel::send(api::Call call) {
+  if (!is_up_) return call.answer(0, "the connection was refused");
+  open_calls_[++calls_] = std::move(call.answer);
+  call.answer = [this, number = calls_](int status, std::string body) {
+    const auto open = open_calls_.extract(number);
+    if (!open) throw std::runtime_error("a call is answered twice");
+    // The caller's own work is not the loop's.
+    const auto began = std::chrono::steady_clock::now();
+    open.mapped()(status, std::move(body));
+    loop_time -= std::chrono::steady_clock::now() - began;
+  };
+  inbox_.push_back(std::move(call));
 }
 
-void BrokerModel::answer_nodes() {
-  for (const auto& arrival : inputs_.check_ins) {
-    const auto machine = state.machines.find(arrival.machine);
-    if (machine == state.machines.end()) continue;
-    Vm& vm = world_.vm_of(machine->second);
-    if (vm.generation == machine->second.generation) continue;
-    vm.generation = machine->second.generation;
-    vm.node = machine->second.node;
-    vm.slurmd_started = world_.now;
-    busy_ = true;
-  }
-}
-
-void BrokerModel::pass() {
-  take_config();
-  gather_inputs();
-  auto plan = reconcile(config, std::move(state), inputs_);
-  state = std::move(plan.state);
-  stints_.insert(stints_.end(), plan.closed_stints.begin(), plan.closed_stints.end());
-  events_.insert(events_.end(), plan.events.begin(), plan.events.end());
-  busy_ = busy_ || !plan.events.empty() || !plan.actions.empty();
-  world_.promises.check_pass(state, inputs_.cluster);
-  if (dies()) return;
-  const bool committed = commit();
-  inputs_.ledger_stuck = !committed;
-  if (dies() || (committed && !dispatch())) return;
-  if (!plan.actions.empty() && world_.dice.chance(odds.late_actions)) {
-    late_actions_ = std::move(plan.actions);
-  } else if (!act(plan.actions)) {
-    return;
-  }
-  if (committed) answer_nodes();
-}
-
-bool BrokerModel::tick() {
-  busy_ = false;
-  std::erase_if(orphans_, [&](const Round& round) {
-    if (round.due > world_.now) return false;
-    for (const auto& spec : round.report.asked) {
-      world_.promises.excuse_late_call(spec.key);
-      world_.cloud.advance(round.source, spec, world_.now);
-    }
+void BrokerModel::run_orphans() {
+  in_orphan_ = true;
+  std::erase_if(orphans_, [&](const auto& orphan) {
+    if (orphan.first > host_.instant()) return false;
+    orphan.second();
     return true;
   });
-  if (restart_ && *restart_ <= world_.now) start();
-  if (!world_.broker_up) return false;
-  for (auto& [name, round] : rounds_) {
-    if (!round.called && round.due <= world_.now && !call_cloud(round)) return true;
+  in_orphan_ = false;
+}
+
+// As the daemon does, until there is nothing to do at this instant. Returns when there will be.
+Instant BrokerModel::settle() {
+  host_.step();
+  auto next = Instant::max();
+  for (bool again = true; again;) {
+    host_.on_loop([&] {
+      if (broker_->knows_callers()) {
+        for (const auto& call : std::exchange(inbox_, {})) accept_call(*broker_, call);
+      }
+      next = broker_->turn();
+    });
+    again = host_.step() || (!inbox_.empty() && broker_->knows_callers());
   }
-  if (act(std::exchange(late_actions_, {}))) pass();
+  return std::min(next, host_.next_due());
+}
+
+void BrokerModel::take_turns(Instant end) {
+  bool was_busy = false;
+  for (int idle_waits = 0; idle_waits <= kMostIdleWaits;) {
+    const auto next = settle();
+    idle_waits = busy_ ? 1 : idle_waits + 1;
+    was_busy = std::exchange(busy_, false) || was_busy;
+    if (next >= end) break;
+    host_.advance_to(next);
+  }
+  busy_ = was_busy;
+}
+
+bool BrokerModel::run(Duration until) {
+  busy_ = false;
+  set_clock();
+  run_orphans();
+  if (restart_ && *restart_ <= world_.now) start();
+  if (!is_up_) return false;
+  try {
+    if (world_.now > late_since_) {
+      for (const auto& action : std::exchange(late_actions_, {})) act(action);
+    }
+    take_turns(instant_of(world_.now) + until);
+  } catch (const Crash&) {
+    world_.note("the broker crashes");
+    world_.promises.excuse_outage();
+    stop();
+    restart_ = world_.now + world_.dice.up_to(kLatest);
+  }
   return busy_;
+}
+
+void BrokerModel::look(Duration until) {
+  call(api::Wake{}, [](const auto&) {});
+  run(until);
 }
 
 }  // namespace capacity::model

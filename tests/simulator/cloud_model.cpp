@@ -1,6 +1,7 @@
 #include "tests/simulator/cloud_model.h"
 
 #include <algorithm>
+#include <set>
 
 #include "capacity/text.h"
 
@@ -12,6 +13,7 @@ using VmState = CloudMachine::State;
 const CloudError kShortage{CloudError::Kind::kNoCapacity, "NONE_LEFT"};
 // Of a reservation, or a list of machines.
 constexpr int kFixedSize = 3;
+constexpr int kPlenty = 1'000'000;
 
 bool exists(const Vm* vm) { return vm->up() || vm->seen.state == VmState::kEnding; }
 
@@ -33,7 +35,7 @@ int CloudModel::machines_out(const std::string& source) const {
 
 int CloudModel::stock_of(const Source& source) const {
   if (const auto set = stock.find(source.name); set != stock.end()) return set->second;
-  return source.traits.prepaid || source.traits.fixed_names ? kFixedSize : 1'000'000;
+  return source.traits.prepaid || source.traits.fixed_names ? kFixedSize : kPlenty;
 }
 
 std::string CloudModel::name_for(const Source& source) const {
@@ -47,12 +49,18 @@ std::string CloudModel::name_for(const Source& source) const {
   }
 }
 
+bool CloudModel::has_stock_for(const Request& request) const {
+  const Source& source = request.source;
+  const auto in_zone = stock.find(source.name + "/" + request.spec.zone);
+  const int most = std::min(stock_of(source), in_zone == stock.end() ? kPlenty : in_zone->second);
+  // Counting is slow on a large site, and mostly needless.
+  return most == kPlenty || (most > 0 && machines_out(source.name) + request.spec.count <= most);
+}
+
 bool CloudModel::try_grant(Request& request, Time now) {
   const auto& spec = request.spec;
   const Source& source = request.source;
-  const int after = machines_out(source.name) + spec.count;
-  const auto in_zone = stock.find(source.name + "/" + spec.zone);
-  if (after > stock_of(source) || (in_zone != stock.end() && after > in_zone->second)) return false;
+  if (!has_stock_for(request)) return false;
   for (int i = 0; i < spec.count; ++i) {
     const auto address = fmt::format("vm{}", vms.size());
     Vm vm{.seen = {.name = name_for(source), .addresses = {address}, .started = now},
@@ -107,10 +115,14 @@ OrderView CloudModel::view(const OrderKey& key) const {
 
 Observation CloudModel::observe(const Source& source, const std::vector<OrderSpec>& orders) const {
   Observation seen;
-  for (const auto& spec : orders) seen.orders.push_back(view(spec.key));
+  std::set<OrderKey> asked;
+  for (const auto& spec : orders) {
+    seen.orders.push_back(view(spec.key));
+    asked.insert(spec.key);
+  }
   for (const auto& [key, request] : requests) {
-    const bool asked = std::ranges::find(orders, key, &OrderSpec::key) != orders.end();
-    if (request.source.name == source.name && !asked) seen.orders.push_back(view(key));
+    if (request.source.name == source.name && !asked.contains(key))
+      seen.orders.push_back(view(key));
   }
   if (source.traits.prepaid)
     seen.unused = std::max(stock_of(source) - machines_out(source.name), 0);

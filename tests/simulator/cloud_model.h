@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "reconcile/reconcile.h"
+#include "capacity/meter.h"
+#include "capacity/provider.h"
 
 namespace capacity::model {
 
@@ -25,6 +26,11 @@ struct Vm {
   int generation = -1;
   std::string node;  // that its slurmd runs as
   Time slurmd_started;
+  std::uint32_t hosts_id = 1;  // Any but 0 says that it takes its peers' names.
+  std::vector<MeterRecord> outbox;
+  std::optional<Time> unsent_since;
+  bool is_joining = false;  // These two say that such a call is under way.
+  bool is_shipping = false;
 
   bool up() const { return seen.state == CloudMachine::State::kUp; }
   bool asks_to_join(Time now) const { return up() && boot != Boot::kHangs && ready <= now; }
@@ -66,6 +72,7 @@ class CloudModel {
   int machines_out(const std::string& source) const;
   int stock_of(const Source& source) const;
   std::string name_for(const Source& source) const;
+  bool has_stock_for(const Request& request) const;
   bool try_grant(Request& request, Time now);
   OrderView view(const OrderKey& key) const;
   bool remove(Vm& vm, Time now);

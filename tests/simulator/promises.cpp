@@ -4,265 +4,335 @@
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
+#include "model/amend.h"
+#include "tests/simulator/bill_check.h"
 #include "tests/simulator/world.h"
-#include "views/views.h"
+#include "views/explain.h"
 
 namespace capacity::model {
 namespace {
 
 constexpr Seconds kLongestUnwanted = 5min;
-constexpr int kMostSilentPasses = 5;
+constexpr int kMostSilentSeconds = 5;
+constexpr int kMostRequeues = 10;
+constexpr Seconds kTimeToTakeConfig = 15s;
+// A quiet source has a round each 30 s, and a failing one backs off for as long.
+constexpr Seconds kTimeToNotice = 90s;
 
-template <class... Args>
-[[noreturn]] void broken(const char* promise, fmt::format_string<Args...> format, Args&&... args) {
-  throw std::runtime_error(
-      fmt::format("{}: {}", promise, fmt::format(format, std::forward<Args>(args)...)));
-}
-
-const Job* job_of(const Cluster& cluster, const Purpose& purpose) {
-  if (!purpose.value.starts_with("job ")) return nullptr;
-  const JobId id{static_cast<std::uint32_t>(parse_count(purpose.value.substr(4)).value())};
-  const auto found = cluster.jobs.find(id);
+const Job* job_for(const Cluster& cluster, const Purpose& purpose) {
+  const auto found = cluster.jobs.find(purpose.job);
   return found == cluster.jobs.end() ? nullptr : &found->second;
 }
 
 bool runs_on(const Job& job, const std::string& node) {
-  return job.state == Job::State::kRunning && contains(job.nodes, node);
+  return job.state == kRunning && contains(job.nodes, node);
+}
+
+bool has_any(const std::set<Time>& times, Time from, Time to) {
+  const auto first = times.lower_bound(from);
+  return first != times.end() && *first <= to;
+}
+
+// Whether its owner or the broker has decided that this run will not start.
+bool is_stopped(const State& state, const Job& job) {
+  const JobMemory& memory = state.jobs.memory.get(job.id);
+  return job.held || memory.hold || (memory.move && memory.move->restarts == job.restarts) ||
+         !state.jobs.runs.all().get(job.run()).ending.empty();
 }
 
 }  // namespace
 
-void Promises::excuse_outage() { last_outage_ = w_.now; }
+void Promises::throw_if_broken() const {
+  if (!broken_.empty()) throw std::runtime_error(broken_);
+}
+
+void Promises::excuse_outage() {
+  outages_.insert(w_.now);
+  excuse_late_news();
+}
+
+void Promises::excuse_late_news() { late_news_.insert(w_.now); }
 
 void Promises::excuse_lost_ledger() {
-  ledger_lost_ = true;
+  ledger_lost_ = w_.now;
   for (const auto& [key, request] : w_.cloud.requests) excused_.insert(key);
+  for (const auto& [address, vm] : w_.cloud.vms) excused_.insert(vm.order);
 }
 
-void Promises::excuse_other_config() { other_config_ = true; }
-
-const Vm* Promises::vm_serving(const std::string& node) const {
-  const auto vm = w_.cloud.vms.find(w_.slurm.cluster.nodes.at(node).address);
-  return vm != w_.cloud.vms.end() && vm->second.node == node ? &vm->second : nullptr;
+bool Promises::is_excused(const Job& job) const {
+  return job.submit <= ledger_lost_ || lost_jobs_.contains(job.id);
 }
 
-void Promises::check_start(const Job& job) const {
+bool Promises::had_outage(Time from, Time to) const { return has_any(outages_, from, to); }
+bool Promises::had_wrong_clock(Time from, Time to) const { return has_any(wrong_clock_, from, to); }
+
+Time Promises::noticed_by(Time time) const {
+  auto deadline = time + kTimeToNotice;
+  for (auto late = late_news_.lower_bound(time); late != late_news_.end() && *late <= deadline;
+       ++late)
+    deadline = *late + kTimeToNotice;
+  return deadline;
+}
+
+bool Promises::was_unlisted(const std::string& name, Time since) const {
+  const auto found = unlisted_.find(name);
+  return found != unlisted_.end() && found->second + kTimeToTakeConfig >= since;
+}
+
+void Promises::check_start(const Job& job) {
+  if (lost_jobs_.contains(job.id)) return;
   const Vm& first = w_.vm_of(job.id);
+  const auto& sources = w_.asked(job.id).tag.sources;
   for (const auto& node : job.nodes) {
     const Vm& vm = w_.cloud.vms.at(w_.slurm.cluster.nodes.at(node).address);
-    if (vm.released) broken("only ours", "job {} starts on a released machine", job.label);
+    if (vm.released) fail("only ours", "job {} starts on a released machine", job.label);
     // An outage can come between the broker's check and the start.
     const auto margin = find_partition(w_.config, job.partition)->pool->margin;
     const bool delayed =
-        last_outage_ >= vm.slurmd_started && w_.now - vm.slurmd_started > margin / 2;
-    if (vm.seen.ends && job.start + job.limit > *vm.seen.ends && !delayed) {
-      broken("no job outlives its lease", "job {} on {}", job.label, vm.seen.name);
+        had_outage(vm.slurmd_started, w_.now) && w_.now - vm.slurmd_started > margin / 2;
+    if (vm.seen.ends && job.start + job.limit > *vm.seen.ends && !delayed)
+      fail("no job outlives its lease", "job {} on {}", job.label, vm.seen.name);
+    if (vm.source != first.source || vm.zone != first.zone)
+      fail("all or nothing", "job {} is split over sources or zones", job.label);
+    if (!contains(sources, vm.source))
+      fail("spending is bounded", "job {} did not ask for {}", job.label, vm.source);
+  }
+}
+
+// job_submit takes a new file at once, and quotes by it.
+void Promises::check_config() {
+  const Config& file = w_.broker.file();
+  if (!w_.broker.is_up() || w_.broker.config().billing.issuer == file.billing.issuer ||
+      had_outage(w_.now - w_.stride, w_.now))
+    agreed_ = w_.now;
+  if (w_.now > agreed_ + 2 * kTimeToTakeConfig) fail("one config", "the broker keeps an old one");
+  if (file.billing.issuer == "1") return;
+  for (const auto& pool : w_.config.pools) {
+    for (const auto mode : modes_of(pool)) {
+      const auto name = partition_name(pool, mode);
+      if (!find_partition(file, name) || !find_partition(w_.broker.config(), name))
+        unlisted_[name] = w_.now;
     }
-    if (vm.source != first.source || vm.zone != first.zone) {
-      broken("all or nothing", "job {} is split over sources or zones", job.label);
+    for (const auto& source : pool.sources) {
+      if (find_source(file, source.name) == nullptr) unlisted_[source.name] = w_.now;
     }
-    if (!other_config_ && !contains(find_tag(job.admin_comment)->sources, vm.source)) {
-      broken("spending is bounded", "job {} did not ask for {}", job.label, vm.source);
-    }
+  }
+}
+
+void Promises::check_outboxes() {
+  for (const auto& [address, vm] : w_.cloud.vms) {
+    if (vm.up() && vm.unsent_since && !is_excused(vm) && w_.now > noticed_by(*vm.unsent_since))
+      fail("every record is taken", "{} cannot send its meter's", vm.seen.name);
   }
 }
 
 void Promises::check_world() {
+  if (!w_.keeps_record) return;
+  if (w_.broker.clock_error != 0s) wrong_clock_.insert(w_.now);
+  check_config();
+  check_outboxes();
   const Cluster& cluster = w_.slurm.cluster;
   for (const auto& [id, job] : cluster.jobs) {
-    if (job.state == Job::State::kRunning && started_.insert(job.run()).second) check_start(job);
-    // Slurm ends a job only when it is there to do so.
-    if (job.state == Job::State::kEnded && job.end > job.start + job.limit) overran_.insert(id);
+    if (job.state == kRunning && started_.insert(job.run()).second) check_start(job);
   }
   for (const auto& [name, node] : cluster.nodes) {
+    const auto since = w_.now - node.resume_timeout - w_.stride;
     if (!node.timed_out) {
       timed_out_.erase(name);
-    } else if (timed_out_.insert(name).second && !other_config_ &&
-               w_.now - last_outage_ > node.resume_timeout) {
-      broken("a waiting job keeps its place", "{} timed out with the broker up", name);
+    } else if (timed_out_.insert(name).second && !had_outage(since, w_.now) &&
+               !was_unlisted(name.substr(0, name.rfind('-')), since)) {
+      fail("a waiting job keeps its place", "{} timed out with the broker up", name);
     }
   }
-  const auto& committed = w_.broker.ledger().state().orders;
   for (const auto& [key, request] : w_.cloud.requests) {
-    const auto order = committed.find(key);
-    const bool known = order != committed.end() && order->second.state != Order::State::kGone;
-    if (!known && !excused_.contains(key)) {
-      broken("no leak", "order {} is in the cloud and not in the ledger", key.value);
-    }
+    if (!committed_.contains(key) && !excused_.contains(key))
+      fail("no leak", "order {} is in the cloud and not in the ledger", key.value);
   }
 }
 
-void Promises::check_new_order(const State& state, const Order& order) const {
+void Promises::note_commit(const State& state, bool whole) {
+  const auto& orders = state.fleet.orders();
+  const auto note = [&](const OrderKey& key) {
+    committed_.erase(key);
+    if (orders.contains(key) && orders.at(key).state != Order::State::kGone) committed_.insert(key);
+  };
+  if (!w_.keeps_record) return;
+  for (const auto& [key, change] : orders.changes()) note(key);
+  if (!whole) return;
+  committed_.clear();
+  for (const auto& [key, order] : orders) note(key);
+}
+
+// What has truly been spent, and the least that this order can add, must fit.
+void Promises::check_budgets(const Order& order) {
+  const Config& config = w_.broker.config();
+  const auto* job = job_for(w_.slurm.cluster, order.purpose);
+  if (job == nullptr || ledger_lost_ || !lost_jobs_.empty() || !wrong_clock_.empty()) return;
+  const Pool& pool = *find_pool(w_.config, order.pool);
+  if (const auto limit = config.budget.per_account) {
+    const auto next = cost_of(pool.rate, std::int64_t{pool.gpus} * order.count, job->limit);
+    if (least_charged(w_, job->account) + next > *limit)
+      fail("spending is bounded", "job {} gets an order past its account's budget", job->label);
+  }
+  const Source& source = *find_source(pool, order.source);
+  if (config.budget.site && !source.traits.prepaid &&
+      least_paid(w_) + cost_of(source.price, order.count, order.needed) > *config.budget.site)
+    fail("spending is bounded", "job {} gets an order past the site's budget", job->label);
+}
+
+void Promises::check_new_order(const State& state, const Order& order) {
+  const auto purpose = describe(order.purpose);
   int live = 0;
   std::map<Purpose, int> coming;
-  for (const auto& [key, other] : state.orders) {
+  for (const auto& [key, other] : state.fleet.orders()) {
     if (!other.open() || other.stray() || other.pool != order.pool) continue;
     coming[other.purpose] = other.count;
     if (other.purpose != order.purpose) continue;
     ++live;
-    if (key != order.key && other.source == order.source && other.zone == order.zone) {
-      broken("never twice", "{} has two orders at {}", order.purpose.value, order.source);
-    }
+    if (key != order.key && other.source == order.source && other.zone == order.zone)
+      fail("never twice", "{} has two orders at {}", purpose, order.source);
   }
-  if (live > 2) broken("never twice", "{} has {} orders", order.purpose.value, live);
+  if (live > 2) fail("never twice", "{} has {} orders", purpose, live);
   int held = 0;
-  for (const auto& [purpose, count] : coming) held += count;
-  for (const auto& [id, machine] : state.machines) {
-    if (machine.claim == order.purpose) {
-      broken("never twice", "{} orders what it has", order.purpose.value);
-    }
-    const Order& its = state.orders.at(machine.order);
+  for (const auto& [any, count] : coming) held += count;
+  for (const auto& [id, machine] : state.fleet.machines()) {
+    if (machine.claim == order.purpose) fail("never twice", "{} orders what it has", purpose);
+    const Order& its = state.fleet.order_of(machine);
     if (machine.usable() && its.delivered() && its.pool == order.pool) ++held;
   }
+  const Config& config = w_.broker.config();
+  if (find_source(config, order.source)->standing != Source::Standing::kListed)
+    fail("one config", "{} has left it, and gets an order", order.source);
+  if (pause_of(state.paused, order.pool) != nullptr)
+    fail("spending is bounded", "{} is paused, and gets an order", order.pool);
   // A second order only stands in for the first, which had room.
-  if (live == 1 && held > find_pool(w_.broker.config, order.pool)->max_machines) {
-    broken("spending is bounded", "pool {} would hold {} machines", order.pool, held);
-  }
+  if (live > 1) return;
+  if (held > find_pool(config, order.pool)->max_machines)
+    fail("spending is bounded", "pool {} would hold {} machines", order.pool, held);
+  check_budgets(order);
 }
 
-void Promises::check_withdrawal(const State& state, const Order& order) const {
-  const auto* job = job_of(w_.slurm.cluster, order.purpose);
+void Promises::check_withdrawal(const State& state, const Order& order) {
+  const auto* job = job_for(w_.slurm.cluster, order.purpose);
   const auto run = ordered_for_.find(order.key);
-  if (job == nullptr || job->state != Job::State::kWaiting || run == ordered_for_.end() ||
-      job->run() != run->second || order.reason != "no longer needed" || other_config_) {
+  // Any other order has been refused, or been replaced by a better one.
+  if (!order.orphaned || job == nullptr || job->state != kWaiting || run == ordered_for_.end() ||
+      job->run() != run->second || lost_jobs_.contains(job->id))
     return;
-  }
-  const auto memory = state.jobs.find(job->id);
-  const auto record = state.runs.find(job->run());
-  const bool stopped = job->held || (memory != state.jobs.end() && memory->second.hold) ||
-                       (record != state.runs.end() && !record->second.ending.empty());
-  if (!stopped) broken("a waiting job keeps its place", "job {} lost its order", job->label);
+  if (!is_stopped(state, *job) && !was_unlisted(job->partition, order.created) &&
+      !was_unlisted(order.source, order.created))
+    fail("a waiting job keeps its place", "job {} lost its order", job->label);
 }
 
-void Promises::check_reasons(const State& state, const Cluster& seen) {
-  for (const auto& [id, job] : seen.jobs) {
-    if (job.state != Job::State::kWaiting || !find_partition(w_.broker.config, job.partition))
-      continue;
-    const auto memory = state.jobs.find(id);
-    const bool joining = std::ranges::any_of(state.machines, [&, &job = job](const auto& entry) {
-      return contains(job.nodes, entry.second.node) || entry.second.claim;
+void Promises::check_reasons(const State& state, const Reading& seen) {
+  for (const auto& [id, job] : seen.cluster().jobs) {
+    if (job.state != kWaiting || !find_partition(w_.broker.config(), job.partition)) continue;
+    const bool is_joining = std::ranges::any_of(job.nodes, [&](const std::string& node) {
+      return state.fleet.serving(node) != nullptr || seen.node(node)->up();
     });
-    const bool partly_up = std::ranges::any_of(job.nodes, [&](const std::string& node) {
-      return seen.nodes.at(node).power == Node::Power::kUp;
-    });
-    const bool explained = job.held || joining || partly_up || !wait_reason(state, job).empty() ||
-                           (memory != state.jobs.end() && memory->second.hold);
-    int& silent = silent_passes_[job.run()];
-    silent = explained ? 0 : silent + 1;
-    if (silent > kMostSilentPasses) broken("always a reason", "job {} has none", job.label);
+    int& silent = silent_seconds_[job.run()];
+    silent = is_joining || is_stopped(state, job) || wait_of(state, job) ? 0 : silent + 1;
+    if (silent > kMostSilentSeconds) fail("always a reason", "job {} has none", job.label);
   }
 }
 
 void Promises::check_spares(const State& state) {
-  for (const auto& [id, machine] : state.machines) {
+  for (const auto& [id, machine] : state.fleet.machines()) {
     const bool unwanted = machine.usable() && machine.node.empty() && !machine.claim &&
-                          !machine.earmark && state.orders.at(machine.order).delivered();
+                          !machine.earmark && state.fleet.order_of(machine).delivered();
     Seconds& time = unwanted_for_[id];
     time = unwanted ? time + std::min<Seconds>(w_.now - last_pass_, 10s) : 0s;
-    if (time > kLongestUnwanted) broken("no leak", "nothing uses {}", machine.name);
+    if (time > kLongestUnwanted) fail("no leak", "nothing uses {}", id.name);
   }
 }
 
-void Promises::check_pass(const State& state, const Cluster* seen) {
-  for (const auto& [key, order] : state.orders) {
-    const auto [known, is_new] = orders_.try_emplace(key, order.state);
-    if (is_new && order.open() && !order.stray()) {
-      check_new_order(state, order);
-      if (const auto* job = job_of(*seen, order.purpose)) ordered_for_[key] = job->run();
-    }
-    if (known->second < Order::State::kGranted && order.state == Order::State::kReleasing) {
-      check_withdrawal(state, order);
-    }
-    known->second = order.state;
+void Promises::check_pass(const State& state, const Reading* seen) {
+  if (!w_.keeps_record) return;
+  for (const auto& [key, change] : state.fleet.orders().changes()) {
+    const auto* order = state.fleet.orders().find(key);
+    if (order == nullptr) continue;
+    const auto [known, is_new] = orders_.try_emplace(key, order->state);
+    if (is_new && order->open() && !order->stray()) check_new_order(state, *order);
+    const auto* job = seen != nullptr ? job_for(seen->cluster(), order->purpose) : nullptr;
+    if (job != nullptr && job->state == kWaiting && order->open() && !order->orphaned)
+      ordered_for_[key] = job->run();
+    if (known->second < Order::State::kGranted && order->state == Order::State::kReleasing)
+      check_withdrawal(state, *order);
+    known->second = order->state;
   }
-  for (const auto& [id, memory] : state.jobs) {
-    const auto spent = state.spent.find(id);
-    if (memory.tag && memory.tag->max_cost && spent != state.spent.end() &&
-        spent->second > *memory.tag->max_cost && !overran_.contains(id)) {
-      broken("spending is bounded", "job {} is past its --max-cost", id.value);
-    }
-  }
-  if (seen == nullptr) return;
-  // The broker decides nothing while it doubts the list of jobs.
-  if (!state.jobs_missing) check_reasons(state, *seen);
+  // The broker decides nothing while it cannot read Slurm, or doubts the list of jobs.
+  if (seen == nullptr || w_.now == last_pass_) return;
+  check_reasons(state, *seen);
   check_spares(state);
   last_pass_ = w_.now;
 }
 
-void Promises::check_action(const SlurmAction& action) const {
-  using Kind = SlurmAction::Kind;
-  const Cluster& cluster = w_.slurm.cluster;
-  const auto& reservation = action.reservation.name;
-  if (!reservation.empty() && !reservation.starts_with("capacity_" + w_.config.install_id + "_")) {
-    broken("only ours", "it changes the reservation {}", reservation);
-  }
-  if (action.kind == Kind::kResume && !cluster.nodes.at(action.node).timed_out &&
-      !cluster.nodes.at(action.node).unblocking) {
-    broken("only ours", "it resumes {}, which an admin took out", action.node);
-  }
-  if (action.kind == Kind::kUndrain && cluster.nodes.at(action.node).drain == Node::Drain::kAdmin) {
-    broken("only ours", "it lifts an admin's drain of {}", action.node);
-  }
-  if (action.kind == Kind::kCancel && cluster.jobs.at(action.job).state == Job::State::kRunning) {
-    broken("Slurm comes first", "it cancels running job {}", action.job.value);
-  }
-  if (action.kind != Kind::kPowerDownForce) return;
-  const auto* vm = vm_serving(action.node);
-  for (const auto& [id, job] : cluster.jobs) {
-    if (runs_on(job, action.node) && vm != nullptr && vm->up()) {
-      broken("Slurm comes first", "it forces {} down under job {}", action.node, job.label);
-    }
+void Promises::check_node_action(const SetNodeState& action) {
+  using enum SetNodeState::To;
+  const Node& node = w_.slurm.cluster.nodes.at(action.node);
+  if (action.to == kResume && node.down && !node.timed_out && !node.unblocking)
+    fail("only ours", "it resumes {}, which an admin took out", action.node);
+  if (action.to == kUndrain && node.drain == Node::Drain::kAdmin)
+    fail("only ours", "it lifts an admin's drain of {}", action.node);
+  const auto* vm = w_.vm_serving(action.node);
+  if ((action.to != kPowerDownForce && action.to != kDown) || vm == nullptr || !vm->up()) return;
+  for (const auto& [id, job] : w_.slurm.cluster.jobs) {
+    if (runs_on(job, action.node) && !lost_jobs_.contains(id))
+      fail("Slurm comes first", "it forces {} down under job {}", action.node, job.label);
   }
 }
 
-void Promises::check_delete(const Vm& vm) const {
+void Promises::check_action(const SlurmAction& action) {
+  if (!w_.keeps_record) return;
+  const auto check_reservation = [&](const std::string& name) {
+    if (!name.starts_with("capacity_" + w_.config.install_id + "_"))
+      fail("only ours", "it changes the reservation {}", name);
+  };
+  const auto check_cancel = [&](const CancelJob& cancel) {
+    const bool may_be_cancelled = w_.idlers.contains(cancel.job) || lost_jobs_.contains(cancel.job);
+    if (w_.is(cancel.job, kRunning) && !may_be_cancelled)
+      fail("Slurm comes first", "it cancels running job {}", cancel.name);
+  };
+  const auto check_requeue = [&](const RequeueJob& requeue) {
+    if (w_.job(requeue.job).allocated() && ++requeues_[requeue.job] > kMostRequeues)
+      fail("a waiting job keeps its place", "it requeues job {} over and over", requeue.name);
+  };
+  std::visit(Overloaded{[&](const PutReservation& one) { check_reservation(one.reservation.name); },
+                        [&](const DeleteReservation& one) { check_reservation(one.name); },
+                        [&](const SetNodeState& one) { check_node_action(one); }, check_cancel,
+                        check_requeue, [](const auto&) {}},
+             action);
+}
+
+void Promises::check_delete(const Vm& vm) {
+  if (!w_.keeps_record) return;
   for (const auto& [id, job] : w_.slurm.cluster.jobs) {
-    if (runs_on(job, vm.node) && vm_serving(vm.node) == &vm) {
-      broken("only ours", "{} is released under job {}", vm.seen.name, job.label);
-    }
+    if (runs_on(job, vm.node) && w_.vm_serving(vm.node) == &vm && !lost_jobs_.contains(id))
+      fail("only ours", "{} is released under job {}", vm.seen.name, job.label);
   }
 }
 
 // Each life of a machine has one stint that follows no other. A gap or an overlap makes a second.
-void Promises::check_books(const State& committed) const {
-  if (ledger_lost_) return;
+void Promises::check_books(const State& committed) {
   std::map<std::string, std::map<Time, int>> edges;
   for (const auto& stint : w_.stints) {
     if (stint.use == Use::kUnusedReservation) continue;
-    if (*stint.to < stint.from) broken("the books balance", "{} ends early", stint.machine);
+    if (*stint.to < stint.from) fail("the books balance", "{} ends early", stint.machine);
     ++edges[stint.machine][stint.from];
     --edges[stint.machine][*stint.to];
   }
-  for (const auto& [id, machine] : committed.machines) {
-    if (!machine.stint.to) ++edges[machine.name][machine.stint.from];
+  for (const auto& [id, machine] : committed.fleet.machines()) {
+    if (!machine.stint.to) ++edges[id.name][machine.stint.from];
   }
   std::map<std::string, int> lives;
-  for (const auto& [address, vm] : w_.cloud.vms) ++lives[vm.seen.name];
+  for (const auto& [address, vm] : w_.cloud.vms) {
+    ++lives[vm.seen.name];
+    if (is_excused(vm)) edges.erase(vm.seen.name);
+  }
   for (const auto& [name, counts] : edges) {
     int starts = 0;
     for (const auto& [time, count] : counts) starts += std::max(count, 0);
-    if (starts > lives[name]) broken("the books balance", "{} has a gap or an overlap", name);
-  }
-}
-
-void Promises::check_closed_books() const {
-  if (ledger_lost_) return;
-  const auto stored = w_.broker.ledger().stints_between({}, w_.now + kDay).value();
-  std::map<std::string, Seconds> booked;
-  for (const auto& stint : stored) {
-    if (stint.use == Use::kUnusedReservation) continue;
-    if (!stint.to) broken("the books balance", "{} is still being booked", stint.machine);
-    booked[stint.machine] += stint.to.value_or(stint.from) - stint.from;
-  }
-  for (const auto& [address, vm] : w_.cloud.vms) {
-    // One that came and went between two looks is not in the ledger.
-    if (vm.seen.name != address || !booked.contains(address) || excused_.contains(vm.order))
-      continue;
-    const auto life = vm.ended.value_or(w_.now) - *vm.seen.started;
-    if (booked[address] < life - 2 * kLargestClockError) {
-      broken("the books balance", "{} lived for {} s, and {} are booked", address, life.count(),
-             booked[address].count());
-    }
+    if (starts > lives[name]) fail("the books balance", "{} has a gap or an overlap", name);
   }
 }
 

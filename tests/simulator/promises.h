@@ -11,47 +11,79 @@ namespace capacity::model {
 class World;
 
 // The promises of docs/architecture.md, judged by what is true in the models and not by what the
-// broker believes. A broken one throws.
+// broker believes. Those about the bill are in bill_check.h.
 class Promises {
  public:
   explicit Promises(World& world) : w_(world) {}
 
   void check_world();
-  void check_pass(const State& state, const Cluster* seen);
-  void check_action(const SlurmAction& action) const;
-  void check_delete(const Vm& vm) const;
-  void check_books(const State& committed) const;
-  // Once everything is gone.
-  void check_closed_books() const;
+  // Call it before each commit, while the state still knows its changes.
+  void check_pass(const State& state, const Reading* seen);
+  void check_action(const SlurmAction& action);
+  void check_delete(const Vm& vm);
+  void check_books(const State& committed);
+  // Notes which orders a restart would know of. With `whole`, the state has just been loaded.
+  void note_commit(const State& state, bool whole);
 
-  // The limits that the docs give.
+  // The checks run within the broker, which would catch an exception. So the first promise that is
+  // broken is noted, and thrown later.
+  template <class... Args>
+  void fail(const char* promise, fmt::format_string<Args...> format, Args&&... args) {
+    if (broken_.empty())
+      broken_ = fmt::format("{}: {}", promise, fmt::format(format, std::forward<Args>(args)...));
+  }
+  void throw_if_broken() const;
+
+  // The limits that the docs give. Each excuses only what it can have touched.
   void excuse_outage();
+  // A reading or a round is slow, lost or short.
+  void excuse_late_news();
   void excuse_lost_ledger();
-  void excuse_other_config();
+  // slurmctld has forgotten part of the job's life.
+  void excuse_lost_job(JobId job) { lost_jobs_.insert(job); }
   void excuse_late_call(const OrderKey& key) { excused_.insert(key); }
-  bool config_has_changed() const { return other_config_; }
+
+  bool is_excused(const Vm& vm) const { return excused_.contains(vm.order); }
+  // Whether the ledger or slurmctld may have forgotten part of that run.
+  bool is_excused(const Job& job) const;
+  bool had_outage(Time from, Time to) const;
+  bool had_wrong_clock(Time from, Time to) const;
+  // By when the broker must have noticed what happened at that time.
+  Time noticed_by(Time time) const;
 
  private:
-  const Vm* vm_serving(const std::string& node) const;
-  void check_start(const Job& job) const;
-  void check_new_order(const State& state, const Order& order) const;
-  void check_withdrawal(const State& state, const Order& order) const;
-  void check_reasons(const State& state, const Cluster& seen);
+  void check_start(const Job& job);
+  void check_config();
+  void check_outboxes();
+  bool was_unlisted(const std::string& name, Time since) const;
+  void check_new_order(const State& state, const Order& order);
+  void check_budgets(const Order& order);
+  void check_withdrawal(const State& state, const Order& order);
+  void check_reasons(const State& state, const Reading& seen);
   void check_spares(const State& state);
+  void check_node_action(const SetNodeState& action);
 
   World& w_;
-  std::map<OrderKey, Order::State> orders_;  // as of the last pass
+  std::string broken_;
+
+  std::map<OrderKey, Order::State> orders_;  // These are as of the last pass.
+  std::set<OrderKey> committed_;
   std::map<OrderKey, RunKey> ordered_for_;
-  std::set<OrderKey> excused_;  // in the cloud, and perhaps not in the ledger
   std::set<RunKey> started_;
-  std::set<JobId> overran_;  // their time limit
+  std::map<JobId, int> requeues_;
   std::set<std::string> timed_out_;
   std::map<MachineId, Seconds> unwanted_for_;
-  std::map<RunKey, int> silent_passes_;
+  std::map<RunKey, int> silent_seconds_;
   Time last_pass_;
-  Time last_outage_;
-  bool ledger_lost_ = false;
-  bool other_config_ = false;
+  Time agreed_;  // When the broker last had the file's config, or could not have had it.
+
+  std::set<OrderKey> excused_;  // These are in the cloud, and perhaps not in the ledger.
+  std::set<JobId> lost_jobs_;
+  std::optional<Time> ledger_lost_;
+  std::set<Time> outages_;
+  std::set<Time> late_news_;  // This includes the outages.
+  std::set<Time> wrong_clock_;
+  std::map<std::string, Time> unlisted_;  // When the file last lacked a partition or a source.
 };
 
 }  // namespace capacity::model

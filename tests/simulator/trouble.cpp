@@ -4,12 +4,18 @@
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
+#include "tests/simulator/bill_check.h"
 #include "tests/simulator/world.h"
 
 namespace capacity::model {
 namespace {
 
 constexpr int kTroubles = 12;
+// One seed in so many has a long history.
+constexpr unsigned kLongEvery = 250;
+constexpr int kJobsInLongHistory = 200;
+
+constexpr Money units(std::int64_t count) { return {count * 1'000'000}; }
 
 // Small, so that limits and leases are reached, and with each kind of source.
 Config troubled_config(Dice& dice) {
@@ -36,6 +42,11 @@ Config troubled_config(Dice& dice) {
       source("listed", {.idempotent = false, .fixed_names = true})};
   config.pools.push_back(std::move(l4));
   config.broker.source_pause = 2min;
+  if (dice.chance(10)) config.broker.retention = 32 * kDay;
+  if (dice.chance(70)) config.clouds = {{"google", {"google"}}, {"other", {"other"}}};
+  if (dice.chance(25)) config.budget.per_account = units(3 + dice.below(20));
+  if (dice.chance(20)) config.budget.site = units(5 + dice.below(25));
+  if (dice.chance(30)) config.usage = {.idle_warn = 30s, .idle_cancel = 1min, .idle_grace = 20s};
   return config;
 }
 
@@ -65,26 +76,62 @@ Submission random_job(Dice& dice) {
   job.uid = {static_cast<std::uint32_t>(dice.below(3))};
   job.account = job.uid.value == 0 ? "vision" : "speech";
   job.requeueable = dice.chance(80);
+  if (dice.chance(15)) job.other_partition = "site";
   return job;
 }
 
-// job_submit reads the same config as the broker, and puts no job in a partition that has left it.
-bool is_placed(const World& w, const Submission& job) {
-  const auto partition = partition_name(*find_pool(w.config, job.tag.pool), job.tag.mode);
-  return find_partition(w.broker.config, partition).has_value();
+// As job_submit does, which reads the file at once. False if it would refuse the job.
+bool place(const World& w, Submission& job) {
+  const auto* pool = find_pool(w.broker.file(), job.tag.pool);
+  const bool is_shared = job.tag.mode != Mode::kExclusive;
+  if (pool == nullptr || (is_shared && warm_set(*pool, job.tag.mode) == nullptr)) return false;
+  std::erase_if(job.tag.sources, [&](const auto& name) { return !find_source(*pool, name); });
+  const std::int64_t gpus = job.tag.mode == Mode::kSemiStatic ? job.gpus : pool->gpus * job.nodes;
+  const auto kept = is_shared ? 0s : std::max(job.tag.keep, pool->keep_after_failure);
+  job.tag.quote = {cost_of(pool->rate, gpus, job.limit + kept), cost_of(pool->rate, gpus, 1h),
+                   pool->rate};
+  return !job.tag.sources.empty() &&
+         job.tag.quote->most <= job.tag.max_cost.value_or(job.tag.quote->most);
+}
+
+// Submits a job, an array or a heterogeneous job, and returns how many jobs that made.
+int submit_some(World& w) {
+  std::vector jobs{random_job(w.dice)};
+  if (w.dice.chance(10)) {
+    jobs.front().in_array = true;
+    jobs.resize(2 + w.dice.below(3), jobs.front());
+  } else if (w.dice.chance(10)) {
+    jobs = {exclusive_job({"flex", "plain"}),
+            {.tag = {.pool = "l4", .sources = {"team", "listed"}}, .gpus = 1}};
+    for (auto& job : jobs) job.limit = 8min;
+  }
+  if (!std::ranges::all_of(jobs, [&](Submission& job) { return place(w, job); })) return 0;
+  const auto first = w.slurm.next_id();
+  for (auto& job : jobs) {
+    if (jobs.size() > 1) job.family = first;
+    const auto id = w.submit(job);
+    if (w.dice.chance(15)) w.idlers.insert(id);
+    w.note(fmt::format("job {} of family {} asks for {} x {} GPUs for {}: {}", id.value,
+                       w.job(id).family.value, job.nodes, job.gpus, format_duration(job.limit),
+                       format_tag(job.tag)));
+  }
+  return static_cast<int>(jobs.size());
 }
 
 void edit_config(World& w) {
   Config next = w.config;
   Pool& a100 = next.pools[0];
-  switch (w.dice.below(5)) {
+  switch (w.dice.below(8)) {
     case 0: next.pools.erase(next.pools.begin() + w.dice.below(2)); break;
     case 1: a100.sources.erase(a100.sources.begin() + 1); break;
     case 2: a100.max_machines = 2; break;
     case 3: a100.semi_static.reset(); break;
-    default: a100.semi_static->min_machines = 1;
+    case 4: a100.semi_static->min_machines = 1; break;
+    case 5: a100.rate = units(3); break;
+    case 6: next.budget.per_account = units(2); break;
+    default: break;  // The first config is put back.
   }
-  w.broker.edited = std::move(next);
+  w.broker.write_file(std::move(next));
 }
 
 void end_a_machine(World& w) {
@@ -98,7 +145,7 @@ void take_a_node_out(World& w) {
   auto& [name, node] = *w.dice.one_of(w.slurm.cluster.nodes);
   if (!w.slurmctld_up || node.power != Node::Power::kUp) return;
   if (w.dice.chance(50)) {
-    w.slurm.perform({.kind = SlurmAction::Kind::kDrain, .node = name, .text = "admin"}, w.now);
+    w.slurm.perform(SetNodeState{name, SetNodeState::To::kDrain, "admin"}, w.now);
   } else {
     node.down = true;
     node.taken_out = w.now;
@@ -138,16 +185,51 @@ void spoil_boots(World& w) {
   w.cloud.failing_boots = w.dice.below(5);
 }
 
+void shrink_a_job(World& w) {
+  if (const auto* job = job_to_change(w)) w.slurm.shrink(job->id, w.now);
+}
+
+void break_a_gpu(World& w) {
+  if (const auto* job = job_to_change(w)) w.break_gpu(job->id);
+}
+
+void add_foreign_record(World& w) {
+  auto* vm = w.dice.one_of(w.cloud.vms);
+  if (vm != nullptr && !vm->second.node.empty())
+    vm->second.outbox.push_back({MeterRecord::Kind::kEpilog, "elsewhere", {999}, 0, w.now});
+}
+
+// Its state is up to half a minute old.
+void restart_slurmctld(World& w) {
+  const auto saved = w.slurm;
+  w.run_for(w.dice.up_to(30s));
+  w.note("slurmctld goes back to its saved state");
+  w.restore_slurm(saved);
+}
+
+template <class Request>
+void call(World& w, const Request& request, Uid caller = {}) {
+  w.broker.call(
+      request, [](const auto&) {}, "controller", caller);
+}
+
 void add_window(World& w) {
-  const Window window{"team", "a100", w.now + 1min, w.now + 4min,
-                      1min,   2,      {"vision"},   {"flex", "plain"}};
-  if (w.broker_up) w.state.windows.try_emplace(window.name, window);
+  call(w,
+       api::AddWindow{
+           {"team", "a100", w.now + 1min, w.now + 4min, 1min, 2, {"vision"}, {"flex", "plain"}}});
+}
+
+void ask_questions(World& w) {
+  const Uid user{static_cast<std::uint32_t>(w.dice.below(3))};
+  call(w, api::GetStatus{}, user);
+  call(w, api::Why{std::to_string(1 + w.dice.below(w.slurm.next_id().value))}, user);
+  call(w, api::Release{}, user);
 }
 
 void recover(World& w) {
   w.slurmctld_up = true;
   w.broker.disk_full = false;
-  if (!w.broker_up) w.restart_broker();
+  if (!w.broker.is_up()) w.broker.start();
 }
 
 const struct Trouble {
@@ -155,7 +237,7 @@ const struct Trouble {
   int weight;
   void (*strike)(World&);
 } kKinds[] = {
-    {"the broker is stopped", 3, [](World& w) { w.broker_up = false; }},
+    {"the broker is stopped", 3, [](World& w) { w.broker.stop(); }},
     {"slurmctld goes down", 3, [](World& w) { w.slurmctld_up = false; }},
     {"the disk fills", 2, [](World& w) { w.broker.disk_full = true; }},
     {"the ledger is backed up", 3, [](World& w) { w.broker.back_up(); }},
@@ -174,7 +256,18 @@ const struct Trouble {
     {"the cloud ends a machine", 5, end_a_machine},
     {"an admin takes a node out", 5, take_a_node_out},
     {"a window is added", 2, add_window},
-    {"what was down comes back", 24, recover},
+    {"a window is cancelled", 1, [](World& w) { call(w, api::CancelWindow{"team"}); }},
+    {"a job shrinks", 4, shrink_a_job},
+    {"a GPU breaks", 3, break_a_gpu},
+    {"a spool holds another node's record", 2, add_foreign_record},
+    {"slurmctld is about to lose its latest state", 2, restart_slurmctld},
+    {"the credits cannot be read", 2, [](World& w) { w.broker.spoil_credits(true); }},
+    {"orders are paused or resumed", 3,
+     [](World& w) {
+       call(w, api::SetPause{"", w.dice.chance(50), w.dice.chance(50)});
+     }},
+    {"people ask", 3, ask_questions},
+    {"what was down comes back", 28, recover},
 };
 
 void make_trouble(World& w) {
@@ -196,10 +289,11 @@ bool tidy_up(World& w) {
   for (auto& [id, job] : w.slurm.cluster.jobs) {
     ended = ended && job.state == Job::State::kEnded;
     if (job.state == Job::State::kEnded || !job.held) continue;
+    const auto& hold = w.state().jobs.memory.get(id).hold;
     if (job.admin_comment.find("over its --max-cost") != std::string::npos) {
       w.slurm.cancel(id, w.now);
-    } else {
-      w.slurm.perform({.kind = SlurmAction::Kind::kRelease, .job = id}, w.now);
+    } else if (!hold || !hold->over_budget) {
+      w.slurm.perform(UpdateJob{id, UpdateJob::Change::kRelease}, w.now);
     }
   }
   return ended;
@@ -209,35 +303,36 @@ void calm_down(World& w) {
   w.note("CALM");
   w.broker.odds = {};
   w.broker.clock_error = 0s;
-  w.broker.edited.reset();
-  if (w.promises.config_has_changed()) w.broker.edited = w.config;
+  w.broker.spoil_credits(false);
+  auto generous = w.config;
+  for (auto* budget : {&generous.budget.site, &generous.budget.per_account}) {
+    if (*budget) *budget = units(1'000'000);
+  }
+  if (generous.budget.any() || w.broker.file().billing.issuer != "1") w.broker.write_file(generous);
   w.cloud.failing_boots = 0;
   w.cloud.stock.clear();
   recover(w);
+  call(w, api::SetPause{.paused = false});
   // At least once, for the calls of a dead broker to arrive.
-  for (const auto end = w.now + 2h;;) {
+  for (const auto end = w.now + 6h;;) {
     w.run_for(40s);
-    if (tidy_up(w) && w.is_clean()) return w.promises.check_closed_books();
+    if (tidy_up(w) && w.is_clean()) return check_bill(w);
     if (w.now > end)
       throw std::runtime_error("once faults stop, every job ends and nothing is left");
   }
 }
 
-void make_jobs_and_trouble(World& w) {
+void make_jobs_and_trouble(World& w, bool is_long) {
   w.stride = 10s;
   w.cloud.time_to_delete = 1s * w.dice.below(8);
   // Each seed has only some of these, so that none always drowns out the rest.
   const auto maybe = [&](int percent) { return w.dice.chance(50) ? percent : 0; };
-  w.broker.odds = {maybe(2), maybe(20), maybe(15), maybe(20), maybe(5), maybe(30)};
+  w.broker.odds = {maybe(2), maybe(20), maybe(15), maybe(20),
+                   maybe(5), maybe(30), maybe(5),  maybe(10)};
+  w.sweeps_first = w.dice.chance(30);
   w.slurm.cluster.reservations["admins"] = {"admins", {"elsewhere"}, {"root"}, w.now, w.now + kDay};
-  for (int step = 0; step < kTroubles; ++step) {
-    if (w.slurmctld_up && w.dice.chance(45)) {
-      const auto job = random_job(w.dice);
-      if (is_placed(w, job)) {
-        w.note(fmt::format("job {} asks for {} x {} GPUs for {}: {}", w.submit(job).value,
-                           job.nodes, job.gpus, format_duration(job.limit), format_tag(job.tag)));
-      }
-    }
+  for (int step = 0, jobs = 0; is_long ? jobs < kJobsInLongHistory : step < kTroubles; ++step) {
+    if (w.slurmctld_up && w.dice.chance(is_long ? 90 : 45)) jobs += submit_some(w);
     make_trouble(w);
     w.run_for(w.dice.up_to(40s));
   }
@@ -253,7 +348,8 @@ void note_what_is_left(World& w) {
     if (node.drain != Node::Drain::kNone) w.note("node " + name + " is drained");
   }
   for (const auto& [name, reservation] : w.slurm.cluster.reservations) w.note("Slurm has " + name);
-  for (const auto& [key, order] : w.state.orders) w.note("the ledger has order " + key.value);
+  for (const auto& [key, order] : w.state().fleet.orders())
+    w.note("the ledger has order " + key.value);
   for (const auto& [key, request] : w.cloud.requests) w.note("the cloud has order " + key.value);
 }
 
@@ -266,7 +362,7 @@ Life live_through(unsigned seed, bool tells_all) {
   const auto began = w.now;
   Life life;
   try {
-    make_jobs_and_trouble(w);
+    make_jobs_and_trouble(w, seed % kLongEvery == 0);
     calm_down(w);
   } catch (const std::exception& error) {
     life.broken = error.what();

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "capacity/text.h"
-#include "views/views.h"
 
 namespace capacity::model {
 namespace {
@@ -39,7 +38,11 @@ Config example_config() {
                           .queue = "Google's queue"}),
                   source("plain", {"a", "b"}, {}), source("spot", {"a"}, {.preemptible = true})}};
   pool.sources[0].wait = 5min;
-  return {.install_id = "test", .slurm = {.resume_timeout = 4min}, .pools = {pool}};
+  return {.install_id = "test",
+          .notify_command = {"notify"},
+          .broker = {.retention = std::nullopt},
+          .slurm = {.resume_timeout = 4min},
+          .pools = {pool}};
 }
 
 Submission exclusive_job(std::vector<std::string> sources, int nodes) {
@@ -50,13 +53,77 @@ Submission small_job() {
   return {.tag = {.pool = "a100", .mode = Mode::kSemiStatic, .sources = {"flex"}}, .gpus = 1};
 }
 
-World::World(Config site, unsigned seed) : config(std::move(site)), dice(seed) {
+World::World(Config site, unsigned seed, const std::string& ledger_parent)
+    : config(std::move(site)), dice(seed), broker(*this, ledger_parent) {
   broker.start();
-  // A gate gives up on a broker that is down.
-  slurm.gate_is_open = [this](const Job& job) {
-    return !broker_up || gate_may_open(state, slurm.cluster, job.id, job.restarts);
-  };
+  slurm.gate_is_open = [this](const Job& job) { return callers.gate_is_open(job); };
+  slurm.on_change = [this](const Job& job, const std::string& state) { follow(job, state); };
   cloud.on_delete = [this](const Vm& vm) { promises.check_delete(vm); };
+}
+
+JobId World::submit(const Submission& submission) {
+  const auto id = slurm.submit(submission, now);
+  asked_[id] = submission;
+  return id;
+}
+
+Vm* World::vm_serving(const std::string& node) {
+  const auto vm = cloud.vms.find(slurm.cluster.nodes.at(node).address);
+  return vm != cloud.vms.end() && vm->second.node == node ? &vm->second : nullptr;
+}
+
+void World::follow(const Job& job, const std::string& state) {
+  if (state == "RUNNING") {
+    if (!job.resized) callers.meter(job, {.kind = MeterRecord::Kind::kProlog});
+    if (!job.resized) running_.erase(job.id);
+    TrueRun& run = running_[job.id];
+    run.from = now;
+    run.vms.clear();
+    for (const auto& node : job.nodes)
+      run.vms.push_back(&cloud.vms.at(slurm.cluster.nodes.at(node).address));
+    return;
+  }
+  TrueRun run{.from = job.start};
+  if (job.state == kRunning) {
+    auto leaving = job;
+    if (state == "RESIZING") leaving.nodes = {job.nodes.back()};
+    callers.meter(leaving, {.kind = MeterRecord::Kind::kEpilog});
+    run = running_[job.id];
+    if (state != "RESIZING") running_.erase(job.id);
+  }
+  if (keeps_record) history.push_back({job, run.from, now, state, run.vms, run.had_gpu_fault});
+}
+
+void World::break_gpu(JobId id) {
+  if (!running_.contains(id)) return;
+  running_.at(id).had_gpu_fault = true;
+  callers.meter(job(id), {.kind = MeterRecord::Kind::kXid, .gpus = {0}, .xid = 79});
+}
+
+void World::restore_slurm(const SlurmModel& saved) {
+  for (const auto& [id, job] : slurm.cluster.jobs) {
+    const auto old = saved.cluster.jobs.find(id);
+    if (old == saved.cluster.jobs.end() || old->second != job) promises.excuse_lost_job(id);
+  }
+  for (const auto& [id, job] : saved.cluster.jobs) {
+    if (!slurm.cluster.jobs.contains(id)) promises.excuse_lost_job(id);
+  }
+  promises.excuse_outage();
+  slurm = saved;
+}
+
+void World::note_commit(const std::vector<Stint>& closed, const std::vector<Event>& logged) {
+  if (!keeps_record) return;
+  stints.insert(stints.end(), closed.begin(), closed.end());
+  events.insert(events.end(), logged.begin(), logged.end());
+  for (const auto& event : logged) note(event.purpose + ": " + event.text);
+  for (const auto& stint : closed) {
+    note(fmt::format("{} s of {} went on {}", (*stint.to - stint.from).count(), stint.machine,
+                     Json(stint.use).get<std::string>()));
+  }
+  if (!closed.empty()) promises.check_books(state());
+  if (alerted("internal-error"))
+    promises.fail("no step is illegal", "the broker says that one was");
 }
 
 Vm& World::vm_of(JobId id) {
@@ -114,12 +181,17 @@ void World::tick() {
   // Slurm takes up to two ticks to follow an action.
   now += quiet_ticks_ < 2 ? 1s : stride;
   cloud.tick(now);
+  if (sweeps_first) broker.look(400ms);
   if (slurmctld_up) slurm.tick(now);
-  if (!slurmctld_up || !broker_up || broker.disk_full) promises.excuse_outage();
+  if (!slurmctld_up || !broker.is_up() || broker.disk_full) promises.excuse_outage();
   promises.check_world();
-  quiet_ticks_ = broker.tick() ? 0 : quiet_ticks_ + 1;
+  callers.tick();
+  if (sweeps_first) broker.call(api::Wake{}, [](const auto&) {});
+  const bool was_busy = broker.run();
+  quiet_ticks_ = callers.take_news() || was_busy ? 0 : quiet_ticks_ + 1;
   if (slurmctld_up) run_slurmds();
   if (tells_all) note_slurm();
+  promises.throw_if_broken();
 }
 
 void World::run_for(Seconds duration) {
@@ -132,13 +204,14 @@ bool World::run_until(const std::function<bool()>& condition, Seconds limit) {
 }
 
 void World::suspend_controller(Seconds duration) {
-  now += duration;
+  for (const auto end = now + duration; now < end; now = std::min(end, now + 30s))
+    promises.excuse_outage();
   promises.excuse_outage();
 }
 
-bool World::is_clean() const {
+bool World::is_clean() {
   const auto ours = [](const auto& entry) { return entry.first.starts_with("capacity_"); };
-  return cloud.is_empty() && state.orders.empty() && cloud.machines_up() == 0 &&
+  return cloud.is_empty() && state().fleet.orders().empty() && cloud.machines_up() == 0 &&
          std::ranges::none_of(slurm.cluster.reservations, ours) &&
          std::ranges::all_of(slurm.cluster.nodes, [](const auto& entry) {
            const Node& node = entry.second;

@@ -1,19 +1,21 @@
+#include "reconcile/admit/admission.h"
+
 #include <algorithm>
 
 #include "capacity/text.h"
 #include "model/charges.h"
 #include "reconcile/admit/holds.h"
-#include "reconcile/admit/terms.h"
-#include "reconcile/pass.h"
+#include "reconcile/admit/moves.h"
+#include "reconcile/admit/vetting.h"
+#include "reconcile/observe/machines.h"
 
-// Decides which waiting jobs may have machines and start, and stops the others.
 namespace capacity::reconciling {
 namespace {
 
 constexpr int kMostPreemptions = 2;
 // If AdminComment has lost the tag, the gate's copy is on its way.
 constexpr Seconds kTimeForTag = 3s;
-// From a pass that opens a job's gate to the job's start.
+// This is how long it takes from a pass that opens a job's gate to the job's start.
 constexpr Seconds kTimeToStart = 1s;
 
 // Puts Spot last for a job that has lost it too often, and first the source that it overtook for.
@@ -29,299 +31,306 @@ void order_sources(const JobMemory& memory, std::vector<std::string>& sources) {
   });
 }
 
-// "; it was waiting in Google's queue (...)", or nothing.
-std::string last_wait(const Pass& pass, const Listed& listed) {
-  const bool exclusive = listed.partition->mode == Mode::kExclusive;
-  const auto search = pass.state.searches.find(exclusive ? job_purpose(listed.id)
-                                                         : node_purpose(listed.job->nodes.front()));
-  const bool known = search != pass.state.searches.end() && !search->second.reason.empty();
-  return known ? "; it was waiting " + search->second.reason : "";
-}
-
-// Empty unless the job has nothing more to wait for.
-std::string reason_to_end(const Pass& pass, const Listed& listed, bool has_machines) {
-  const Job& job = *listed.job;
-  Run& run = *listed.run;
-  if (!run.ending.empty()) return run.ending;
-  // A client that was never seen may be behind a firewall, or have a name that misleads.
-  if (const auto client = pass.in.clients.find(job.id); client != pass.in.clients.end()) {
-    if (!client->second && run.had_client) return "the srun or salloc that waited for it has gone";
-    run.had_client = client->second;
-  }
-  // Slurm looks at a deadline only until it allocates the job.
-  const auto least = job.least_time > 0s ? std::min(job.least_time, job.limit) : job.limit;
-  if (job.deadline && pass.now + kTimeToStart + least > *job.deadline) {
-    return fmt::format("no machine came in time to run for {} before its --deadline of {}{}",
-                       format_duration(least), format_time(*job.deadline), last_wait(pass, listed));
-  }
-  const auto max_wait = listed.memory->tag ? listed.memory->tag->max_wait : std::nullopt;
-  if (has_machines || !max_wait || pass.now < run.allocated + *max_wait) return "";
-  return fmt::format("no machine came within its --max-wait of {}{}", format_duration(*max_wait),
-                     last_wait(pass, listed));
-}
-
-// A job with --time-min gives up time as its deadline nears. True if its limit fits as it is.
-bool fit_to_deadline(Pass& pass, const Job& job) {
-  if (!job.deadline) return true;
-  const auto left =
-      std::chrono::floor<std::chrono::minutes>(*job.deadline - pass.now - kTimeToStart);
-  if (job.limit <= left) return true;
-  pass.act({.kind = SlurmAction::Kind::kSetLimit,
-            .job = job.id,
-            .number = static_cast<std::uint32_t>(left.count())});
-  return false;
-}
-
-bool has_machine(const Pass& pass, const std::string& name) {
-  const auto* node = pass.node(name);
-  return pass.serving.contains(name) || (node != nullptr && node->power == Node::Power::kUp);
-}
-
-// Slurm accepts a hold of a waiting job, and would start it all the same. One that cannot be
-// requeued stays where it is and gets no machine, unless its node gets one anyway.
-bool obeys_hold(Pass& pass, const Job& job, bool has_machines) {
-  if (!job.held) return false;
-  if (can_take_back(job)) {
-    take_back(pass, job);
-    return true;
-  }
-  return !has_machines && std::ranges::all_of(pass.jobs_of(job.nodes.front()), &Job::held);
-}
-
-// Forcing a dead node down ends a job that cannot be requeued, so an order for it would be wasted.
-bool is_doomed(const Pass& pass, const Job& job) {
-  return !job.requeueable && std::ranges::any_of(job.nodes, [&](const std::string& name) {
-    const auto memory = pass.state.nodes.find(name);
-    return memory != pass.state.nodes.end() && memory->second.dead >= job.start;
-  });
-}
-
-void refuse(Pass& pass, const Listed& listed, Hold terms) {
-  hold(pass, listed.id, std::move(terms));
-  enforce_hold(pass, *listed.job, *listed.memory);
-}
-
-// The sources that the job may use. If there are none, it has been refused.
-std::vector<std::string> vet_terms(Pass& pass, const Listed& listed, const Tag& tag,
-                                   Money& committed) {
-  auto sources = allowed_sources(listed, tag);
-  if (!sources) {
-    refuse(pass, listed, {sources.error()});
-    return {};
-  }
-  if (const auto fits = check_reservations(pass, *listed.job, *sources); !fits) {
-    refuse(pass, listed,
-           {.reason = fits.error(), .machines = static_cast<int>(listed.job->nodes.size())});
-    return {};
-  }
-  if (const auto offer = dearer_quote(pass, listed, *sources)) {
-    const auto money = [&](Money amount) { return format_money(amount, pass.config.currency); };
-    const auto way_on = can_take_back(*listed.job)
-                            ? fmt::format("`scontrol release {}` accepts that", listed.job->label)
-                            : "submit it again as you now want it";
-    refuse(pass, listed,
-           {.reason = fmt::format(
-                "Slurm gave it more than it was quoted for, so it could cost {} and not {}; {}",
-                money(offer->most), money(quote_of(*listed.memory).value_or(Quote{}).most), way_on),
-            .offer = offer});
-    return {};
-  }
-  if (const auto affordable = apply_max_cost(pass, listed, committed, *sources); !affordable) {
-    refuse(pass, listed, {affordable.error()});
-    return {};
-  }
-  order_sources(*listed.memory, *sources);
-  return *sources;
+Purpose purpose_of(const Listed& listed) {
+  return listed.partition->mode == Mode::kExclusive ? job_purpose(listed.job->id)
+                                                    : node_purpose(listed.job->nodes.front());
 }
 
 Need need_of(const Listed& listed, const Tag& tag, std::vector<std::string> sources) {
   const Job& job = *listed.job;
-  const bool exclusive = tag.mode == Mode::kExclusive;
-  return {.purpose = exclusive ? job_purpose(job.id) : node_purpose(job.nodes.front()),
+  return {.kind = Need::Kind::kJobs,
+          .purpose = purpose_of(listed),
           .pool = listed.partition->pool,
           .mode = tag.mode,
           .count = static_cast<int>(job.nodes.size()),
           .limit = job.limit,
-          .keep = exclusive ? tag.keep : 0s,
+          .keep = tag.mode == Mode::kExclusive ? tag.keep : 0s,
           .sources = std::move(sources),
           .nodes = job.nodes,
           .jobs = {&job}};
 }
 
-// Jobs that wait for one warm node share a need.
-void add_need(Pass& pass, std::map<Purpose, std::size_t>& index, Need need) {
-  const auto [entry, is_new] = index.try_emplace(need.purpose, pass.needs.size());
-  if (is_new) return pass.needs.push_back(std::move(need));
-  Need& shared = pass.needs[entry->second];
-  if (need.limit > shared.limit) shared.sources = std::move(need.sources);
-  shared.limit = std::max(shared.limit, need.limit);
-  shared.jobs.push_back(need.jobs.front());
-}
+struct Admission {
+  const View& view;
+  const Sourcing& sourcing;
+  const Nodes& nodes;
+  Fleet& fleet;
+  Jobs& jobs;
+  Needs& needs;
+  Effects& out;
+  std::map<Purpose, std::size_t> need_index;
+  std::map<JobId, Money> committed;  // What each family with a --max-cost has spent, or may yet.
 
-// Whether the job has come to a machine that joined for another exclusive run. That can happen in
-// the moment after the other has left, before Slurm closes the node.
-bool has_anothers_machine(const Pass& pass, const Job& job) {
-  return std::ranges::any_of(job.nodes, [&](const std::string& name) {
-    const auto served = pass.serving.find(name);
-    return served != pass.serving.end() && served->second->run.value_or(job.run()) != job.run();
-  });
-}
-
-// Makes those machines the job's, if they are just what it would have been given.
-bool take_over_machines(Pass& pass, const Need& need) {
-  std::vector<Machine*> machines;
-  for (const auto& name : need.nodes) {
-    const auto served = pass.serving.find(name);
-    if (served == pass.serving.end()) return false;
-    machines.push_back(served->second);
-    const Machine& machine = *served->second;
-    if (machine.retiring || machine.order != machines.front()->order || !fits(pass, machine, need))
-      return false;
+  // "; it was waiting in Google's queue (...)", or nothing.
+  std::string last_wait(const Listed& listed) const {
+    const Wait& wait = sourcing.searches.get(purpose_of(listed)).wait;
+    return wait ? "; it was waiting " + describe(wait) : "";
   }
-  for (auto* machine : machines) {
-    machine->run = need.jobs.front()->run();
-    if (machine->earmark && machine->earmark->window.empty()) machine->earmark.reset();
-  }
-  return true;
-}
 
-void start_afresh(Pass& pass, const Job& job, const std::string& cause) {
-  if (can_take_back(job)) return take_back(pass, job);
-  cancel(pass, job, cause + ", and it cannot be requeued; submit it again");
-}
-
-// If the ledger is lost while a job's machines join, nothing else would replace one that never
-// does.
-void give_up_on_stragglers(Pass& pass, const Job& job, JobMemory& memory) {
-  if (pass.now < pass.in.up_since + kTimeToRegister) return;
-  for (const auto& name : job.nodes) {
-    if (has_machine(pass, name) || pass.state.nodes[name].dead) continue;
-    pass.state.nodes[name].dead = pass.now;
-    memory.hurry = true;
+  // It is empty unless the job has nothing more to wait for.
+  std::string reason_to_end(const Listed& listed, bool has_machines) {
+    const Job& job = *listed.job;
+    const Run& run = *listed.run;
+    if (!run.ending.empty()) return run.ending;
+    // A client that was never seen may be behind a firewall, or have a name that misleads.
+    if (const auto client = view.in.clients.find(job.id); client != view.in.clients.end()) {
+      if (!client->second && run.had_client)
+        return "the srun or salloc that waited for it has gone";
+      jobs.runs.edit(run).had_client = client->second;
+    }
+    // Slurm looks at a deadline only until it allocates the job.
+    const auto least = job.least_time > 0s ? std::min(job.least_time, job.limit) : job.limit;
+    if (job.deadline && view.now + kTimeToStart + least > *job.deadline) {
+      return fmt::format("no machine came in time to run for {} before its --deadline of {}{}",
+                         format_duration(least), format_time(*job.deadline), last_wait(listed));
+    }
+    const auto max_wait = listed.memory->tag ? listed.memory->tag->max_wait : std::nullopt;
+    if (has_machines || !max_wait || view.now < run.allocated + *max_wait) return "";
+    return fmt::format("no machine came within its --max-wait of {}{}", format_duration(*max_wait),
+                       last_wait(listed));
   }
-}
 
-// Returns whether the job may start once its nodes are up.
-bool admit(Pass& pass, const Listed& listed, std::map<Purpose, std::size_t>& index,
-           Money& committed) {
-  const Job& job = *listed.job;
-  JobMemory& memory = *listed.memory;
-  Run& run = *listed.run;
-  if (listed.borrows) {
-    hold(
-        pass, job.id,
-        {fmt::format("its partition {} has cloud nodes but is not a pool's, so it has no quote and "
-                     "gets no machine; submit it to one of the pools that `scapacity status` lists",
-                     job.partition)});
-  }
-  if (memory.hold) enforce_hold(pass, job, memory);
-  if (memory.hold) return false;
-  if (!listed.partition) return true;
-  const bool has_machines =
-      std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(pass, name); });
-  if (const auto reason = reason_to_end(pass, listed, has_machines); !reason.empty()) {
-    cancel(pass, job, reason);
+  // A job with --time-min gives up time as its deadline nears. True if its limit fits as it is.
+  bool fit_to_deadline(const Job& job) {
+    if (!job.deadline) return true;
+    const auto left =
+        std::chrono::floor<std::chrono::minutes>(*job.deadline - view.now - kTimeToStart);
+    if (job.limit <= left) return true;
+    out.act(UpdateJob{job.id, Change::kLimitInMinutes, static_cast<std::uint32_t>(left.count())});
     return false;
   }
-  if (obeys_hold(pass, job, has_machines) || is_doomed(pass, job)) return false;
-  if (!has_machines && !memory.tag && pass.now < run.allocated + kTimeForTag) return false;
 
-  // Once its machines have joined, a change to the config comes too late.
-  const bool intrudes = has_anothers_machine(pass, job);
-  if (!has_machines || !run.admitted || intrudes) {
-    const auto tag = tag_of(listed);
-    auto need = need_of(listed, tag, vet_terms(pass, listed, tag, committed));
-    run.admitted = !need.sources.empty();
-    if (!run.admitted) return false;
-    if (intrudes && !take_over_machines(pass, need)) {
-      start_afresh(pass, job, "Slurm put it on another job's machine, which does not suit it");
+  bool has_machine(const std::string& name) const {
+    const auto* node = view.slurm.node(name);
+    return (node != nullptr && node->up()) || fleet.serving(name) != nullptr;
+  }
+
+  bool has_any_machine(const Job& job) const {
+    return std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(name); });
+  }
+
+  // Slurm accepts a hold of a waiting job, and would start it all the same. One that cannot be
+  // requeued stays where it is and gets no machine, unless its node gets one anyway.
+  bool obeys_hold(const Job& job, bool has_machines) {
+    if (!job.held) return false;
+    if (!can_take_back(job))
+      return !has_machines &&
+             std::ranges::all_of(view.slurm.jobs_on(job.nodes.front()), &Job::held);
+    take_back(jobs, job, Move::Cause::kHold);
+    return true;
+  }
+
+  // Forcing a dead node down ends a job that cannot be requeued, so an order for it would be
+  // wasted.
+  bool is_doomed(const Job& job) const {
+    return !job.requeueable && std::ranges::any_of(job.nodes, [&](const std::string& name) {
+      return nodes.memory.get(name).dead >= job.start;
+    });
+  }
+
+  void refuse(const Job& job, Hold terms) {
+    hold(jobs, out, job.id, std::move(terms));
+    enforce_hold(jobs, out, job);
+  }
+
+  Hold hold_for_new_quote(const Listed& listed, const Quote& offer) const {
+    const auto money = [&](Money amount) { return format_money(amount, view.config.currency); };
+    const auto way_on = can_take_back(*listed.job)
+                            ? fmt::format("`scontrol release {}` accepts that", listed.job->label)
+                            : "submit it again as you now want it";
+    return {.reason = fmt::format(
+                "Slurm gave it more than it was quoted for, so it could cost {} and not {}; {}",
+                money(offer.most), money(quote_of(*listed.memory).value_or(Quote{}).most), way_on),
+            .offer = offer};
+  }
+
+  // Sets the most that the run can cost, within what is left of its family's --max-cost.
+  Result<> set_ceiling(const Listed& listed, std::vector<std::string>& sources) {
+    const JobId family = listed.job->family;
+    const bool bounded = listed.memory->tag && listed.memory->tag->max_cost;
+    if (bounded && committed.try_emplace(family, jobs.spent.get(family)).second) {
+      for (const auto* run : jobs.runs.of_family(family))
+        committed[family] += run->ended ? Money{} : run->ceiling;
+    }
+    const auto others = bounded ? committed[family] - listed.run->ceiling : Money{};
+    const auto ceiling = apply_max_cost(view, listed, others, sources);
+    if (listed.run->ceiling != ceiling.value_or(Money{}))
+      jobs.runs.edit(*listed.run).ceiling = ceiling.value_or(Money{});
+    if (bounded) committed[family] = others + listed.run->ceiling;
+    return ceiling.map([](Money) {});
+  }
+
+  // The sources that the job may use, or else the hold that it gets.
+  tl::expected<std::vector<std::string>, Hold> vet_waiting(const Listed& listed, const Tag& tag) {
+    auto sources = allowed_sources(listed, tag);
+    if (!sources) return tl::unexpected(Hold{sources.error()});
+    if (const auto room = check_reservations(view, sourcing, *listed.job, *sources); !room)
+      return tl::unexpected(
+          Hold{.reason = room.error(), .machines = static_cast<int>(listed.job->nodes.size())});
+    if (const auto offer = dearer_quote(view, listed, *sources))
+      return tl::unexpected(hold_for_new_quote(listed, *offer));
+    if (const auto affordable = set_ceiling(listed, *sources); !affordable)
+      return tl::unexpected(Hold{affordable.error()});
+    order_sources(*listed.memory, *sources);
+    return std::move(*sources);
+  }
+
+  // Jobs that wait for one warm node share a need.
+  void add_need(Need need) {
+    const auto [entry, is_new] = need_index.try_emplace(need.purpose, needs.size());
+    if (is_new) return needs.push_back(std::move(need));
+    Need& shared = needs[entry->second];
+    if (need.limit > shared.limit) shared.sources = std::move(need.sources);
+    shared.limit = std::max(shared.limit, need.limit);
+    shared.jobs.push_back(need.jobs.front());
+  }
+
+  // Whether the job has come to a machine that joined for another exclusive run. That can happen in
+  // the moment after the other has left, before Slurm closes the node.
+  bool has_anothers_machine(const Job& job) const {
+    return std::ranges::any_of(job.nodes, [&](const std::string& name) {
+      const auto* machine = fleet.serving(name);
+      return machine != nullptr && machine->run.value_or(job.run()) != job.run();
+    });
+  }
+
+  // Makes those machines the job's, if they are just what it would have been given.
+  bool take_over_machines(const Need& need) {
+    const auto* first = fleet.serving(need.nodes.front());
+    for (const auto& name : need.nodes) {
+      const auto* machine = fleet.serving(name);
+      if (machine == nullptr || machine->retiring || machine->id.order != first->id.order ||
+          !fits(view, fleet, *machine, need))
+        return false;
+    }
+    for (const auto& name : need.nodes) {
+      fleet.update(*fleet.serving(name), [&](Machine& next) {
+        next.run = need.jobs.front()->run();
+        if (!next.in_window()) next.earmark.reset();
+      });
+    }
+    return true;
+  }
+
+  void start_afresh(const Job& job, Move::Cause cause, const std::string& words) {
+    if (can_take_back(job)) return take_back(jobs, job, cause);
+    cancel(jobs, out, job, words + ", and it cannot be requeued; submit it again");
+  }
+
+  // If the ledger is lost while a job's machines join, nothing else would replace one that never
+  // does.
+  bool has_straggler(const Job& job) const {
+    return view.now >= view.in.up_since + kTimeToRegister &&
+           std::ranges::any_of(job.nodes, [&](const auto& name) {
+             return !has_machine(name) && !nodes.memory.get(name).dead;
+           });
+  }
+
+  // Returns whether the job may start once its nodes are up.
+  bool admit(const Listed& listed) {
+    const Job& job = *listed.job;
+    const JobMemory& memory = *listed.memory;
+    const Run& run = *listed.run;
+    if (listed.borrows) {
+      hold(jobs, out, job.id,
+           {fmt::format(
+               "its partition {} has cloud nodes but is not a pool's, so it has no quote and "
+               "gets no machine; submit it to one of the pools that `scapacity status` lists",
+               job.partition)});
+    }
+    if (memory.hold) enforce_hold(jobs, out, job);
+    if (memory.hold) return false;
+    if (!listed.partition) return true;
+    const bool has_machines = has_any_machine(job);
+    if (const auto reason = reason_to_end(listed, has_machines); !reason.empty()) {
+      cancel(jobs, out, job, reason);
       return false;
     }
-    if (!has_machines) add_need(pass, index, std::move(need));
-  }
-  if (has_machines) give_up_on_stragglers(pass, job, memory);
-  return fit_to_deadline(pass, job);
-}
+    if (obeys_hold(job, has_machines) || is_doomed(job) || is_being_taken_back(job, memory))
+      return false;
+    if (!has_machines && !memory.tag && view.now < run.allocated + kTimeForTag) return false;
 
-// Slurm never starts a job that was suspended while it waited. It stays as it is until it is
-// resumed, unless that would keep a machine idle.
-void rescue_stranded(Pass& pass, const Listed& listed) {
-  const Job& job = *listed.job;
-  const std::string cause = "it was suspended while it waited for machines";
-  if (job.slurm_state != "SUSPENDED") return start_afresh(pass, job, cause);
-  if (std::ranges::any_of(job.nodes, [&](const auto& name) { return has_machine(pass, name); })) {
-    const auto way_on = can_take_back(job)
-                            ? fmt::format("; `scontrol release {}` lets it go on", job.label)
-                            : ", and cannot be requeued";
-    refuse(pass, listed, {cause + way_on});
+    // Once its machines have joined, a change to the config comes too late.
+    const bool intrudes = has_machines && has_anothers_machine(job);
+    if (!has_machines || !run.admitted || intrudes) {
+      const auto tag = tag_of(listed);
+      auto sources = vet_waiting(listed, tag);
+      if (run.admitted != sources.has_value()) jobs.runs.edit(run).admitted = sources.has_value();
+      if (!sources) {
+        refuse(job, std::move(sources.error()));
+        return false;
+      }
+      auto need = need_of(listed, tag, std::move(*sources));
+      if (intrudes && !take_over_machines(need)) {
+        start_afresh(job, Move::Cause::kWrongMachine,
+                     "Slurm put it on another job's machine, which does not suit it");
+        return false;
+      }
+      if (!has_machines) add_need(std::move(need));
+    }
+    if (has_machines && has_straggler(job)) {
+      start_afresh(job, Move::Cause::kWrongMachine, "only some of its machines joined");
+      return false;
+    }
+    return fit_to_deadline(job);
   }
-}
 
-// What each family that has a --max-cost has spent, or may yet.
-std::map<JobId, Money> commitments(const Pass& pass, const std::vector<const Listed*>& waiting) {
-  std::map<JobId, Money> committed;
-  for (const auto* listed : waiting) {
-    if (!listed->memory->tag || !listed->memory->tag->max_cost) continue;
-    const auto spent = pass.state.spent.find(listed->job->family);
-    committed[listed->job->family] = spent == pass.state.spent.end() ? Money{} : spent->second;
+  // Slurm never starts a job that was suspended while it waited. It stays as it is until it is
+  // resumed, unless that would keep a machine idle.
+  void rescue_stranded(const Job& job) {
+    const std::string cause = "it was suspended while it waited for machines";
+    if (job.slurm_state != "SUSPENDED") return start_afresh(job, Move::Cause::kSuspension, cause);
+    if (!has_any_machine(job)) return;
+    refuse(job, {cause + (can_take_back(job)
+                              ? fmt::format("; `scontrol release {}` lets it go on", job.label)
+                              : ", and cannot be requeued")});
   }
-  if (committed.empty()) return committed;
-  for (const auto& [key, run] : pass.state.runs) {
-    if (!run.ended && committed.contains(run.family)) committed[run.family] += run.ceiling;
-  }
-  return committed;
-}
 
-void vet_pending(Pass& pass, const Listed& listed) {
-  const Job& job = *listed.job;
-  JobMemory& memory = *listed.memory;
-  if (job.cron) {
+  void vet_pending(const Listed& listed) {
+    const Job& job = *listed.job;
+    const JobMemory& memory = *listed.memory;
     // It cannot be changed while it is pending, and each of its times has --max-cost to itself.
-    pass.state.spent.erase(job.family);
-    return;
-  }
-  if (memory.hold) enforce_hold(pass, job, memory);
-  if (memory.hold && memory.hold->seen && memory.hold->machines > 0 && listed.partition) {
-    const auto sources = allowed_sources(listed, tag_of(listed));
-    if (sources && has_room_for(pass, *sources, memory.hold->machines)) {
-      pass.act({.kind = SlurmAction::Kind::kRelease, .job = job.id});
+    if (job.cron) return jobs.spent.erase(job.family);
+    if (memory.hold) enforce_hold(jobs, out, job);
+    if (memory.hold && memory.hold->seen && memory.hold->machines > 0 && listed.partition) {
+      const auto sources = allowed_sources(listed, tag_of(listed));
+      if (sources && has_room_for(view, sourcing, *sources, memory.hold->machines))
+        out.act(UpdateJob{job.id, Change::kRelease});
+    }
+    // A job that may also run on the site's own nodes is checked only if Slurm gives it ours.
+    if (!memory.hold && listed.partition && !listed.has_other_partitions && !job.held &&
+        memory.tag) {
+      const auto allowed = allowed_sources(listed, *memory.tag).and_then([&](const auto&) {
+        return check_next_run(view, jobs, listed);
+      });
+      if (!allowed) refuse(job, {allowed.error()});
     }
   }
-  // A job that may also run on the site's own nodes is checked only if Slurm gives it ours.
-  if (!memory.hold && listed.partition && !listed.has_other_partitions && !job.held && memory.tag) {
-    const auto allowed = allowed_sources(listed, *memory.tag).and_then([&](const auto&) {
-      return check_next_run(pass, listed);
-    });
-    if (!allowed) refuse(pass, listed, {allowed.error()});
-  }
-  // Slurm's delay starts again when a requeued job leaves its last node.
-  if (job.slurm_state != "COMPLETING" && std::exchange(memory.hurry, false)) {
-    pass.act({.kind = SlurmAction::Kind::kStartNow, .job = job.id});
-  }
-}
+};
 
 }  // namespace
 
-void admit_jobs(Pass& pass) {
+void admit_jobs(const View& view, const Scope& scope, const Sourcing& sourcing, const Nodes& nodes,
+                Fleet& fleet, Jobs& jobs, Needs& needs, Effects& out) {
+  Admission admission{view, sourcing, nodes, fleet, jobs, needs, out};
   std::vector<const Listed*> waiting;
-  for (const auto& listed : pass.listed) {
+  for (const auto& listed : scope.jobs) {
     if (listed.memory == nullptr || listed.state == Job::State::kEnded) continue;
     if (listed.state != Job::State::kRunning)
-      keep_hold_the_owners(pass, *listed.job, *listed.memory);
+      keep_hold_the_owners(jobs, out, *listed.job, *listed.memory);
     if (listed.state == Job::State::kPending) {
-      vet_pending(pass, listed);
+      admission.vet_pending(listed);
     } else if (listed.run != nullptr && listed.run->stranded) {
-      rescue_stranded(pass, listed);
+      admission.rescue_stranded(*listed.job);
     } else if (listed.run != nullptr && listed.state == Job::State::kWaiting) {
       waiting.push_back(&listed);
     }
   }
   std::ranges::stable_sort(waiting, std::greater{},
                            [](const Listed* listed) { return listed->job->priority; });
-  auto committed = commitments(pass, waiting);
-  std::map<Purpose, std::size_t> index;
   for (const auto* listed : waiting) {
-    listed->run->may_start = admit(pass, *listed, index, committed[listed->job->family]);
+    const bool may_start = admission.admit(*listed);
+    if (listed->run->may_start != may_start) jobs.runs.edit(*listed->run).may_start = may_start;
   }
 }
 

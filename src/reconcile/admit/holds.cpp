@@ -1,5 +1,7 @@
 #include "reconcile/admit/holds.h"
 
+#include "reconcile/admit/moves.h"
+
 namespace capacity::reconciling {
 namespace {
 
@@ -7,69 +9,55 @@ namespace {
 // admin's.
 constexpr Seconds kTimeToRequeue = 2min;
 
-// A bare id would take an array's other tasks with it; components can only go together.
-std::string name_for_slurm(const Job& job) {
-  return job.heterogeneous ? std::to_string(job.family.value) : job.label;
-}
-
 }  // namespace
 
-bool can_take_back(const Job& job) { return job.requeueable && !job.cron; }
-
-void take_back(Pass& pass, const Job& job) {
-  auto& memory = pass.state.jobs[job.id];
-  memory.hurry = true;
-  if (pass.now < pass.state.runs.at(job.run()).allocated + pass.in.cluster->requeue_safe_after)
-    return;
-  pass.act({.kind = SlurmAction::Kind::kRequeue, .job = job.id, .text = name_for_slurm(job)});
+void hold(Jobs& jobs, Effects& out, JobId job, Hold terms) {
+  if (jobs.memory.get(job).hold) return;
+  out.log("", job_purpose(job), "held: " + terms.reason);
+  jobs.memory.edit(job).hold = std::move(terms);
 }
 
-void hold(Pass& pass, JobId job, Hold terms) {
-  auto& memory = pass.state.jobs[job];
-  if (memory.hold) return;
-  pass.log("", job_purpose(job), "held: " + terms.reason);
-  memory.hold = std::move(terms);
-}
-
-void enforce_hold(Pass& pass, const Job& job, JobMemory& memory) {
-  Hold& ours = *memory.hold;
+void enforce_hold(Jobs& jobs, Effects& out, const Job& job) {
+  const Hold& ours = *jobs.memory.at(job.id).hold;
   const bool pending = job.state == Job::State::kPending;
   if (!job.held && ours.seen) {
+    auto& memory = jobs.memory.edit(job.id);
     if (ours.offer) memory.quote = ours.offer;
     memory.hold.reset();
     memory.failed_boots = 0;
     return;
   }
-  if (!pending && !can_take_back(job)) return cancel(pass, job, ours.reason);
-  pass.notes[job.id] = "held: " + ours.reason;
+  if (!pending && !can_take_back(job)) return cancel(jobs, out, job, ours.reason);
+  out.notes[job.id] = "held: " + ours.reason;
   if (!job.held) {
-    pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
-  } else if (pending) {
-    ours.seen = true;
-  } else {
-    take_back(pass, job);
+    out.act(UpdateJob{job.id, Change::kHold});
+  } else if (!pending) {
+    take_back(jobs, job, Move::Cause::kHold);
+  } else if (!ours.seen) {
+    jobs.memory.edit(job.id).hold->seen = true;
   }
 }
 
 // While a requeued job's gate is still closing, Slurm forgets whose hold it was, and then takes it
 // for an admin's.
-void keep_hold_the_owners(Pass& pass, const Job& job, JobMemory& memory) {
-  if (!job.held) return memory.held_by_owner.reset();
-  if (!memory.held_by_owner) memory.held_by_owner = !job.held_by_admin || memory.hold;
-  if (!*memory.held_by_owner || job.state != Job::State::kPending) return;
-  if (job.held_by_admin && job.restarts > 0 && pass.now < job.submit + kTimeToRequeue) {
-    pass.act({.kind = SlurmAction::Kind::kHold, .job = job.id});
+void keep_hold_the_owners(Jobs& jobs, Effects& out, const Job& job, const JobMemory& memory) {
+  if (job.held != memory.held_by_owner.has_value()) {
+    jobs.memory.edit(job.id).held_by_owner =
+        job.held ? std::optional(!job.held_by_admin || memory.hold) : std::nullopt;
   }
+  if (memory.held_by_owner != true || job.state != Job::State::kPending) return;
+  if (job.held_by_admin && job.restarts > 0 && out.now < job.submit + kTimeToRequeue)
+    out.act(UpdateJob{job.id, Change::kHold});
 }
 
-void cancel(Pass& pass, const Job& job, const std::string& reason) {
-  Run& run = pass.state.runs.at(job.run());
+void cancel(Jobs& jobs, Effects& out, const Job& job, const std::string& reason) {
+  const Run& run = jobs.runs.all().at(job.run());
   if (run.ending.empty()) {
-    run.ending = reason;
-    pass.log("", job_purpose(job.id), "ended: " + reason);
+    jobs.runs.edit(run).ending = reason;
+    out.log("", job_purpose(job.id), "ended: " + reason);
   }
-  pass.notes[job.id] = "ended: " + run.ending;
-  pass.act({.kind = SlurmAction::Kind::kCancel, .job = job.id, .text = name_for_slurm(job)});
+  out.notes[job.id] = "ended: " + run.ending;
+  out.act(CancelJob{job.id, job.name_for_slurm()});
 }
 
 }  // namespace capacity::reconciling

@@ -1,9 +1,13 @@
+#include "reconcile/observe/clouds.h"
+
 #include <algorithm>
 
 #include "capacity/text.h"
-#include "reconcile/pass.h"
+#include "reconcile/observe/failures.h"
+#include "reconcile/releases.h"
+#include "reconcile/stints.h"
+#include "reconcile/supply/rests.h"
 
-// Takes what a provider reports into the ledger.
 namespace capacity::reconciling {
 namespace {
 
@@ -14,265 +18,267 @@ constexpr Seconds kPatienceWithErrors = 1min;
 // A machine that was starting, and has ended by a look this much later, is taken to have run.
 constexpr Seconds kLongestFreeGap = 5min;
 
-std::string in_words(const CloudError& error) {
-  auto words = one_line(error.message);
-  if (error.kind == ErrorKind::kNoCapacity) return fmt::format("{}: {}", kOutOfStock, words);
-  if (error.kind == ErrorKind::kQuota) return fmt::format("{}: {}", kOverQuota, words);
-  return words;
-}
+CloudError tidied(const CloudError& error) { return {error.kind, one_line(error.message)}; }
 
-void fail_order(Pass& pass, Order& order, const CloudError& error) {
-  if (order.state >= Order::State::kServing) return;
-  rest_source(pass, order, error.kind, in_words(error));
-  if (error.kind != ErrorKind::kNoCapacity) {
-    pass.alert(error.kind == ErrorKind::kQuota ? "quota" : "source-error", order.source,
-               fmt::format("{} refused an order: {}", order.source, in_words(error)));
-  }
-  // Machines that were delivered and cannot be used cost money, so those tries are counted.
-  if (!pass.machines_of(order).empty() && error.kind == ErrorKind::kPermanent) {
-    count_failure(pass, order.purpose, order.source, in_words(error));
-  }
-  withdraw(pass, order, in_words(error));
-}
+struct ReportTaker {
+  const View& view;
+  const Source& source;
+  State& state;
+  Effects& out;
+  Fleet& fleet = state.fleet;
+  Sourcing& sourcing = state.sourcing;
 
-Machine& machine_for(Pass& pass, const Order& order, const CloudMachine& seen) {
-  const auto [entry, is_new] = pass.state.machines.try_emplace({order.key.value + "/" + seen.name});
-  Machine& machine = entry->second;
-  if (!is_new) return machine;
-  const auto& source = *find_source(pass.config, order.source);
-  const auto started = std::min(seen.started.value_or(pass.now), pass.now);
-  machine = {.name = seen.name, .order = order.key, .since = pass.now};
-  const auto earliest =
-      order.stray() ? pass.state.sources[source.name].booked_until : order.created;
-  machine.stint = first_stint(pass.config, source, seen.name, std::max(started, earliest));
-  machine.lease_end = machine.stint.from + order.lease;
-  if (!seen.billed) {
-    machine.stint.price = {};
-    machine.unbilled = machine.stint.from;
-  }
-  if (order.state == Order::State::kReleasing) release(pass, machine, order.reason);
-  return machine;
-}
-
-void mark_gone(Pass& pass, Machine& machine) {
-  const auto& source = *find_source(pass.config, machine.stint.source);
-  // If we were away, its backstop has ended it long since.
-  const bool expired = source.traits.backstop != Backstop::kNothing && pass.now > machine.lease_end;
-  machine.state = Machine::State::kGone;
-  book(pass, machine, expired ? machine.lease_end : pass.now);
-  // Its place in the zone or the quota is free again.
-  if (machine.served()) end_rest(pass, pass.order_of(machine));
-}
-
-// Billing began at some time since the last look, so the site's bill errs on the high side.
-void start_paying(Pass& pass, Machine& machine, const CloudMachine& seen) {
-  const bool up = seen.state == CloudMachine::State::kUp;
-  const auto from = std::min(
-      std::max(machine.unbilled.value_or(pass.now), seen.started.value_or(Time{})), pass.now);
-  const bool ran_unseen = !up && (seen.billed || seen.started) && pass.now - from > kLongestFreeGap;
-  const bool billed = seen.billed && (up || seen.state == CloudMachine::State::kEnding);
-  machine.unbilled = up && !billed ? std::optional(pass.now) : std::nullopt;
-  if (machine.stint.price == Money{} && (billed || ran_unseen)) {
-    reprice(pass, machine, find_source(pass.config, machine.stint.source)->price, from);
-  }
-}
-
-void stop_paying(Pass& pass, Machine& machine) {
-  if (machine.stint.price == Money{}) return;
-  const auto& source = *find_source(pass.config, machine.stint.source);
-  // If we were away, its backstop stopped it at the end of its lease.
-  const auto backstop = std::max(machine.lease_end, pass.state.observed[source.name]);
-  const auto at =
-      source.traits.backstop == Backstop::kNothing ? pass.now : std::min(backstop, pass.now);
-  // A boot that has failed must be booked as that before it is closed.
-  if (machine.stint.use == Use::kBoot) book(pass, machine, at);
-  reprice(pass, machine, {}, at);
-}
-
-void update_machine(Pass& pass, Machine& machine, const CloudMachine& seen) {
-  if (machine.state == Machine::State::kGone) return;
-  if (!seen.addresses.empty()) machine.addresses = seen.addresses;
-  if (seen.ends) machine.lease_end = std::min(machine.lease_end, *seen.ends);
-  start_paying(pass, machine, seen);
-  if (seen.state == CloudMachine::State::kUp) {
-    if (!seen.billed) stop_paying(pass, machine);
-    return;
-  }
-  if (seen.state == CloudMachine::State::kPreempted) {
-    lose(pass, machine, Verdict::kPreempted, "was preempted by the cloud");
-  } else {
-    lose(pass, machine, Verdict::kSiteFault,
-         pass.now >= machine.lease_end ? "reached the end of its lease" : "was ended in the cloud");
-  }
-  if (seen.state != CloudMachine::State::kEnding) {
-    mark_gone(pass, machine);
-  } else if (!seen.billed) {
-    stop_paying(pass, machine);
-  }
-}
-
-void grant(Pass& pass, Order& order, std::set<Purpose>& won) {
-  order.state = Order::State::kGranted;
-  order.reason.clear();
-  order.expected.reset();
-  end_rest(pass, order);
-  pass.state.sources[order.source].queueing = false;
-  const bool wins = won.insert(order.purpose).second;
-  pass.record_attempt(order, wins ? "granted" : "granted after another source");
-  for (auto* machine : pass.machines_of(order)) {
-    machine->since = pass.now;
-    if (wins && machine->usable()) machine->claim = order.purpose;
-  }
-}
-
-void note_queued(Pass& pass, Order& order, const OrderView& view) {
-  const auto reason = view.error ? in_words(*view.error) : "";
-  if (order.state != Order::State::kQueued || order.reason != reason) {
-    pass.record_attempt(order, reason.empty() ? "queued" : "queued, " + reason);
-  }
-  if (view.error && view.error->kind == ErrorKind::kQuota) {
-    pass.alert("quota", order.source,
-               fmt::format("an order at {} waits: {}", order.source, reason));
-  }
-  order.state = Order::State::kQueued;
-  pass.state.sources[order.source].queueing = true;
-  order.reason = reason;
-  order.expected = view.expected;
-}
-
-void note_absent(Pass& pass, Order& order, bool asked_gone) {
-  for (auto* machine : pass.machines_of(order)) {
-    update_machine(pass, *machine, {.state = CloudMachine::State::kGone});
-  }
-  // Absence counts only once the provider knows the goal: before, it may just have placed it.
-  if (asked_gone) {
-    order.state = Order::State::kGone;
-    pass.log(order.source, order.purpose, fmt::format("order {}: gone", order.key.value));
-  } else if (order.state == Order::State::kQueued) {
-    withdraw(pass, order, "it vanished from the cloud");
-  }
-}
-
-Order& order_for(Pass& pass, const Source& source, const OrderView& view) {
-  const auto [entry, is_new] = pass.state.orders.try_emplace(view.key);
-  if (is_new) {
-    entry->second = {.key = view.key,
-                     .pool = source.pool,
-                     .source = source.name,
-                     .zone = view.zone,
-                     .count = static_cast<int>(view.machines.size()),
-                     .lease = kLongestDuration,
-                     .created = pass.now};
-    pass.alert("stray", view.key.value,
-               fmt::format("{} has order {} with our mark, which the ledger does not list; it is "
-                           "released once no job runs on it",
-                           source.name, view.key.value));
-  }
-  return entry->second;
-}
-
-void absorb_views(Pass& pass, const Source& source, const CloudReport& report) {
-  std::set<OrderKey> asked_gone;
-  for (const auto& spec : report.asked) {
-    if (spec.goal == OrderSpec::Goal::kGone) asked_gone.insert(spec.key);
-  }
-  std::set<Purpose> won;
-  for (const auto& [id, machine] : pass.state.machines) {
-    if (machine.claim) won.insert(*machine.claim);
-  }
-  for (const auto& view : report.seen->orders) {
-    Order& order = order_for(pass, source, view);
-    for (const auto& seen : view.machines) {
-      update_machine(pass, machine_for(pass, order, seen), seen);
+  void fail_order(const Order& order, const CloudError& error) {
+    if (order.state >= Order::State::kServing) return;
+    const auto words = describe(tidied(error));
+    rest_source(view, sourcing, order, tidied(error));
+    if (error.kind != ErrorKind::kNoCapacity) {
+      out.alert(error.kind == ErrorKind::kQuota ? "quota" : "source-error", order.source,
+                fmt::format("{} refused an order: {}", order.source, words));
     }
-    const bool open = order.open() && !order.stray();
-    if (view.phase == OrderView::Phase::kAbsent) {
-      note_absent(pass, order, asked_gone.contains(order.key));
-    } else if (view.phase == OrderView::Phase::kFailed && !order.stray()) {
-      fail_order(pass, order, view.error.value_or(CloudError{ErrorKind::kPermanent, "it failed"}));
-    } else if (open && view.phase == OrderView::Phase::kGranted) {
-      grant(pass, order, won);
-    } else if (open && view.phase == OrderView::Phase::kQueued) {
-      note_queued(pass, order, view);
+    // Machines that were delivered and cannot be used cost money, so those tries are counted.
+    if (!fleet.machines_of(order).empty() && error.kind == ErrorKind::kPermanent)
+      count_failure(view, state.jobs, sourcing, out, order.purpose, order.source, words);
+    withdraw(fleet, sourcing, out, order, words);
+  }
+
+  const Machine& machine_for(const Order& order, const CloudMachine& seen) {
+    Machine machine{.id = {order.key, seen.name}, .since = view.now};
+    if (const auto* known = fleet.machines().find(machine.id)) return *known;
+    const auto started = std::min(seen.started.value_or(view.now), view.now);
+    const auto earliest =
+        order.stray() ? sourcing.sources.get(source.name).booked_until : order.created;
+    machine.stint = first_stint(view.config, source, seen.name, std::max(started, earliest));
+    machine.lease_end = machine.stint.from + order.lease;
+    if (!seen.billed) {
+      machine.stint.price = {};
+      machine.unbilled = machine.stint.from;
+    }
+    const Machine& added = fleet.put(std::move(machine));
+    if (order.state == Order::State::kReleasing) release(fleet, out, added, order.reason);
+    return added;
+  }
+
+  // If we were away, its backstop ended it with its lease, unless it has been seen alive since.
+  Time end_of(const Machine& machine) const {
+    if (source.traits.backstop == Backstop::kNothing) return view.now;
+    return std::min(machine.overdue.value_or(machine.lease_end), view.now);
+  }
+
+  // Billing began at some time since the last look, so the site's bill errs on the high side.
+  void start_paying(const Machine& machine, const CloudMachine& seen) {
+    const bool up = seen.state == CloudMachine::State::kUp;
+    const auto from = std::min(
+        std::max(machine.unbilled.value_or(view.now), seen.started.value_or(Time{})), view.now);
+    const bool ran_unseen =
+        !up && (seen.billed || seen.started) && view.now - from > kLongestFreeGap;
+    const bool billed = seen.billed && (up || seen.state == CloudMachine::State::kEnding);
+    const auto unbilled = up && !billed ? std::optional(view.now) : std::nullopt;
+    if (machine.unbilled != unbilled)
+      fleet.update(machine, [&](Machine& next) { next.unbilled = unbilled; });
+    if (machine.stint.price == Money{} && (billed || ran_unseen))
+      reprice(fleet, out, machine, source.price, from);
+  }
+
+  void stop_paying(const Machine& machine) {
+    if (machine.stint.price == Money{}) return;
+    // A boot that has failed must be booked as that before it is closed.
+    if (machine.stint.use == Use::kBoot) book(view, fleet, out, machine, end_of(machine));
+    reprice(fleet, out, machine, {}, end_of(machine));
+  }
+
+  void note_facts(const Machine& machine, const CloudMachine& seen) {
+    const auto& addresses = seen.addresses.empty() ? machine.addresses : seen.addresses;
+    const auto lease_end = std::min(machine.lease_end, seen.ends.value_or(Time::max()));
+    const bool overdue =
+        view.now > lease_end && seen.billed && seen.state <= CloudMachine::State::kEnding;
+    if (addresses == machine.addresses && lease_end == machine.lease_end && !overdue) return;
+    fleet.update(machine, [&](Machine& next) {
+      next.addresses = addresses;
+      next.lease_end = lease_end;
+      if (overdue) next.overdue = view.now;
+    });
+  }
+
+  void update_machine(const Machine& machine, const CloudMachine& seen) {
+    if (machine.state == Machine::State::kGone) return;
+    note_facts(machine, seen);
+    start_paying(machine, seen);
+    if (seen.state == CloudMachine::State::kPreempted) {
+      lose(view, state, out, machine, Verdict::kPreempted, "was preempted by the cloud");
+    } else if (seen.state != CloudMachine::State::kUp) {
+      lose(view, state, out, machine, Verdict::kSiteFault,
+           view.now >= machine.lease_end ? "reached the end of its lease"
+                                         : "was ended in the cloud");
+    }
+    if (seen.state <= CloudMachine::State::kEnding) {
+      if (!seen.billed) stop_paying(machine);
+      return;
+    }
+    fleet.update(machine, [](Machine& next) { next.state = Machine::State::kGone; });
+    book(view, fleet, out, machine, end_of(machine));
+    // Its place in the zone or the quota is free again.
+    if (machine.served()) end_rest(sourcing, fleet.order_of(machine), view.now);
+  }
+
+  void grant(const Order& order, bool wins) {
+    fleet.update(order, [](Order& next) {
+      next.state = Order::State::kGranted;
+      next.delay.reset();
+      next.expected.reset();
+    });
+    end_rest(sourcing, order, view.now);
+    sourcing.sources.set(order.source, &SourceState::queueing, false);
+    record_attempt(sourcing, out, order, wins ? "granted" : "granted after another source");
+    for (const auto* machine : fleet.machines_of(order)) {
+      fleet.update(*machine, [&](Machine& next) {
+        next.since = view.now;
+        if (wins && next.usable()) next.claim = order.purpose;
+      });
     }
   }
-}
 
-// Returns an error that concerns the whole source, if there was one.
-const CloudError* absorb_steps(Pass& pass, const CloudReport& report) {
-  const CloudError* trouble = nullptr;
-  for (const auto& step : report.steps) {
-    const auto known = pass.state.orders.find(step.key);
-    if (known == pass.state.orders.end()) continue;
-    Order& order = known->second;
-    order.progress = step.progress;
-    if (order.state == Order::State::kIntended) order.state = Order::State::kPlaced;
-    if (!step.change.empty()) {
-      pass.plan.events.push_back(
-          {pass.now, Event::Kind::kCloudChange, order.source, order.purpose.value, step.change});
+  void note_queued(const Order& order, const OrderView& seen) {
+    const auto delay = seen.error ? std::optional(tidied(*seen.error)) : std::nullopt;
+    const bool is_news = order.state != Order::State::kQueued || order.delay != delay;
+    if (is_news)
+      record_attempt(sourcing, out, order, delay ? "queued, " + describe(*delay) : "queued");
+    if (delay && delay->kind == ErrorKind::kQuota) {
+      out.alert("quota", order.source,
+                fmt::format("an order at {} waits: {}", order.source, describe(*delay)));
     }
-    if (!step.error) continue;
-    const auto kind = step.error->kind;
-    const bool refused = kind == ErrorKind::kNoCapacity || kind == ErrorKind::kQuota ||
-                         kind == ErrorKind::kPermanent;
-    if (refused && order.open()) {
-      fail_order(pass, order, *step.error);
-    } else {
-      trouble = &*step.error;
+    sourcing.sources.set(order.source, &SourceState::queueing, true);
+    if (!is_news && order.expected == seen.expected) return;
+    fleet.update(order, [&](Order& next) {
+      next.state = Order::State::kQueued;
+      next.delay = delay;
+      next.expected = seen.expected;
+    });
+  }
+
+  void note_absent(const Order& order, bool asked_gone) {
+    for (const auto* machine : fleet.machines_of(order))
+      update_machine(*machine, {.state = CloudMachine::State::kGone});
+    // Absence counts only once the provider knows the goal. Before, it may just have placed it.
+    if (asked_gone) {
+      fleet.update(order, [](Order& next) { next.state = Order::State::kGone; });
+      out.log(order.source, order.purpose, fmt::format("order {}: gone", order.key.value));
+    } else if (order.state == Order::State::kQueued) {
+      withdraw(fleet, sourcing, out, order, "it vanished from the cloud");
     }
   }
-  return trouble;
-}
 
-void note_health(Pass& pass, const std::string& source, const CloudError* error) {
-  auto& health = pass.state.sources[source];
-  if (error == nullptr) {
-    health.error.clear();
-    health.disabled.reset();
-    return;
+  const Order& order_for(const OrderView& seen) {
+    if (const auto* known = fleet.orders().find(seen.key)) return *known;
+    out.alert("stray", seen.key.value,
+              fmt::format("{} has order {} with our mark, which the ledger does not list; it is "
+                          "released once no job runs on it",
+                          source.name, seen.key.value));
+    return fleet.put(Order{.key = seen.key,
+                           .pool = source.pool,
+                           .source = source.name,
+                           .zone = seen.zone,
+                           .count = static_cast<int>(seen.machines.size()),
+                           .lease = kLongestDuration,
+                           .created = view.now});
   }
-  if (health.error.empty()) pass.log(source, {}, one_line(error->message));
-  health.error = one_line(error->message);
-  if (error->kind == ErrorKind::kThrottled) return;
-  if (!health.disabled) {
-    health.disabled = pass.now + (error->kind == ErrorKind::kUnknown ? kPatienceWithErrors : 0s);
-  }
-  if (*health.disabled <= pass.now) {
-    pass.alert("source-error", source, fmt::format("{} is failing: {}", source, health.error));
-  }
-}
 
-// An order that the cloud has taken keeps its place, since withdrawing it may be refused too.
-void note_rights(Pass& pass, const std::string& source, const std::vector<std::string>& lacks) {
-  auto& problem = pass.state.sources[source].cannot_release;
-  if (lacks.empty()) return problem.clear();
-  problem = fmt::format(
-      "its credentials lack {}, so it could not give machines back; grant what `scapacity policy` "
-      "prints, and reload the broker",
-      one_line(join(lacks, ", ")));
-  pass.alert("source-error", source,
-             fmt::format("nothing is ordered from {}: {}", source, problem));
-  for (auto& [key, order] : pass.state.orders) {
-    if (order.source == source && order.state == Order::State::kIntended && !order.stray())
-      withdraw(pass, order, problem);
+  void take_views(const CloudReport& report) {
+    std::set<OrderKey> asked_gone;
+    for (const auto& spec : report.asked) {
+      if (spec.goal == OrderSpec::Goal::kGone) asked_gone.insert(spec.key);
+    }
+    for (const auto& seen : report.seen->orders) {
+      const Order& order = order_for(seen);
+      for (const auto& machine : seen.machines)
+        update_machine(machine_for(order, machine), machine);
+      const bool open = order.open() && !order.stray();
+      if (seen.phase == OrderView::Phase::kAbsent) {
+        note_absent(order, asked_gone.contains(order.key));
+      } else if (seen.phase == OrderView::Phase::kFailed && !order.stray()) {
+        fail_order(order, seen.error.value_or(CloudError{ErrorKind::kPermanent, "it failed"}));
+      } else if (open && seen.phase == OrderView::Phase::kGranted) {
+        grant(order, fleet.claimed_by(order.purpose).empty());
+      } else if (open && seen.phase == OrderView::Phase::kQueued) {
+        note_queued(order, seen);
+      }
+    }
   }
-}
+
+  // Returns an error that concerns the whole source, if there was one.
+  const CloudError* take_steps(const CloudReport& report) {
+    const CloudError* trouble = nullptr;
+    for (const auto& step : report.steps) {
+      const auto* order = fleet.orders().find(step.key);
+      if (order == nullptr) continue;
+      fleet.update(*order, [&](Order& next) {
+        next.progress = step.progress;
+        next.state = std::max(next.state, Order::State::kPlaced);
+      });
+      if (!step.change.empty()) {
+        out.plan.events.push_back({view.now, Event::Kind::kCloudChange, order->source,
+                                   describe(order->purpose), step.change});
+      }
+      if (!step.error) continue;
+      const auto kind = step.error->kind;
+      const bool refused = kind == ErrorKind::kNoCapacity || kind == ErrorKind::kQuota ||
+                           kind == ErrorKind::kPermanent;
+      if (refused && order->open()) {
+        fail_order(*order, *step.error);
+      } else {
+        trouble = &*step.error;
+      }
+    }
+    return trouble;
+  }
+
+  void note_health(const CloudError* error) {
+    auto& health = sourcing.sources.edit(source.name);
+    if (error == nullptr) {
+      health.error.clear();
+      health.disabled.reset();
+      return;
+    }
+    if (health.error.empty()) out.log(source.name, {}, one_line(error->message));
+    health.error = one_line(error->message);
+    if (error->kind == ErrorKind::kThrottled) return;
+    if (!health.disabled)
+      health.disabled = view.now + (error->kind == ErrorKind::kUnknown ? kPatienceWithErrors : 0s);
+    if (*health.disabled <= view.now)
+      out.alert("source-error", source.name,
+                fmt::format("{} is failing: {}", source.name, health.error));
+  }
+
+  // An order that the cloud has taken keeps its place, since withdrawing it may be refused too.
+  void note_rights(const std::vector<std::string>& lacks) {
+    auto& problem = sourcing.sources.edit(source.name).cannot_release;
+    if (lacks.empty()) return problem.clear();
+    problem = fmt::format(
+        "its credentials lack {}, so it could not give machines back; grant what `scapacity "
+        "policy` prints, and reload the broker",
+        one_line(join(lacks, ", ")));
+    out.alert("source-error", source.name,
+              fmt::format("nothing is ordered from {}: {}", source.name, problem));
+    for (const auto* order : Fleet::Orders(fleet.orders_at(source.name))) {
+      if (order->state == Order::State::kIntended && !order->stray())
+        withdraw(fleet, sourcing, out, *order, problem);
+    }
+  }
+};
 
 }  // namespace
 
-void absorb(Pass& pass, const CloudReport& report) {
-  const auto* source = find_source(pass.config, report.source);
+void absorb(const View& view, const CloudReport& report, State& state, Effects& out) {
+  const auto* source = find_source(view.config, report.source);
   if (source == nullptr) return;
-  if (report.lacks) note_rights(pass, source->name, *report.lacks);
-  if (!report.seen) {
-    note_health(pass, source->name, &report.seen.error());
-    return;
-  }
-  absorb_views(pass, *source, report);
-  note_health(pass, source->name, absorb_steps(pass, report));
-  pass.state.sources[source->name].size = report.seen->size;
-  if (report.seen->unused) book_unused(pass, *source, *report.seen->unused);
-  pass.state.observed[source->name] = pass.now;
+  ReportTaker taker{view, *source, state, out};
+  if (report.lacks) taker.note_rights(*report.lacks);
+  if (!report.seen) return taker.note_health(&report.seen.error());
+  taker.take_views(report);
+  taker.note_health(taker.take_steps(report));
+  state.sourcing.sources.edit(source->name).size = report.seen->size;
+  if (report.seen->unused) book_unused(view, state.sourcing, out, *source, *report.seen->unused);
+  state.sourcing.observed[source->name] = view.now;
 }
 
 }  // namespace capacity::reconciling

@@ -1,27 +1,22 @@
+#include "reconcile/observe/runs.h"
+
 #include <algorithm>
+#include <utility>
 
 #include "capacity/text.h"
 #include "model/charges.h"
 #include "pricing/spending.h"
-#include "reconcile/pass.h"
+#include "reconcile/supply/budget.h"
 #include "reconcile/supply/standby.h"
 
-// Follows each run from allocation to its end.
 namespace capacity::reconciling {
 namespace {
 
 // A node's last records, and the machine that served it, may still refer to a run that has ended.
 constexpr Seconds kEndedRunKept = 2min;
+constexpr Seconds kJustNow = 30s;
 // A message reaches a job's output only once its script has been started.
 constexpr Seconds kTimeToOpenOutput = 2s;
-
-// A job in a partition of the site's own can be given our nodes too, and pays for them.
-std::optional<Partition> partition_of(const Pass& pass, const Job& job) {
-  if (const auto partition = find_partition(pass.config, job.partition)) return partition;
-  const bool ours =
-      std::ranges::all_of(job.nodes, [&](const auto& name) { return pass.node(name) != nullptr; });
-  return ours ? partition_of_node(pass.config, job.nodes.front()) : std::nullopt;
-}
 
 void note_size(Run& run, const Job& job) {
   run.tres = job.tres;
@@ -29,275 +24,289 @@ void note_size(Run& run, const Job& job) {
   run.node_count = static_cast<int>(job.nodes.size());
 }
 
-Run open_run(const Pass& pass, const Job& job) {
-  Run run{.record = {.key = job.run()},
-          .label = job.label,
-          .family = job.family,
-          .restarts = job.restarts,
-          .uid = job.uid,
-          .user = job.user,
-          .account = job.account,
-          .partition = job.partition,
-          .allocated = std::min(job.start, pass.now)};
-  note_size(run, job);
-  if (const auto partition = partition_of(pass, job)) {
-    run.record.pool = partition->pool->name;
-    run.record.mode = partition->mode;
-  }
-  for (const auto& node : job.nodes) run.record.nodes.push_back({.node = node});
-  return run;
-}
+struct RunTracker {
+  const View& view;
+  Fleet& fleet;
+  Jobs& jobs;
+  Sourcing& sourcing;
+  Nodes& nodes;
+  Effects& out;
 
-void price_run(const Pass& pass, Run& run, const Job& job, const JobMemory& memory) {
-  const auto* source = find_source(pass.config, run.record.source);
-  if (source == nullptr) return;
-  const Partition partition{find_pool(pass.config, source->pool), run.record.mode};
-  const auto price =
-      price_on(pass.config, partition, *source, allocation_of(job), job.limit, memory, job.start);
-  run.per_hour = price.per_hour;
-  run.ceiling = price.most;
-  run.record.most_rate = quote_of(memory).value_or(price).rate;
-}
+  // A job in a partition of the site's own can be given our nodes too, and pays for them.
+  std::optional<Partition> partition_of(const Job& job) const {
+    if (const auto partition = find_partition(view.config, job.partition)) return partition;
+    const bool ours = std::ranges::all_of(
+        job.nodes, [&](const auto& name) { return view.slurm.node(name) != nullptr; });
+    return ours ? partition_of_node(view.config, job.nodes.front()) : std::nullopt;
+  }
 
-// Slurm shows a start time also for a job that ended while it waited, so the machines must agree.
-void note_start(Pass& pass, Run& run, const Listed& listed) {
-  const Job& job = *listed.job;
-  if (run.started || run.stranded || job.state == Job::State::kWaiting) return;
-  if (job.state == Job::State::kEnded && !run.ending.empty()) return;
-  // A job that is completing lists only the nodes that have yet to finish, which may be none.
-  for (const auto& metered : run.record.nodes) {
-    if (run.record.pool.empty()) break;
-    const auto& name = metered.node;
-    const auto* node = pass.node(name);
-    run.stranded =
-        job.was_suspended && node != nullptr && node->power != Node::Power::kUp && job.allocated();
-    const auto served = pass.serving.find(name);
-    const Machine* machine = served == pass.serving.end() ? nullptr : served->second;
-    const bool had_it = machine != nullptr && machine->since <= job.start &&
-                        machine->run.value_or(job.run()) == job.run();
-    if (run.stranded || (!had_it && job.state == Job::State::kEnded)) return;
-    if (machine != nullptr) run.record.source = machine->stint.source;
+  const Run& open_run(const Job& job) {
+    Run run{.record = {.key = job.run()},
+            .label = job.label,
+            .family = job.family,
+            .restarts = job.restarts,
+            .uid = job.uid,
+            .user = job.user,
+            .account = job.account,
+            .partition = job.partition,
+            .allocated = std::min(job.start, view.now)};
+    note_size(run, job);
+    if (const auto partition = partition_of(job)) {
+      run.record.pool = partition->pool->name;
+      run.record.mode = partition->mode;
+    }
+    for (const auto& node : job.nodes) run.record.nodes.push_back({.node = node});
+    return jobs.runs.put(std::move(run));
   }
-  run.started = job.start;
-  if (run.record.pool.empty()) {
-    run.per_hour = site_run_per_hour(pass.config, run, job.start);
-    return;
-  }
-  auto& memory = pass.state.jobs[job.id];
-  price_run(pass, run, job, memory);
-  memory.failed_boots = 0;
-  if (memory.last_loss.empty()) return;
-  run.restarted_for = std::exchange(memory.last_loss, "");
-  run.notice =
-      Notice{run.record.nodes.front().node, job.id, job.restarts, pass.now + kTimeToOpenOutput,
-             fmt::format("job {} was started again, because {}", job.label, run.restarted_for)};
-}
 
-// A job can hand back nodes, or with --no-kill lose some, and go on.
-void follow_resize(Pass& pass, Run& run, const Job& job) {
-  const auto has = [&](const std::string& node) { return contains(job.nodes, node); };
-  if (job.resized && job.slurm_state != "NODE_FAIL" && !run.lost_nodes.empty() &&
-      std::ranges::none_of(run.lost_nodes, has)) {
-    run.lost_nodes.clear();
-    const auto faulty = [](const auto& entry) { return !entry.second.fault.empty(); };
-    if (std::ranges::none_of(run.usage.nodes, faulty)) run.record.verdict = Verdict::kNone;
-    auto& memory = pass.state.jobs[job.id];
-    memory.hurry = false;
-    memory.last_loss.clear();
+  void price_run(Run& run, const Job& job, const JobMemory& memory) const {
+    const auto* source = find_source(view.config, run.record.source);
+    if (source == nullptr) return;
+    const Partition partition{find_pool(view.config, source->pool), run.record.mode};
+    const auto price =
+        price_on(view.config, partition, *source, allocation_of(job), job.limit, memory, job.start);
+    run.per_hour = price.per_hour;
+    run.ceiling = price.most;
+    run.record.most_rate = quote_of(memory).value_or(price).rate;
   }
-  const auto nodes = std::ssize(job.nodes);
-  const bool has_shrunk = job.allocated() && nodes < run.node_count;
-  // A job may shrink and end between two passes.
-  if (has_shrunk || (job.resized && job.state == Job::State::kEnded)) {
+
+  // Slurm shows a start time also for a job that ended while it waited, so the machines must agree.
+  void note_start(Run& run, const Job& job) {
+    if (job.state == Job::State::kEnded && !run.ending.empty()) return;
+    // A job that is completing lists only the nodes that have yet to finish, which may be none.
     for (const auto& metered : run.record.nodes) {
-      if (has(metered.node) || pass.node(metered.node) == nullptr) continue;
-      auto& memory = pass.state.nodes[metered.node];
-      memory.miscounted = memory.blocked = true;
+      if (run.record.pool.empty()) break;
+      const auto* node = view.slurm.node(metered.node);
+      run.stranded = job.was_suspended && node != nullptr && !node->up() && job.allocated();
+      const auto* machine = fleet.serving(metered.node);
+      const bool had_it = machine != nullptr && machine->since <= job.start &&
+                          machine->run.value_or(job.run()) == job.run();
+      if (run.stranded || (!had_it && job.state == Job::State::kEnded)) return;
+      if (machine != nullptr) run.record.source = machine->stint.source;
+    }
+    run.started = job.start;
+    if (run.record.pool.empty()) {
+      run.per_hour = site_run_per_hour(view.config, run, job.start);
+      return;
+    }
+    auto& memory = jobs.memory.edit(job.id);
+    price_run(run, job, memory);
+    memory.failed_boots = 0;
+    if (memory.last_loss.empty()) return;
+    run.restarted_for = std::exchange(memory.last_loss, "");
+    run.notice =
+        Notice{run.record.nodes.front().node, job.id, job.restarts, view.now + kTimeToOpenOutput,
+               fmt::format("job {} was started again, because {}", job.label, run.restarted_for)};
+  }
+
+  // A job can hand back nodes, or with --no-kill lose some, and go on.
+  void follow_resize(const Run& run, const Job& job) {
+    const auto has = [&](const std::string& node) { return contains(job.nodes, node); };
+    if (job.resized && job.slurm_state != "NODE_FAIL" && !run.lost_nodes.empty() &&
+        std::ranges::none_of(run.lost_nodes, has)) {
+      Run& survivor = jobs.runs.edit(run);
+      survivor.lost_nodes.clear();
+      const auto faulty = [](const auto& entry) { return !entry.second.fault.empty(); };
+      if (std::ranges::none_of(run.usage.nodes, faulty)) survivor.record.verdict = Verdict::kNone;
+      auto& memory = jobs.memory.edit(job.id);
+      memory.move.reset();
+      memory.last_loss.clear();
+    }
+    const auto count = std::ssize(job.nodes);
+    const bool has_shrunk = job.allocated() && count < run.node_count;
+    // A job may shrink and end between two passes.
+    if (has_shrunk || (job.resized && job.state == Job::State::kEnded)) {
+      for (const auto& metered : run.record.nodes) {
+        if (has(metered.node) || view.slurm.node(metered.node) == nullptr) continue;
+        auto& memory = nodes.memory.edit(metered.node);
+        memory.miscounted = memory.blocked = true;
+      }
+    }
+    if (!has_shrunk) return;
+    Run next = run;
+    if (run.started) {
+      next.per_hour = {run.per_hour.micros * count / run.node_count};
+      next.on_dropped_nodes +=
+          cost_of(run.per_hour - next.per_hour, 1, std::max(view.now - *run.started, 0s));
+    } else {
+      std::erase_if(next.record.nodes, [&](const Metered& on) { return !has(on.node); });
+    }
+    note_size(next, job);
+    jobs.runs.put(std::move(next));
+  }
+
+  void keep_machines(const Run& run) {
+    const auto* pool = find_pool(view.config, run.record.pool);
+    const auto* source = find_source(view.config, run.record.source);
+    if (pool == nullptr || source == nullptr || run.record.mode != Mode::kExclusive) return;
+    const auto& tag = jobs.memory.get(run.record.key.job).tag;
+    const auto asked = tag ? tag->keep : 0s;
+    const bool failed_early =
+        run.outcome == "FAILED" && *run.ended - *run.started <= pool->early_failure;
+    const auto keep = failed_early ? time_kept(*pool, *source, asked) : asked;
+    if (*run.ended + keep <= view.now) return;
+    const Earmark earmark{.uid = run.uid,
+                          .user = run.user,
+                          .account = run.account,
+                          .after = run.record.key,
+                          .from = *run.ended,
+                          .until = *run.ended + keep};
+    bool kept = false;
+    for (const auto& metered : run.record.nodes) {
+      const auto* machine = fleet.serving(metered.node);
+      // A window's machine is held anyway.
+      if (machine == nullptr || machine->run != run.record.key || machine->earmark) continue;
+      fleet.update(*machine, [&](Machine& next) { next.earmark = earmark; });
+      kept = true;
+    }
+    if (kept) jobs.spent.edit(run.family) += cost_of(run.per_hour, 1, keep);
+  }
+
+  void close_run(const Run& run, Time at, std::string outcome) {
+    Run& closed = jobs.runs.edit(run);
+    closed.ended = at;
+    closed.outcome = std::move(outcome);
+    if (!run.started || run.record.pool.empty()) return;
+    if (run.outcome == "COMPLETED")
+      sourcing.sources.set(run.record.source, &SourceState::failed_launches, 0);
+    if (is_free(run)) return;
+    jobs.spent.edit(run.family) += charged_so_far(run, at);
+    if (run.record.verdict == Verdict::kNone) keep_machines(run);
+  }
+
+  // A job can be missing from a short list, so its nodes must show that it has gone.
+  bool nodes_are_free_of(const Run& run) const {
+    return std::ranges::none_of(run.record.nodes, [&](const Metered& metered) {
+      const auto* node = view.slurm.node(metered.node);
+      return node != nullptr && node->busy && view.slurm.jobs_on(metered.node).empty();
+    });
+  }
+
+  // When several of a job's nodes fail at once, Slurm 22.05 restarts it under the same submit time.
+  // The new run takes the place of the last in sacct, and so in the ledger.
+  void replace_overwritten_run(const Job& job, const Run& run) {
+    if (!job.allocated() || job.restarts <= run.restarts) return;
+    open_run(job);
+    if (job.gpus == 0) return;
+    out.alert(
+        "gpu-leak", "job " + job.label,
+        fmt::format("Slurm did not finish requeueing job {}, and will not free its GPUs on {}; "
+                    "run `scontrol reconfigure` once it has ended",
+                    job.label, join(job.nodes, ", ")));
+  }
+
+  void read_tag(Listed& listed) {
+    const Job& job = *listed.job;
+    if (listed.state == Job::State::kEnded) {
+      if (listed.memory != nullptr && listed.memory->hold) jobs.memory.edit(job.id).hold.reset();
+      return;
+    }
+    if (!listed.partition && !listed.borrows) return;
+    if (listed.memory == nullptr) listed.memory = &jobs.memory.edit(job.id);
+    if (listed.memory->tag && !view.in.touched.jobs.contains(job.id)) return;
+    auto tag = find_tag(job.admin_comment);
+    if (const auto sent = view.in.tags.find(job.id);
+        !tag && !listed.memory->tag && sent != view.in.tags.end())
+      tag = sent->second;
+    if (tag) jobs.memory.set(job.id, &JobMemory::tag, std::move(tag));
+  }
+
+  void follow_run(Listed& listed) {
+    const Job& job = *listed.job;
+    if (listed.run == nullptr) {
+      if (job.nodes.empty()) return;
+      listed.run = &open_run(job);
+      note_demand(view, sourcing, job.partition);
+    }
+    const Run& run = *listed.run;
+    replace_overwritten_run(job, run);
+    // A user whose name could not be looked up at first is known by number until it can.
+    if (run.user != job.user) jobs.runs.edit(run).user = job.user;
+    if (run.ended) return;
+    follow_resize(run, job);
+    if (!run.started && !run.stranded && job.state != Job::State::kWaiting)
+      note_start(jobs.runs.edit(run), job);
+    const auto quote = listed.memory == nullptr ? std::nullopt : quote_of(*listed.memory);
+    if (quote && run.quoted != quote->most) jobs.runs.edit(run).quoted = quote->most;
+    // An owner can lower the limit at any time, which must not make the past free.
+    if (run.started && !run.record.pool.empty() && job.limit > run.record.limit)
+      jobs.runs.edit(run).record.limit = job.limit;
+    if (job.state == Job::State::kEnded) close_run(run, job.end, job.slurm_state);
+  }
+
+  void close_if_left(const Run& run) {
+    if (const auto* job = view.slurm.job(run.record.key.job)) {
+      close_run(run, std::min(job->submit, view.now), "REQUEUED");
+    } else if (nodes_are_free_of(run)) {
+      close_run(run, view.now, "");
     }
   }
-  if (!has_shrunk) return;
-  if (run.started) {
-    const Money kept{run.per_hour.micros * nodes / run.node_count};
-    run.on_dropped_nodes += cost_of(run.per_hour - kept, 1, std::max(pass.now - *run.started, 0s));
-    run.per_hour = kept;
-  } else {
-    std::erase_if(run.record.nodes, [&](const Metered& on) { return !has(on.node); });
-  }
-  note_size(run, job);
-}
 
-void keep_machines(Pass& pass, const Run& run) {
-  const auto* pool = find_pool(pass.config, run.record.pool);
-  const auto* source = find_source(pass.config, run.record.source);
-  if (pool == nullptr || source == nullptr || run.record.mode != Mode::kExclusive) return;
-  const auto& tag = pass.state.jobs[run.record.key.job].tag;
-  const auto asked = tag ? tag->keep : 0s;
-  const bool failed_early =
-      run.outcome == "FAILED" && *run.ended - *run.started <= pool->early_failure;
-  const auto keep = failed_early ? time_kept(*pool, *source, asked) : asked;
-  if (*run.ended + keep <= pass.now) return;
-  bool kept = false;
-  for (const auto& metered : run.record.nodes) {
-    const auto served = pass.serving.find(metered.node);
-    if (served == pass.serving.end() || served->second->run != run.record.key) continue;
-    if (served->second->earmark) continue;  // a window's, which holds it anyway
-    served->second->earmark = Earmark{.uid = run.uid,
-                                      .user = run.user,
-                                      .account = run.account,
-                                      .after = run.record.key,
-                                      .from = *run.ended,
-                                      .until = *run.ended + keep};
-    kept = true;
+  void forget_old_runs(Scope& scope, Outlook& outlook) {
+    std::set<RunKey> old;
+    for (const auto* run : scope.earlier_runs) {
+      if (run->ended && view.now - *run->ended > kEndedRunKept) old.insert(run->record.key);
+    }
+    // The cloud may yet say that it preempted their machine.
+    for (const auto& [id, machine] : fleet.machines()) {
+      if (old.empty()) return;
+      if (machine.run) old.erase(*machine.run);
+      if (machine.state == Machine::State::kGone) continue;
+      for (const auto& key : machine.last_runs) old.erase(key);
+    }
+    std::erase_if(scope.earlier_runs,
+                  [&](const Run* run) { return old.contains(run->record.key); });
+    for (const auto& key : old) {
+      count_until_tallied(view, jobs.runs.all().at(key), outlook);
+      jobs.runs.erase(jobs.runs.all().at(key));
+    }
   }
-  if (kept) pass.state.spent[run.family] += cost_of(run.per_hour, 1, keep);
-}
 
-void close_run(Pass& pass, Run& run, Time at, std::string outcome) {
-  run.ended = at;
-  run.outcome = std::move(outcome);
-  if (!run.started || run.record.pool.empty()) return;
-  if (run.outcome == "COMPLETED") {
-    const auto health = pass.state.sources.find(run.record.source);
-    if (health != pass.state.sources.end()) health->second.failed_launches = 0;
+  void forget_departed_jobs(const Scope& scope) {
+    const auto all_ended = [](const auto& runs) {
+      return std::ranges::all_of(runs, [](const Run* run) { return run->ended.has_value(); });
+    };
+    for (const auto id : scope.unlisted) {
+      if (all_ended(jobs.runs.of_job(id))) jobs.memory.erase(id);
+    }
+    jobs.spent.erase_if([&](JobId family, Money) {
+      return view.slurm.job(family) == nullptr && view.slurm.family(family).empty() &&
+             all_ended(jobs.runs.of_family(family));
+    });
   }
-  if (is_free(run)) return;
-  pass.state.spent[run.family] += charged_so_far(run, at);
-  if (run.record.verdict == Verdict::kNone) keep_machines(pass, run);
-}
-
-// A job can be missing from a short list, so its nodes must show that it has gone.
-bool nodes_are_free_of(const Pass& pass, const Run& run) {
-  return std::ranges::none_of(run.record.nodes, [&](const Metered& metered) {
-    const auto* node = pass.node(metered.node);
-    return node != nullptr && node->busy && pass.jobs_of(metered.node).empty();
-  });
-}
-
-// When several of a job's nodes fail at once, Slurm 22.05 restarts it under the same submit time.
-// The new run takes the place of the last in sacct, and so in the ledger.
-void replace_overwritten_run(Pass& pass, const Job& job, Run& run) {
-  if (!job.allocated() || job.restarts <= run.restarts) return;
-  run = open_run(pass, job);
-  if (job.gpus == 0) return;
-  pass.alert(
-      "gpu-leak", "job " + job.label,
-      fmt::format("Slurm did not finish requeueing job {}, and will not free its GPUs on {}; "
-                  "run `scontrol reconfigure` once it has ended",
-                  job.label, join(job.nodes, ", ")));
-}
-
-void read_comment(Pass& pass, Listed& listed) {
-  const std::string& comment = listed.job->admin_comment;
-  if (listed.state == Job::State::kEnded) {
-    if (listed.memory != nullptr) listed.memory->hold.reset();
-    return;
-  }
-  listed.noted = comment.find('[') != std::string::npos;
-  if (!listed.partition && !listed.borrows) return;
-  if (listed.memory == nullptr) listed.memory = &pass.state.jobs[listed.id];
-  auto& memory = *listed.memory;
-  const auto hash = std::hash<std::string>{}(comment);
-  if (std::exchange(memory.comment.hash, hash) != hash) {
-    if (auto tag = find_tag(comment)) memory.tag = std::move(tag);
-  }
-  if (memory.tag) return;
-  const auto sent = pass.in.tags.find(listed.id);
-  if (sent != pass.in.tags.end()) memory.tag = sent->second;
-}
-
-void follow_run(Pass& pass, Listed& listed) {
-  const Job& job = *listed.job;
-  if (listed.run == nullptr) {
-    if (job.nodes.empty()) return;
-    listed.run = &pass.state.runs.emplace(job.run(), open_run(pass, job)).first->second;
-    note_demand(pass, job.partition);
-  }
-  Run& run = *listed.run;
-  replace_overwritten_run(pass, job, run);
-  if (run.ended) return;
-  follow_resize(pass, run, job);
-  note_start(pass, run, listed);
-  if (listed.memory != nullptr) {
-    if (const auto quote = quote_of(*listed.memory)) run.quoted = quote->most;
-  }
-  // An owner can lower the limit at any time, which must not make the past free.
-  if (run.started && !run.record.pool.empty())
-    run.record.limit = std::max(run.record.limit, job.limit);
-  if (job.state == Job::State::kEnded) close_run(pass, run, job.end, job.slurm_state);
-}
-
-void forget_departed(Pass& pass) {
-  // Budgets count a run from here until a tally has it.
-  const Time counted = pass.in.spending ? pass.in.spending->until : pass.now;
-  std::set<RunKey> old;
-  for (const auto* run : pass.earlier_runs) {
-    if (run->ended && counted - *run->ended > kEndedRunKept) old.insert(run->record.key);
-  }
-  // The cloud may yet say that it preempted their machine.
-  for (const auto& [id, machine] : pass.state.machines) {
-    if (old.empty()) break;
-    if (machine.run) old.erase(*machine.run);
-    if (machine.state == Machine::State::kGone) continue;
-    for (const auto& key : machine.last_runs) old.erase(key);
-  }
-  std::erase_if(pass.earlier_runs, [&](const Run* run) { return old.contains(run->record.key); });
-  for (const auto& key : old) pass.state.runs.erase(key);
-  std::set<JobId> departed;  // families
-  for (const auto& [family, spent] : pass.state.spent) {
-    if (pass.job(family) == nullptr) departed.insert(family);
-  }
-  for (const auto& listed : pass.listed) {
-    if (!departed.empty()) departed.erase(listed.job->family);
-  }
-  std::set<JobId> open;
-  for (const auto* run : pass.earlier_runs) {
-    if (run->ended) continue;
-    open.insert(run->record.key.job);
-    departed.erase(run->family);
-  }
-  for (const auto id : pass.unlisted) {
-    if (!open.contains(id)) pass.state.jobs.erase(id);
-  }
-  for (const auto family : departed) pass.state.spent.erase(family);
-}
+};
 
 }  // namespace
 
-void give_verdict(Pass& pass, Run& run, Verdict verdict, const std::string& evidence) {
-  const auto before = charged_so_far(run, pass.now);
-  run.record.verdict = verdict;
-  run.record.evidence = evidence;
-  if (run.ended) pass.state.spent[run.family] += charged_so_far(run, pass.now) - before;
-}
-
-void note_loss(Pass& pass, Run& run, const Machine& machine, Verdict verdict,
-               const std::string& what) {
-  if (!run.ended) run.lost_nodes.push_back(machine.node);
-  if (run.record.verdict != Verdict::kNone) return;
-  give_verdict(pass, run, verdict, what);
-  auto& memory = pass.state.jobs[run.record.key.job];
-  const auto* job = pass.job(run.record.key.job);
-  memory.hurry = !run.ended || job == nullptr || !job->allocated();
-  if (run.started) memory.last_loss = what;
-  if (verdict == Verdict::kPreempted) ++memory.preemptions[machine.stint.source];
-  pass.alert("machine-lost", machine.name, fmt::format("job {}: {}", run.label, what));
-}
-
-void track_runs(Pass& pass) {
-  forget_departed(pass);
-  for (auto& listed : pass.listed) {
-    read_comment(pass, listed);
-    pass.a_launch_failed =
-        pass.a_launch_failed || (listed.state == Job::State::kPending && listed.job->launch_failed);
-    if (listed.state != Job::State::kPending) follow_run(pass, listed);
+std::vector<const Run*> recent_runs(const Runs& runs, const std::string& node, Time now) {
+  std::vector<const Run*> recent;
+  for (const auto* run : runs.on_node(node)) {
+    if (!run->ended || now - *run->ended <= kJustNow) recent.push_back(run);
   }
-  for (auto* run : pass.earlier_runs) {
-    if (run->ended) continue;
-    if (const auto* job = pass.job(run->record.key.job)) {
-      close_run(pass, *run, std::min(job->submit, pass.now), "REQUEUED");
-    } else if (nodes_are_free_of(pass, *run)) {
-      close_run(pass, *run, pass.now, "");
-    }
+  return recent;
+}
+
+void give_verdict(Jobs& jobs, const Run& run, Verdict verdict, const std::string& evidence,
+                  Time now) {
+  const auto before = charged_so_far(run, now);
+  auto& record = jobs.runs.edit(run).record;
+  record.verdict = verdict;
+  record.evidence = evidence;
+  if (run.ended) jobs.spent.edit(run.family) += charged_so_far(run, now) - before;
+}
+
+void track_runs(const View& view, Scope& scope, State& state, Effects& out) {
+  RunTracker tracker{view, state.fleet, state.jobs, state.sourcing, state.nodes, out};
+  if (scope.sweep) {
+    tracker.forget_old_runs(scope, state.outlook);
+    tracker.forget_departed_jobs(scope);
+  }
+  for (auto& listed : scope.jobs) {
+    tracker.read_tag(listed);
+    if (listed.state != Job::State::kPending) tracker.follow_run(listed);
+  }
+  for (const auto* run : scope.earlier_runs) {
+    if (!run->ended) tracker.close_if_left(*run);
   }
 }
 

@@ -1,12 +1,13 @@
 #include "reconcile/supply/budget.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "capacity/text.h"
 #include "model/charges.h"
 #include "reconcile/admit/holds.h"
-#include "reconcile/admit/terms.h"
-#include "views/views.h"
+#include "reconcile/admit/vetting.h"
 
 namespace capacity::reconciling {
 namespace {
@@ -17,11 +18,11 @@ constexpr Seconds kLongestCommitment = 31 * kDay;
 constexpr Seconds kTimeToAllocate = 1min;
 
 // What a user or a team is charged for holding that many machines.
-Money charge_for_holding(const Pass& pass, const Source& source, int machines, Time from,
+Money charge_for_holding(const View& view, const Source& source, int machines, Time from,
                          Time until) {
-  const Pool& pool = *find_pool(pass.config, source.pool);
+  const Pool& pool = *find_pool(view.config, source.pool);
   const auto time = std::max(until - from, 0s);
-  return charge_for(highest_rate(pass.config.billing, pool, source, from, time),
+  return charge_for(highest_rate(view.config.billing, pool, source, from, time),
                     whole_machines(pool, machines), time);
 }
 
@@ -41,134 +42,158 @@ Money most_paid(const Need& need, Time now) {
   const auto* set = warm_set(pool, need.mode);
   return dearest(pool, need.sources, [&](const Source& source) {
     auto time = lease_wanted(pool, source, need.limit, need.keep);
-    if (need.window != nullptr) time = need.window->to - now;
+    if (need.for_window()) time = need.window->to - now;
     if (set != nullptr) {
-      const bool stays = !set->idle || need.jobs.empty();
+      const bool stays = !set->idle || !need.for_jobs();
       time = stays ? set->lease : std::min(set->lease, lease_needed(pool, need.limit) + *set->idle);
     }
     return source.traits.prepaid ? Money{} : cost_of(source.price, need.count, time);
   });
 }
 
-// How long a job's exclusive machines may be kept after it.
-Seconds time_kept_after(const Pass& pass, const Run& run) {
-  const auto* source = find_source(pass.config, run.record.source);
-  const auto memory = pass.state.jobs.find(run.record.key.job);
-  if (source == nullptr || run.record.mode != Mode::kExclusive) return 0s;
-  const bool tagged = memory != pass.state.jobs.end() && memory->second.tag;
-  return time_kept(*find_pool(pass.config, source->pool), *source,
-                   tagged ? memory->second.tag->keep : 0s);
-}
-
-Time latest_end(const Pass& pass, const Run& run) {
-  if (run.ended) return *run.ended;
-  const auto* job = pass.job(run.record.key.job);
-  const auto limit = job == nullptr ? 0s : std::min(job->limit, kLongestCommitment);
-  return std::max(run.started.value_or(pass.now) + limit, pass.now) + time_kept_after(pass, run);
-}
-
 Allocation least_size(const Job& job) { return {.machines = job.node_count, .gpus = 1, .cpus = 1}; }
 
-// Completes "the monthly budget of ...".
-std::string owner_of(const std::string& budget) {
-  if (budget.empty()) return "the site";
-  return budget == kNoAccount ? "the group of jobs with no account that Slurm knows"
-                              : "account " + budget;
-}
-
 // The window's commitment covers its team's jobs.
-bool has_open_window(const Pass& pass, const Job& job, const Pool& pool) {
-  return std::ranges::any_of(pass.in.windows, [&](const Window& window) {
-    return window.pool == pool.name && window.active(pass.now) &&
-           contains(window.accounts, job.account) && held_for(pass.state, window) > 0;
+bool has_open_window(const View& view, const Fleet& fleet, const Job& job, const Pool& pool) {
+  return std::ranges::any_of(view.in.windows, [&](const Window& window) {
+    return window.pool == pool.name && window.active(view.now) &&
+           contains(window.accounts, job.account) && !fleet.earmarked(window.name).empty();
   });
 }
 
 }  // namespace
 
-Budgets::Budgets(Pass& pass)
-    : pass_(pass),
-      tally_(pass.config.budget.any() && pass.in.spending ? &*pass.in.spending : nullptr) {
-  if (tally_ == nullptr) return;
-  for (const auto& [account, amount] : tally_->charged) spent_[budget_of(account)] += amount;
-  commit_runs();
-  commit_machines();
-  commit_needs();
+void count_until_tallied(const View& view, const Run& run, Outlook& outlook) {
+  if (!view.config.budget.any() || !run.started || is_free(run)) return;
+  outlook.untallied.push_back(
+      {run.account, run.per_hour, {}, *run.started, run.ended.value_or(view.now)});
+}
+
+void count_until_tallied(const View& view, const Stint& stint, Outlook& outlook) {
+  if (!view.config.budget.any()) return;
+  const auto rate =
+      stint.account.empty() ? Money{} : cost_of(stint.rate, std::max(stint.gpus, 1), 1h);
+  outlook.untallied.push_back({stint.account, rate, cost_of(stint.price, stint.count, 1h),
+                               stint.from, stint.to.value_or(view.now)});
+}
+
+Budgets::Budgets(const View& view, const Scope& scope, const Needs& needs, const Fleet& fleet,
+                 const Sourcing& sourcing, Jobs& jobs, Outlook& outlook, Effects& out)
+    : view_(view),
+      scope_(scope),
+      fleet_(fleet),
+      sourcing_(sourcing),
+      jobs_(jobs),
+      outlook_(outlook),
+      out_(out) {
+  if (!view.config.budget.any() || !view.in.tally) {
+    outlook.committed.reset();
+  } else if (scope.sweep) {
+    add_up_spent();
+    commit_runs();
+    commit_machines();
+    commit_needs(needs);
+    outlook.committed = committed_;
+  } else if (outlook.committed) {
+    committed_ = *outlook.committed;
+  }
 }
 
 std::string Budgets::budget_of(const std::string& account) const {
-  return budget_name(pass_.config, *pass_.in.cluster, account);
+  return budget_name(view_.config, view_.slurm.cluster().setup, account);
 }
 
-void Budgets::commit(const Cost& cost) {
-  for (const auto& [account, amount] : cost.charged) committed_.charged[account] += amount;
-  committed_.paid += cost.paid;
+// However old the tally is, nothing that has happened since is left out.
+void Budgets::add_up_spent() {
+  const Tally& tally = *view_.in.tally;
+  Cost& spent = outlook_.spent = {.paid = tally.cost.paid};
+  for (const auto& [account, amount] : tally.cost.charged)
+    spent.charged[budget_of(account)] += amount;
+  std::erase_if(outlook_.untallied,
+                [&](const Outlook::Past& past) { return past.to <= tally.until; });
+  for (const auto& past : outlook_.untallied) {
+    const auto time = past.to - std::max(past.from, tally.until);
+    spent.paid += cost_of(past.paid_per_hour, 1, time);
+    if (past.charged_per_hour != Money{})
+      spent.charged[budget_of(past.account)] += cost_of(past.charged_per_hour, 1, time);
+  }
+}
+
+// This includes the time for which an exclusive job's machines may be kept after it.
+Time Budgets::latest_end(const Run& run, const Job* job) const {
+  if (run.ended) return *run.ended;
+  const auto limit = job == nullptr ? 0s : std::min(job->limit, kLongestCommitment);
+  const auto end = std::max(run.started.value_or(view_.now) + limit, view_.now);
+  const auto* source =
+      run.record.mode == Mode::kExclusive ? find_source(view_.config, run.record.source) : nullptr;
+  if (source == nullptr) return end;
+  const auto& tag = jobs_.memory.get(run.record.key.job).tag;
+  return end + time_kept(*find_pool(view_.config, source->pool), *source, tag ? tag->keep : 0s);
 }
 
 void Budgets::commit_runs() {
-  for (const auto& [key, run] : pass_.state.runs) {
-    if (run.record.verdict == Verdict::kSiteFault) continue;
+  std::map<std::string, Money> by_account;
+  const auto commit = [&](const Run& run, const Job* job) {
+    if (run.record.verdict == Verdict::kSiteFault) return;
     if (run.started) {
-      const auto left = latest_end(pass_, run) - std::max(tally_->until, *run.started);
-      committed_.charged[budget_of(run.account)] += cost_of(run.per_hour, 1, std::max(left, 0s));
+      const auto left = latest_end(run, job) - std::max(view_.in.tally->until, *run.started);
+      by_account[run.account] += cost_of(run.per_hour, 1, std::max(left, 0s));
     } else if (!run.ended && !run.record.nodes.empty() &&
-               pass_.serving.contains(run.record.nodes.front().node)) {
-      committed_.charged[budget_of(run.account)] += run.ceiling;
+               fleet_.serving(run.record.nodes.front().node) != nullptr) {
+      by_account[run.account] += run.ceiling;
     }
+  };
+  for (const auto* run : scope_.earlier_runs) commit(*run, nullptr);
+  for (const auto& listed : scope_.jobs) {
+    if (listed.run != nullptr) commit(*listed.run, listed.job);
   }
+  for (const auto& [account, amount] : by_account) committed_.charged[budget_of(account)] += amount;
 }
 
 void Budgets::commit_machines() {
   std::map<const WarmSet*, int> staying;
-  for (const auto& [id, machine] : pass_.state.machines) {
-    if (machine.state == Machine::State::kGone) continue;
-    const Pool& pool = pass_.pool_of(machine);
-    Time until = pass_.now;
-    for (const auto* job : pass_.jobs_of(machine.node)) {
-      until = std::max(until, latest_end(pass_, pass_.state.runs.at(job->run())));
-    }
-    const auto* set = machine.node.empty() ? nullptr : warm_set(pool, machine.mode);
-    if (set != nullptr) {
+  for (const auto* machine : scope_.machines) {
+    if (machine->state == Machine::State::kGone) continue;
+    const Pool& pool = view_.pool_of(*machine);
+    const Source& source = *find_source(pool, machine->stint.source);
+    // Its earlier stints have been counted as spent.
+    const Time from = std::max(view_.in.tally->until, machine->stint.from);
+    Time until = view_.now;
+    for (const auto* job : view_.slurm.jobs_on(machine->node))
+      until = std::max(until, latest_end(jobs_.runs.all().at(job->run()), job));
+    if (const auto* set = machine->serves() ? warm_set(pool, machine->mode) : nullptr)
       until =
-          set->idle && ++staying[set] > set->min_machines ? until + *set->idle : machine.lease_end;
+          set->idle && ++staying[set] > set->min_machines ? until + *set->idle : machine->lease_end;
+    if (const auto& earmark = machine->earmark) {
+      until = std::max(until, earmark->until);
+      committed_.charged[budget_of(earmark->account)] +=
+          charge_for_holding(view_, source, 1, std::max(from, earmark->from), earmark->until);
     }
-    if (machine.earmark && machine.usable()) {
-      const Earmark& earmark = *machine.earmark;
-      until = std::max(until, earmark.until);
-      committed_.charged[budget_of(earmark.account)] +=
-          charge_for_holding(pass_, *find_source(pool, machine.stint.source), 1,
-                             std::max(tally_->until, earmark.from), earmark.until);
-    }
-    until = std::max(std::min(until, machine.lease_end), pass_.now);
+    until = std::max(std::min(until, machine->lease_end), view_.now);
     // One that is still starting is free for now, and will not be for long.
-    const auto price =
-        machine.unbilled ? find_source(pool, machine.stint.source)->price : machine.stint.price;
-    committed_.paid += cost_of(price, 1, std::max(until - tally_->until, 0s));
+    committed_.paid += cost_of(machine->unbilled ? source.price : machine->stint.price, 1,
+                               std::max(until - from, 0s));
   }
 }
 
-void Budgets::commit_needs() {
-  std::set<Purpose> supplied;
-  for (const auto& [key, order] : pass_.state.orders) {
-    if (order.open()) supplied.insert(order.purpose);
-  }
-  for (const auto& [id, machine] : pass_.state.machines) {
-    if (machine.claim) supplied.insert(*machine.claim);
-  }
-  for (const auto& need : pass_.needs) {
-    if (supplied.contains(need.purpose)) commit(cost_of_need(need));
+void Budgets::commit_needs(const Needs& needs) {
+  std::set<Purpose> ordered;
+  for (const auto* order : scope_.open_orders(fleet_)) ordered.insert(order->purpose);
+  for (const auto& need : needs) {
+    if (ordered.contains(need.purpose) || !fleet_.claimed_by(need.purpose).empty())
+      committed_ += cost_of_need(need);
   }
 }
 
-Budgets::Cost Budgets::cost_of_need(const Need& need) const {
-  Cost cost{.paid = most_paid(need, pass_.now)};
+Cost Budgets::cost_of_need(const Need& need) const {
+  Cost cost{.paid = most_paid(need, view_.now)};
   for (const auto* job : need.jobs) {
-    cost.charged[budget_of(job->account)] += pass_.state.runs.at(job->run()).ceiling;
+    cost.charged[budget_of(job->account)] += jobs_.runs.all().at(job->run()).ceiling;
   }
   if (const auto* window = need.window) {
     cost.charged[budget_of(window->accounts.front())] =
         dearest(*need.pool, need.sources, [&](const Source& source) {
-          return charge_for_holding(pass_, source, need.count, std::max(window->from, pass_.now),
+          return charge_for_holding(view_, source, need.count, std::max(window->from, view_.now),
                                     window->to);
         });
   }
@@ -176,42 +201,43 @@ Budgets::Cost Budgets::cost_of_need(const Need& need) const {
 }
 
 // Until Slurm has allocated a job once, we know only the least that it needs.
-Budgets::Cost Budgets::cost_of_pending(const Listed& listed) const {
+Cost Budgets::cost_of_pending(const Listed& listed) const {
   const Job& job = *listed.job;
   const Partition& partition = *listed.partition;
   const Pool& pool = *partition.pool;
   const auto tag = tag_of(listed);
   const auto size = listed.memory->size.value_or(least_size(job));
   const auto charge = dearest(pool, tag.sources, [&](const Source& source) {
-    return price_on(pass_.config, partition, source, size, job.limit, *listed.memory, pass_.now)
+    return price_on(view_.config, partition, source, size, job.limit, *listed.memory, view_.now)
         .most;
   });
-  const Need need{.pool = &pool,
+  const Need need{.kind = Need::Kind::kJobs,
+                  .pool = &pool,
                   .mode = partition.mode,
                   .count = size.machines,
                   .limit = job.limit,
                   .keep = tag.keep,
                   .sources = tag.sources,
                   .jobs = {&job}};
-  return {{{budget_of(job.account), charge}}, most_paid(need, pass_.now)};
+  return {{{budget_of(job.account), charge}}, most_paid(need, view_.now)};
 }
 
 std::optional<Money> Budgets::limit_of(const std::string& account) const {
-  const auto& budget = pass_.config.budget;
+  const auto& budget = view_.config.budget;
   const auto own = budget.accounts.find(account);
   return own != budget.accounts.end() ? own->second : budget.per_account;
 }
 
 BudgetStatus Budgets::status_of(const std::string& account, Money limit) const {
-  if (account.empty()) return {"", limit, tally_->paid, committed_.paid};
+  if (account.empty()) return {"", limit, outlook_.spent.paid, committed_.paid};
   const auto share = [&](const std::map<std::string, Money>& all) {
     return all.contains(account) ? all.at(account) : Money{};
   };
-  return {account, limit, share(spent_), share(committed_.charged)};
+  return {account, limit, share(outlook_.spent.charged), share(committed_.charged)};
 }
 
 std::optional<Budgets::Shortfall> Budgets::shortfall(const Cost& cost) const {
-  const auto money = [&](Money amount) { return format_money(amount, pass_.config.currency); };
+  const auto money = [&](Money amount) { return format_money(amount, view_.config.currency); };
   for (const auto& [account, amount] : cost.charged) {
     const auto limit = limit_of(account);
     if (!limit || amount == Money{}) continue;
@@ -221,57 +247,51 @@ std::optional<Budgets::Shortfall> Budgets::shortfall(const Cost& cost) const {
       return Shortfall{
           account,
           fmt::format("this could cost {}, and the whole monthly budget of {} is only {}",
-                      money(amount), owner_of(account), money(*limit)),
+                      money(amount), describe_budget_owner(account), money(*limit)),
           true};
     }
     return Shortfall{
         account,
         fmt::format(
             "{} has spent {} and committed {} of its monthly budget of {}, and this could cost {}",
-            owner_of(account), money(budget.spent), money(budget.committed), money(*limit),
-            money(amount))};
+            describe_budget_owner(account), money(budget.spent), money(budget.committed),
+            money(*limit), money(amount))};
   }
   // What the site pays is not for every user to see.
-  const auto& site = pass_.config.budget.site;
-  if (!site || cost.paid == Money{} || tally_->paid + committed_.paid + cost.paid <= *site)
+  const auto& site = view_.config.budget.site;
+  if (!site || cost.paid == Money{} || outlook_.spent.paid + committed_.paid + cost.paid <= *site)
     return {};
   return Shortfall{"", "the site's monthly budget for cloud machines has too little left",
                    cost.paid > *site};
 }
 
 void Budgets::hold_for(const Job& job, const Shortfall& shortfall) {
-  auto& memory = pass_.state.jobs.at(job.id);
+  auto& memory = jobs_.memory.edit(job.id);
   const char* until = shortfall.for_good ? "; it can never start as it is, and is released if its "
                                            "time limit is lowered or the budget is raised"
                                          : "; it is released when there is room";
-  hold(pass_, job.id, {.reason = shortfall.text + until, .over_budget = true});
+  hold(jobs_, out_, job.id, {.reason = shortfall.text + until, .over_budget = true});
   memory.size = job.nodes.empty() ? memory.size.value_or(least_size(job)) : allocation_of(job);
 }
 
 bool Budgets::allows(const Need& need) const {
-  return !pass_.config.budget.any() || (tally_ != nullptr && !shortfall(cost_of_need(need)));
+  return !view_.config.budget.any() || (outlook_.committed && !shortfall(cost_of_need(need)));
 }
 
-bool Budgets::admit(const Need& need) {
-  if (!pass_.config.budget.any()) return true;
-  auto& reason = pass_.state.searches[need.purpose].reason;
-  if (tally_ == nullptr) {
-    reason = "for this month's spending to be added up";
-    return false;
-  }
+std::optional<Wait> Budgets::admit(const Need& need) {
+  if (!view_.config.budget.any()) return std::nullopt;
+  if (!outlook_.committed) return Wait{Wait::Kind::kTally};
   const auto cost = cost_of_need(need);
   const auto lack = shortfall(cost);
   if (!lack) {
-    commit(cost);
-    return true;
+    committed_ += cost;
+    return std::nullopt;
   }
-  // With no amounts, or each change in them would be sent to the job's terminal.
-  reason = lack->account == kNoAccount
-               ? "for room in the monthly budget of " + owner_of(lack->account)
-               : fmt::format("for room in {}'s monthly budget", owner_of(lack->account));
-  if (lack->for_good) reason += ", all of which is too little for it";
-  pass_.alert("over-budget", lack->account.empty() ? "site" : "account " + lack->account,
-              fmt::format("nothing is ordered for {}: {}", need.purpose.value, lack->text), kDay);
+  // The sums may have counted an order twice since the last sweep, so the next one judges.
+  if (!scope_.sweep) return sourcing_.searches.at(need.purpose).wait;
+  out_.alert("over-budget", lack->account.empty() ? "site" : "account " + lack->account,
+             fmt::format("nothing is ordered for {}: {}", describe(need.purpose), lack->text),
+             kDay);
   // A hold would end a job that Slurm cannot requeue, so that one waits where it is.
   // Of several on one warm node, the least urgent goes first, and the others may then fit.
   for (auto job = need.jobs.rbegin(); job != need.jobs.rend(); ++job) {
@@ -281,18 +301,24 @@ bool Budgets::admit(const Need& need) {
     hold_for(**job, *lack);
     break;
   }
-  return false;
+  return Wait{.kind = Wait::Kind::kBudget, .name = lack->account, .for_good = lack->for_good};
+}
+
+void Budgets::note_ordered(const Need& need) {
+  if (outlook_.committed) *outlook_.committed += cost_of_need(need);
 }
 
 // Otherwise they would go on taking over machines that are already there.
 void Budgets::hold_pending_jobs() {
-  for (const auto& listed : pass_.listed) {
+  for (const auto& listed : scope_.jobs) {
+    if (listed.state != Job::State::kPending) continue;
     const Job& job = *listed.job;
     // The site's own nodes may yet take a job that lists them.
     if (!job.runnable || !listed.partition || listed.has_other_partitions || listed.memory->hold)
       continue;
-    if (job.interactive && pass_.now < job.submit + kTimeToAllocate) continue;
-    if (!limit_of(budget_of(job.account)) || has_open_window(pass_, job, *listed.partition->pool))
+    if (job.interactive && view_.now < job.submit + kTimeToAllocate) continue;
+    if (!limit_of(budget_of(job.account)) ||
+        has_open_window(view_, fleet_, job, *listed.partition->pool))
       continue;
     if (const auto lack = shortfall({cost_of_pending(listed).charged})) hold_for(job, *lack);
   }
@@ -301,7 +327,7 @@ void Budgets::hold_pending_jobs() {
 void Budgets::release_held_jobs() {
   // Those released earlier keep their room, so that no more are let go than fit.
   for (const bool held : {false, true}) {
-    for (const auto& listed : pass_.listed) {
+    for (const auto& listed : scope_.jobs) {
       if (listed.state != Job::State::kPending || listed.memory == nullptr) continue;
       const JobMemory& memory = *listed.memory;
       const Job* job = listed.job;
@@ -309,37 +335,41 @@ void Budgets::release_held_jobs() {
       const bool ours = memory.hold && memory.hold->over_budget && memory.hold->seen;
       if (held ? !ours : memory.hold || job->held) continue;
       // One that was moved to another partition is no longer ours to hold.
-      if (listed.partition && pass_.config.budget.any()) {
+      if (listed.partition && view_.config.budget.any()) {
         const auto cost = cost_of_pending(listed);
         if (held && shortfall(cost)) continue;
-        commit(cost);
+        committed_ += cost;
       }
-      if (held) pass_.act({.kind = SlurmAction::Kind::kRelease, .job = listed.id});
+      if (held) out_.act(UpdateJob{job->id, Change::kRelease});
     }
   }
 }
 
-void Budgets::finish() {
-  const auto& budget = pass_.config.budget;
-  if (tally_ != nullptr) {
-    std::set<std::string> accounts;
-    for (const auto* some :
-         {&budget.accounts, &std::as_const(spent_), &std::as_const(committed_.charged)}) {
-      for (const auto& [account, amount] : *some) accounts.insert(account);
-    }
-    // Whoever has a job that a budget could hold may want to see that budget.
-    for (const auto& listed : pass_.listed) {
-      if (listed.partition && listed.state != Job::State::kEnded)
-        accounts.insert(budget_of(listed.job->account));
-    }
-    if (budget.site) pass_.plan.budgets.push_back(status_of("", *budget.site));
-    for (const auto& account : accounts) {
-      if (const auto limit = limit_of(account))
-        pass_.plan.budgets.push_back(status_of(account, *limit));
-    }
+void Budgets::show_budgets() {
+  const auto& budget = view_.config.budget;
+  std::set<std::string> accounts;
+  for (const auto* some : {&budget.accounts, &std::as_const(outlook_.spent.charged),
+                           &std::as_const(committed_.charged)}) {
+    for (const auto& [account, amount] : *some) accounts.insert(account);
+  }
+  // Whoever has a job that a budget could hold may want to see that budget.
+  for (const auto& listed : scope_.jobs) {
+    if (listed.partition && listed.state != Job::State::kEnded)
+      accounts.insert(budget_of(listed.job->account));
+  }
+  if (budget.site) out_.plan.budgets.push_back(status_of("", *budget.site));
+  for (const auto& account : accounts) {
+    if (const auto limit = limit_of(account))
+      out_.plan.budgets.push_back(status_of(account, *limit));
+  }
+}
+
+void Budgets::review_pending_jobs() {
+  if (outlook_.committed) {
+    show_budgets();
     hold_pending_jobs();
   }
-  if (tally_ != nullptr || !budget.any()) release_held_jobs();
+  if (outlook_.committed || !view_.config.budget.any()) release_held_jobs();
 }
 
 }  // namespace capacity::reconciling

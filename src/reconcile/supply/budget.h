@@ -1,55 +1,67 @@
 #pragma once
 
-#include <map>
+#include <optional>
 #include <string>
-#include <vector>
 
-#include "reconcile/pass.h"
+#include "reconcile/effects.h"
+#include "reconcile/need.h"
+#include "reconcile/scope.h"
 
 namespace capacity::reconciling {
 
+// Makes budgets count a run that is being forgotten, or a stint that has closed, until a tally
+// does.
+void count_until_tallied(const View& view, const Run& run, Outlook& outlook);
+void count_until_tallied(const View& view, const Stint& stint, Outlook& outlook);
+
 // Keeps new orders within the monthly budgets, for the length of one pass. What is left of a budget
-// is its limit, less the last tally, less the most that can be added from that tally on.
+// is its limit, less the last tally, less the most that can be added from that tally on. Only a
+// sweep adds that up and holds jobs. Any other pass goes by the last sweep and the orders since.
 class Budgets {
  public:
-  explicit Budgets(Pass& pass);
+  Budgets(const View& view, const Scope& scope, const Needs& needs, const Fleet& fleet,
+          const Sourcing& sourcing, Jobs& jobs, Outlook& outlook, Effects& out);
 
-  // Whether a need with no order yet may have one. If not, it is told why and its jobs are held.
-  bool admit(const Need& need);
+  // Why a need with no order may not have one, or none if it may. A refused need's job is held.
+  std::optional<Wait> admit(const Need& need);
   // The same question, with no consequence.
   bool allows(const Need& need) const;
-  // Holds pending jobs that cannot fit, and releases those that now do. Call it last.
-  void finish();
+  // A need that was admitted has got its first order.
+  void note_ordered(const Need& need);
+  // Holds pending jobs that cannot fit, releases those that now do, and says how each budget
+  // stands. Call it last, in a sweep.
+  void review_pending_jobs();
 
  private:
-  // The most that something can still cost.
-  struct Cost {
-    std::map<std::string, Money> charged;  // by budget
-    Money paid;                            // by the site
-  };
   struct Shortfall {
-    std::string account;  // empty for the site
+    std::string account;  // The site has none.
     std::string text;
-    bool for_good = false;  // the cost is over the whole budget
+    bool for_good = false;  // The cost is over the whole budget.
   };
 
   std::string budget_of(const std::string& account) const;
-  void commit(const Cost& cost);
+  void add_up_spent();
   void commit_runs();
   void commit_machines();
-  void commit_needs();
+  void commit_needs(const Needs& needs);
+  Time latest_end(const Run& run, const Job* job) const;
   Cost cost_of_need(const Need& need) const;
   Cost cost_of_pending(const Listed& listed) const;
   std::optional<Money> limit_of(const std::string& account) const;
   BudgetStatus status_of(const std::string& account, Money limit) const;
   std::optional<Shortfall> shortfall(const Cost& cost) const;
   void hold_for(const Job& job, const Shortfall& shortfall);
+  void show_budgets();
   void hold_pending_jobs();
   void release_held_jobs();
 
-  Pass& pass_;
-  const Spending* tally_;               // null until there is one, and if no budget is set
-  std::map<std::string, Money> spent_;  // by budget
+  const View& view_;
+  const Scope& scope_;
+  const Fleet& fleet_;
+  const Sourcing& sourcing_;
+  Jobs& jobs_;
+  Outlook& outlook_;
+  Effects& out_;
   Cost committed_;
 };
 

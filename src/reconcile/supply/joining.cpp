@@ -1,74 +1,80 @@
-#include "capacity/text.h"
-#include "reconcile/pass.h"
+#include "reconcile/supply/joining.h"
 
-// Gives ready machines their node names, once Slurm shows every safeguard in place.
+#include "capacity/text.h"
+#include "reconcile/steer/nodes.h"
+#include "reconcile/supply/warm.h"
+
 namespace capacity::reconciling {
 namespace {
 
 // Slurm must put no further job on a team's machine, unless the window's reservation vets them.
-bool must_drain(Pass& pass, const Machine& machine, const std::string& node) {
-  if (!machine.earmark || machine.earmark->window.empty()) return false;
-  const auto& reservations = pass.in.cluster->reservations;
-  const auto team = reservations.find(pass.reservation_name("window_", machine.earmark->window));
+bool must_drain(const View& view, const Machine& machine, const std::string& node) {
+  if (!machine.in_window()) return false;
+  const auto& reservations = view.slurm.cluster().reservations;
+  const auto team = reservations.find(view.reservation_name("window_", machine.earmark->window));
   return team == reservations.end() || !contains(team->second.nodes, node);
 }
 
-bool prepare(Pass& pass, const Need& need, const Machine& machine, const std::string& name) {
-  const auto* node = pass.node(name);
+// Returns whether the node is ready for the machine.
+bool prepare(const View& view, const Nodes& nodes, const Need& need, const Machine& machine,
+             const std::string& name, Effects& out) {
+  const auto* node = view.slurm.node(name);
   if (node == nullptr) return false;
   bool ready = node->power == Node::Power::kPoweringUp && !node->down &&
-               !pass.state.nodes[name].dead && !renewal_due(pass, name);
+               !nodes.memory.get(name).dead && !renewal_due(view, nodes, name);
   if (node->address != machine.addresses.front()) {
-    pass.act(
-        {.kind = SlurmAction::Kind::kSetAddress, .node = name, .text = machine.addresses.front()});
+    out.act(SetAddress{name, machine.addresses.front()});
     ready = false;
   }
   if (need.mode == Mode::kExclusive) {
-    pass.close(name);
+    out.close(name);
     ready = ready && node->closing;
   } else {
-    if (must_drain(pass, machine, name)) {
-      pass.power_down_when_idle(name);
+    if (must_drain(view, machine, name)) {
+      out.power_down_when_idle(name);
       ready = ready && node->drain == Node::Drain::kAsap;
     }
-    auto fence = fence_for(pass, machine, name);
-    ready = ready && pass.in.cluster->reservations.contains(fence.name);
-    pass.reservations[fence.name] = std::move(fence);
+    auto fence = fence_for(view, machine, name);
+    ready = ready && view.slurm.cluster().reservations.contains(fence.name);
+    out.reservations[fence.name] = std::move(fence);
   }
   // A job on it that was not admitted has had its limit checked by nobody.
-  return ready && pass.jobs_of(name).size() == need.jobs.size();
+  return ready && view.slurm.jobs_on(name).size() == need.jobs.size();
 }
 
-void serve(Pass& pass, const Need& need, Machine& machine, const std::string& node) {
-  machine.state = Machine::State::kServing;
-  machine.since = pass.now;
-  machine.node = node;
-  machine.mode = need.mode;
-  machine.nodes_served.insert(node);
-  machine.claim.reset();
-  machine.last_runs.clear();
-  ++machine.generation;
-  if (need.mode == Mode::kExclusive) machine.run = need.jobs.front()->run();
-  if (machine.earmark && machine.earmark->window.empty()) machine.earmark.reset();
-  pass.order_of(machine).state = Order::State::kServing;
-  pass.serving[node] = &machine;
-  pass.state.sources[machine.stint.source].failed_boot.clear();
-  pass.log(machine.stint.source, need.purpose,
-           fmt::format("machine {} serves node {} until {}", machine.name, node,
-                       format_time(machine.lease_end)));
+void serve(const Need& need, const Machine& machine, const std::string& node, Fleet& fleet,
+           Effects& out) {
+  fleet.update(machine, [&](Machine& next) {
+    next.state = Machine::State::kServing;
+    next.since = out.now;
+    next.node = node;
+    next.mode = need.mode;
+    next.nodes_served.insert(node);
+    next.claim.reset();
+    next.last_runs.clear();
+    ++next.generation;
+    if (need.mode == Mode::kExclusive) next.run = need.jobs.front()->run();
+    if (!next.in_window()) next.earmark.reset();
+  });
+  fleet.update(fleet.order_of(machine), [](Order& next) { next.state = Order::State::kServing; });
+  out.log(machine.stint.source, need.purpose,
+          fmt::format("machine {} serves node {} until {}", machine.id.name, node,
+                      format_time(machine.lease_end)));
 }
 
 }  // namespace
 
-void join_nodes(Pass& pass, const Need& need, const std::vector<Machine*>& machines,
-                bool may_start) {
+void join_nodes(const View& view, const Nodes& nodes, const Need& need,
+                const std::vector<const Machine*>& machines, bool may_start, Fleet& fleet,
+                Sourcing& sourcing, Effects& out) {
   bool ready = may_start;
-  for (std::size_t i = 0; i < machines.size(); ++i) {
-    ready = prepare(pass, need, *machines[i], need.nodes[i]) && ready;
-  }
-  pass.plan.watch_closely = pass.plan.watch_closely || may_start;
+  for (std::size_t i = 0; i < machines.size(); ++i)
+    ready = prepare(view, nodes, need, *machines[i], need.nodes[i], out) && ready;
+  out.plan.watch_closely = out.plan.watch_closely || may_start;
   if (!ready) return;
-  for (std::size_t i = 0; i < machines.size(); ++i) serve(pass, need, *machines[i], need.nodes[i]);
+  for (std::size_t i = 0; i < machines.size(); ++i)
+    serve(need, *machines[i], need.nodes[i], fleet, out);
+  sourcing.sources.set(machines.front()->stint.source, &SourceState::failed_boot, "");
 }
 
 }  // namespace capacity::reconciling

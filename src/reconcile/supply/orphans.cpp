@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "reconcile/admit/terms.h"
+#include "reconcile/admit/vetting.h"
 
 namespace capacity::reconciling {
 namespace {
@@ -21,45 +21,52 @@ bool sits_out_requeue(const Listed& listed, Time now) {
 
 }  // namespace
 
-const std::vector<Orphans::Heir>& Orphans::heirs() {
-  if (heirs_) return *heirs_;
-  heirs_.emplace();
-  for (const auto& listed : pass_.listed) {
-    if (!listed.partition || listed.memory == nullptr || listed.memory->hold) continue;
-    const Job& job = *listed.job;
-    const bool requeued = sits_out_requeue(listed, pass_.now);
-    if (!requeued && !job.runnable) continue;
-    heirs_->push_back({{.purpose = job_purpose(job.id),
-                        .pool = listed.partition->pool,
-                        .mode = listed.partition->mode,
-                        .count = job.node_count,
-                        .limit = job.limit,
-                        .sources = tag_of(listed).sources,
-                        .jobs = {&job}},
-                       requeued});
+const std::vector<Orphans::Heir>& Orphans::heirs_in(const std::string& pool) {
+  const auto [heirs, is_new] = heirs_.try_emplace(pool);
+  if (!is_new) return heirs->second;
+  auto candidates = pending_jobs(view_, jobs_, *find_pool(view_.config, pool));
+  for (const auto& listed : scope_.jobs) {
+    if (listed.state == Job::State::kRunning && listed.run != nullptr && listed.run->stranded &&
+        listed.partition && listed.partition->pool->name == pool)
+      candidates.push_back(listed);
   }
-  return *heirs_;
+  for (const auto& listed : candidates) {
+    if (listed.memory == nullptr || listed.memory->hold) continue;
+    const Job& job = *listed.job;
+    const bool requeued = sits_out_requeue(listed, view_.now);
+    if (!requeued && !job.runnable) continue;
+    heirs->second.push_back({{.kind = Need::Kind::kJobs,
+                              .purpose = job_purpose(job.id),
+                              .pool = listed.partition->pool,
+                              .mode = listed.partition->mode,
+                              .count = job.node_count,
+                              .limit = job.limit,
+                              .sources = tag_of(listed).sources,
+                              .jobs = {&job}},
+                             requeued});
+  }
+  return heirs->second;
 }
 
 bool Orphans::is_within(Time since, const Heir& heir, bool its_own) const {
-  const auto for_name = since + pass_.config.slurm.suspend_timeout + kTimeForName;
-  if (heir.requeued && its_own) return pass_.now <= for_name + kRequeueDelay;
-  return heir.need.jobs.front()->runnable && pass_.now <= for_name;
+  const auto for_name = since + view_.config.slurm.suspend_timeout + kTimeForName;
+  if (heir.requeued && its_own) return view_.now <= for_name + kRequeueDelay;
+  return heir.need.jobs.front()->runnable && view_.now <= for_name;
 }
 
 bool Orphans::awaits_job(const Order& order) {
-  return std::ranges::any_of(heirs(), [&](const Heir& heir) {
+  return std::ranges::any_of(heirs_in(order.pool), [&](const Heir& heir) {
     // An order for a warm node does not say which jobs it was for.
     const bool its_own = heir.need.mode != Mode::kExclusive || order.purpose == heir.need.purpose;
-    return suits(order, heir.need) && is_within(order.orphaned.value_or(pass_.now), heir, its_own);
+    return suits(order, heir.need) && is_within(order.orphaned.value_or(view_.now), heir, its_own);
   });
 }
 
 bool Orphans::awaits_job(const Machine& machine) {
-  const Order& order = pass_.order_of(machine);
+  const Order& order = fleet_.order_of(machine);
   if (!machine.served() && !order.orphaned) return false;
   const Time since = machine.served() ? machine.since : *order.orphaned;
-  return std::ranges::any_of(heirs(), [&](const Heir& heir) {
+  return std::ranges::any_of(heirs_in(order.pool), [&](const Heir& heir) {
     const Job& job = *heir.need.jobs.front();
     const bool exclusive = heir.need.mode == Mode::kExclusive;
     // The job that preempted it may have used the machine in between.
@@ -67,17 +74,18 @@ bool Orphans::awaits_job(const Machine& machine) {
                          std::ranges::count(machine.last_runs, job.id, &RunKey::job) > 0;
     // A warm machine that has been let go must not come straight back.
     if (machine.served() && !exclusive) return false;
+    if (!is_within(since, heir, its_own)) return false;
     Need later = heir.need;
-    if (heir.requeued) later.limit += std::max(job.begin - pass_.now, 0s);
-    return is_within(since, heir, its_own) && fits(pass_, machine, later);
+    if (heir.requeued) later.limit += std::max(job.begin - view_.now, 0s);
+    return fits(view_, fleet_, machine, later);
   });
 }
 
-Order* find_orphan(const std::vector<Order*>& orphans, const Need& need) {
-  Order* oldest = nullptr;
-  for (auto* order : orphans) {
+const Order* find_orphan(const std::vector<const Order*>& orphans, const Need& need) {
+  const Order* oldest = nullptr;
+  for (const auto* order : orphans) {
     // A place in another source's queue could keep the need from the one that it prefers.
-    if (!order->open() || !order->orphaned || need.jobs.empty() || !suits(*order, need) ||
+    if (!order->open() || !order->orphaned || !need.for_jobs() || !suits(*order, need) ||
         order->source != need.sources.front())
       continue;
     if (oldest == nullptr || order->created < oldest->created) oldest = order;

@@ -1,112 +1,159 @@
 #include "reconcile/supply/room.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "capacity/text.h"
+#include "reconcile/releases.h"
 #include "reconcile/supply/orphans.h"
+#include "reconcile/supply/warm.h"
 
 namespace capacity::reconciling {
 
-Room::Room(Pass& pass, const Queues& queues, Budgets& budgets)
-    : pass_(pass), queues_(queues), budgets_(budgets) {
-  for (auto& [key, order] : pass.state.orders) {
-    if (!order.open() || order.stray()) continue;
-    auto& orders = open_[order.purpose];
-    // Two orders for one need count once.
-    if (orders.empty()) pools_[order.pool].held += order.count;
-    orders.push_back(&order);
-    if (order.orphaned) pools_[order.pool].orphans.push_back(&order);
+Room::Room(const View& view, const Scope& scope, const Needs& needs, const Queues& queues,
+           Budgets& budgets, Fleet& fleet, Sourcing& sourcing, Effects& out)
+    : view_(view),
+      needs_(needs),
+      queues_(queues),
+      budgets_(budgets),
+      fleet_(fleet),
+      sourcing_(sourcing),
+      out_(out) {
+  for (const auto* pool : scope.pools) {
+    PoolRoom& room = pools_[pool->name];
+    room.held = fleet.size_of(pool->name);
+    for (const auto* order : fleet.open_orders(pool->name)) {
+      if (order->stray()) continue;
+      auto& orders = open_[order->purpose];
+      // Two orders for one need count once, and the machines that they have so far are part of
+      // that.
+      if (orders.empty()) room.held += order->count;
+      for (const auto* machine : fleet.machines_of(*order))
+        room.held -= machine->state == Machine::State::kGone ? 0 : 1;
+      orders.push_back(order);
+      if (order->orphaned) room.orphans.push_back(order);
+    }
   }
-  for (const auto& [id, machine] : pass.state.machines) {
-    if (machine.state == Machine::State::kGone) continue;
-    const Order& order = pass.order_of(machine);
-    if (!order.open() || order.stray()) ++pools_[order.pool].held;
+  for (const auto& need : needs) recount(need.purpose);
+}
+
+Orders& Room::check_out(const Need& need) {
+  auto& orders = open_[need.purpose];
+  if (!orders.empty()) pools_[need.pool->name].held -= orders.front()->count;
+  return orders;
+}
+
+void Room::check_in(const Need& need) {
+  if (!open_[need.purpose].empty()) pools_[need.pool->name].held += need.count;
+  recount(need.purpose);
+}
+
+void Room::recount(const Purpose& purpose) {
+  if (purpose.kind != Purpose::Kind::kNode) return;
+  const auto partition = partition_of_node(view_.config, purpose.name);
+  if (!partition) return;
+  auto& coming = sets_[{partition->pool, partition->mode}].coming;
+  const auto is_sought = [](const Order* order) { return !order->orphaned; };
+  if (std::ranges::any_of(open_[purpose], is_sought) || !fleet_.claimed_by(purpose).empty()) {
+    coming.insert(purpose);
+  } else {
+    coming.erase(purpose);
   }
+}
+
+bool Room::set_is_full(const Need& need) {
+  const auto* set = warm_set(*need.pool, need.mode);
+  if (set == nullptr) return false;
+  recount(need.purpose);
+  SetRoom& room = sets_[{need.pool, need.mode}];
+  // Only a replacement may overlap with the machine that it replaces.
+  auto& count = need.for_jobs() ? room.members : room.fresh_members;
+  if (!count) {
+    const auto machines = members(fleet_, *need.pool, need.mode);
+    count = static_cast<int>(std::ranges::count_if(machines, [&](const Machine* machine) {
+      return need.for_jobs() ? !machine->earmark : is_fresh(view_, fleet_, out_, *machine, *set);
+    }));
+  }
+  return *count + std::ssize(room.coming) >= set->max_machines;
 }
 
 // Withdraws orders that only wait until `need` fits, the least urgent first, or none if it never
 // would. A window was promised its machines, so any order gives way to it.
 void Room::make_room(const Need& need, PoolRoom& room) {
   int missing = room.held + need.count - need.pool->max_machines;
-  std::vector<Orders*> giving_way;
+  std::vector<Purpose> giving_way;
   const auto take = [&](const Purpose& purpose) {
-    auto& orders = open_[purpose];
-    if (missing <= 0 || orders.empty() || contains(giving_way, &orders)) return;
-    giving_way.push_back(&orders);
+    const auto& orders = open_[purpose];
+    if (missing <= 0 || orders.empty() || contains(giving_way, purpose)) return;
+    giving_way.push_back(purpose);
     missing -= orders.front()->count;
   };
   for (const auto* order : room.orphans) {
     if (order->orphaned) take(order->purpose);
   }
-  const bool overtakes =
-      need.window != nullptr || (!need.jobs.empty() && !queues_.only_waits(need));
-  for (auto other = pass_.needs.rbegin(); overtakes && missing > 0 && other != pass_.needs.rend();
-       ++other) {
-    if (other->pool != need.pool || other->window != nullptr) continue;
-    if (need.window != nullptr || queues_.only_waits(*other)) take(other->purpose);
+  const bool overtakes = need.for_window() || (need.for_jobs() && !queues_.only_waits(need));
+  for (auto other = needs_.rbegin(); overtakes && missing > 0 && other != needs_.rend(); ++other) {
+    if (other->pool != need.pool || other->for_window()) continue;
+    if (need.for_window() || queues_.only_waits(*other)) take(other->purpose);
   }
-  if (missing > 0 && need.window == nullptr) return;
-  for (auto* orders : giving_way) {
-    room.held -= orders->front()->count;
-    for (auto* order : std::exchange(*orders, {})) {
-      withdraw(pass_, *order,
-               need.window != nullptr ? "window " + need.window->name + " needs room"
-                                      : "its room went to a job that need not wait");
+  if (missing > 0 && !need.for_window()) return;
+  for (const auto& purpose : giving_way) {
+    room.held -= open_[purpose].front()->count;
+    for (const auto* order : std::exchange(open_[purpose], {})) {
+      withdraw(fleet_, sourcing_, out_, *order,
+               need.for_window() ? "window " + need.window->name + " needs room"
+                                 : "its room went to a job that need not wait");
     }
+    recount(purpose);
   }
 }
 
 // Gives a need the place in the queue that another has left.
-void Room::hand_on(Order& order, const Need& need, PoolRoom& room) {
-  for (auto* second : std::exchange(open_[order.purpose], {})) {
-    if (second != &order) withdraw(pass_, *second, "no longer needed");
+void Room::hand_on(const Order& order, const Need& need, PoolRoom& room) {
+  for (const auto* second : std::exchange(open_[order.purpose], {})) {
+    if (second != &order) withdraw(fleet_, sourcing_, out_, *second, "no longer needed");
   }
   room.held -= order.count;
-  const auto before = std::exchange(order.purpose, need.purpose);
-  order.orphaned.reset();
+  out_.log(order.source, order.purpose,
+           fmt::format("order {}: handed on to {}", order.key.value, describe(need.purpose)));
+  fleet_.update(order, [&](Order& next) {
+    next.purpose = need.purpose;
+    next.orphaned.reset();
+  });
   open_[need.purpose].push_back(&order);
-  pass_.log(order.source, before,
-            fmt::format("order {}: handed on to {}", order.key.value, need.purpose.value));
-  pass_.record_attempt(order, "took over a place in the queue");
+  record_attempt(sourcing_, out_, order, "took over a place in the queue");
 }
 
-bool Room::admit(const Need& need) {
+std::optional<Wait> Room::admit(const Need& need) {
   const Pool& pool = *need.pool;
   PoolRoom& room = pools_[pool.name];
-  if (auto* orphan = find_orphan(room.orphans, need);
-      orphan != nullptr && !warm_set_is_full(pass_, need)) {
-    if (!budgets_.admit(need)) return false;
-    hand_on(*orphan, need, room);
-    return true;
+  if (const auto* orphan = find_orphan(room.orphans, need);
+      orphan != nullptr && !set_is_full(need)) {
+    auto refusal = budgets_.admit(need);
+    if (!refusal) hand_on(*orphan, need, room);
+    return refusal;
   }
-  // Room must not be made in vain.
-  const bool is_short = room.held + need.count > pool.max_machines;
-  const bool can_be_served = !need.jobs.empty() && !queues_.only_waits(need);
+  if (need.for_window()) {
+    if (auto refusal = budgets_.admit(need)) return refusal;
+  }
+  const auto shortage = [&] { return room.held + need.count - pool.max_machines; };
+  const bool can_be_served = need.for_jobs() && !queues_.only_waits(need);
   const bool in_turn = !(can_be_served ? room.awaited_by_server : room.awaited);
-  if (need.window != nullptr && !budgets_.admit(need)) return false;
-  if (is_short && (need.window != nullptr ||
-                   (in_turn && !warm_set_is_full(pass_, need) && budgets_.allows(need)))) {
+  // Room must not be made in vain.
+  if (shortage() > 0 &&
+      (need.for_window() || (in_turn && !set_is_full(need) && budgets_.allows(need))))
     make_room(need, room);
-  }
-  auto& search = pass_.state.searches[need.purpose];
-  search.detail.clear();
-  if (!in_turn || room.held + need.count > pool.max_machines) {
+  if (!in_turn || shortage() > 0) {
     if (need.count <= pool.max_machines && in_turn) {
-      if (!room.awaited)
-        give_up_idle_machines(pass_, need, room.held + need.count - pool.max_machines);
+      if (!room.awaited) give_up_idle_machines(view_, fleet_, sourcing_, need, shortage(), out_);
+      for (auto& [key, set] : sets_) set.fresh_members.reset();
       room.awaited = true;
-      room.awaited_by_server = room.awaited_by_server || can_be_served || need.window != nullptr;
+      room.awaited_by_server = room.awaited_by_server || can_be_served || need.for_window();
     }
-    search.reason = fmt::format("for room in pool {}, which may hold {}", pool.name,
-                                counted(pool.max_machines, "machine"));
-    return false;
+    return Wait{Wait::Kind::kRoomInPool, pool.name, pool.max_machines};
   }
-  if (warm_set_is_full(pass_, need)) {
-    search.reason = fmt::format("for room in {}, which is at its max_machines",
-                                partition_name(pool, need.mode));
-    return false;
-  }
-  return need.window != nullptr || budgets_.admit(need);
+  if (set_is_full(need)) return Wait{Wait::Kind::kRoomInSet, partition_name(pool, need.mode)};
+  return need.for_window() ? std::nullopt : budgets_.admit(need);
 }
 
 }  // namespace capacity::reconciling

@@ -1,48 +1,60 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "reconcile/pass.h"
 #include "reconcile/supply/budget.h"
 #include "reconcile/supply/overtaking.h"
 
 namespace capacity::reconciling {
 
-using Orders = std::vector<Order*>;
+using Orders = std::vector<const Order*>;
 
 // Keeps orders within each pool's and warm set's max_machines, and within the budgets. It lives for
 // one pass, and is asked about the needs in turn, the most urgent first.
 class Room {
  public:
-  Room(Pass& pass, const Queues& queues, Budgets& budgets);
+  Room(const View& view, const Scope& scope, const Needs& needs, const Queues& queues,
+       Budgets& budgets, Fleet& fleet, Sourcing& sourcing, Effects& out);
 
-  // A need's open orders. The caller keeps the list up to date.
-  Orders& orders_for(const Purpose& purpose) { return open_[purpose]; }
-  // How many machines a pool holds or has on order. The caller counts those that it orders.
-  int& held_by(const Pool& pool) { return pools_[pool.name].held; }
-
-  // Whether a need with no order may have one. It may have been given an orphan by then. If not,
-  // its search says why.
-  bool admit(const Need& need);
+  // A need's open orders, which count for nothing until check_in(). The caller keeps the list true.
+  Orders& check_out(const Need& need);
+  void check_in(const Need& need);
+  // Why a need with no order may not have one, or none if it may. It may have been given an orphan
+  // by then, or other orders may have been withdrawn to make room.
+  std::optional<Wait> admit(const Need& need);
 
  private:
   struct PoolRoom {
-    int held = 0;
-    bool awaited = false;            // by a more urgent need, which smaller ones must not starve
-    bool awaited_by_server = false;  // by one that a source could serve at once
+    int held = 0;          // How many machines it has, or has on order.
+    bool awaited = false;  // A more urgent need waits, and smaller ones must not starve it.
+    bool awaited_by_server = false;  // A source could serve that need at once.
     Orders orphans;
   };
+  struct SetRoom {
+    std::set<Purpose> coming;  // Its nodes that have an order or a claim.
+    std::optional<int> members;
+    std::optional<int> fresh_members;
+  };
 
+  void recount(const Purpose& purpose);
+  bool set_is_full(const Need& need);
   void make_room(const Need& need, PoolRoom& room);
-  void hand_on(Order& order, const Need& need, PoolRoom& room);
+  void hand_on(const Order& order, const Need& need, PoolRoom& room);
 
-  Pass& pass_;
+  const View& view_;
+  const Needs& needs_;
   const Queues& queues_;
   Budgets& budgets_;
+  Fleet& fleet_;
+  Sourcing& sourcing_;
+  Effects& out_;
   std::map<Purpose, Orders> open_;
   std::map<std::string, PoolRoom> pools_;
+  std::map<std::pair<const Pool*, Mode>, SetRoom> sets_;
 };
 
 }  // namespace capacity::reconciling

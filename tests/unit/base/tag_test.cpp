@@ -18,6 +18,14 @@ TEST(Tag, SurvivesBesideOtherToolsText) {
   EXPECT_FALSE(find_tag("JS1:abc"));
 }
 
+TEST(Tag, ALaterReleasesKeyHidesNoneOfOurs) {
+  const std::string comment =
+      "capacity:v1 pool=l4 slices=3 sources=x max_cost=5 their=1 word keep=1h";
+  EXPECT_EQ(find_tag(comment), (Tag{"l4", Mode::kExclusive, {"x"}, {}, Money{5'000'000}}));
+  EXPECT_EQ(with_tag(comment, {"l4", Mode::kExclusive, {"y"}}),
+            "capacity:v1 pool=l4 mode=exclusive sources=y their=1 word keep=1h");
+}
+
 TEST(Tag, ANoteIsReplacedAndRemovedWithoutATrace) {
   const auto tagged = format_tag(kFullTag);
   const auto noted = with_note(with_note(tagged, "out [of] stock"), "booting");

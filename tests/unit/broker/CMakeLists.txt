@@ -1,1 +1,1 @@
-capacity_test(broker_test broker)
+capacity_test(broker_test simulator)

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "ledger/history.h"
 #include "ledger/ledger.h"
 #include "ledger/schema.h"
 #include "system/files.h"
@@ -22,7 +23,7 @@ class LedgerFormats : public testing::Test {
 
   static std::string value_in(const std::string& file, const std::string& sql) {
     std::string value;
-    Database(file).run(sql, {}, [&](std::string_view first, std::string_view) { value = first; });
+    Database(file).run(sql, {}, [&](const Database::Row& row) { value = row.text(); });
     return value;
   }
 
@@ -37,16 +38,16 @@ class LedgerFormats : public testing::Test {
   static void expect_the_first_releases_records(const std::string& file) {
     const auto ledger = Ledger::open(file);
     ASSERT_TRUE(ledger) << ledger.error();
-    const State& state = (*ledger)->state();
-    ASSERT_EQ(state.machines.size(), 1U);
-    const Machine& machine = state.machines.begin()->second;
+    const auto state = (*ledger)->load().value();
+    ASSERT_EQ(state.fleet.machines().size(), 1U);
+    const Machine& machine = state.fleet.machines().begin()->second;
     EXPECT_EQ(machine.state, Machine::State::kServing);
     EXPECT_EQ(machine.stint.price, Money{600'000});
-    EXPECT_EQ(state.orders.at(machine.order).purpose, job_purpose({2}));
-    EXPECT_EQ(state.orders.size(), 2U);
+    EXPECT_EQ(state.fleet.order_of(machine).purpose, job_purpose({2}));
+    EXPECT_EQ(state.fleet.orders().size(), 2U);
     EXPECT_EQ(state.paused.at("a100").by, "root");
     EXPECT_EQ((*ledger)->latest_run("1").value()->outcome, "COMPLETED");
-    EXPECT_FALSE((*ledger)->cloud_changes_since({})->empty());
+    EXPECT_FALSE(history::cloud_changes_since(file, {})->empty());
   }
 
   std::string folder = testing::TempDir() + "ledger-XXXXXX";
@@ -87,15 +88,13 @@ TEST_F(LedgerFormats, AnotherProgramsDatabaseIsLeftAlone) {
 
 TEST_F(LedgerFormats, ABackupHasTheLastCommitOfARunningBrokerAndReplacesNothing) {
   const auto held = std::move(Ledger::open(path).value());
-  const auto snapshot = std::move(Ledger::snapshot(path).value());
-  auto state = held->state();
-  state.paused["l4"] = {"admin"};
+  auto state = held->load().value();
+  state.paused.edit("l4") = {"admin"};
   ASSERT_TRUE(held->commit(state, {}, {{from_epoch(2'000'000'000), Event::Kind::kCloudChange}}));
-  EXPECT_TRUE(snapshot->cloud_changes_since(from_epoch(2'000'000'000))->empty());
 
   const auto copy = folder + "/copy.db";
   ASSERT_TRUE(Ledger::back_up(path, copy, Time{}));
-  EXPECT_EQ(Ledger::open(copy).value()->state().paused, state.paused);
+  EXPECT_EQ(Ledger::open(copy).value()->load()->paused, state.paused);
   EXPECT_THAT(Ledger::back_up(path, path, Time{}).error(), testing::HasSubstr("exists already"));
   EXPECT_THAT(Ledger::back_up(path, folder + "/no/copy", Time{}).error(),
               testing::HasSubstr("No such file"));

@@ -11,28 +11,32 @@ TEST(Peers, AMachineGetsTheNodesOfItsOwnJobInEveryComponent) {
   const auto pair = w.submit(exclusive_job({"flex"}, 2));
   const auto lone = w.submit(exclusive_job());
   ASSERT_TRUE(w.run_until([&] { return w.is(pair, kRunning) && w.is(lone, kRunning); }));
-  const auto machine_of = [&](JobId job) -> Machine& {
-    return std::ranges::find(w.state.machines, w.job(job).nodes.front(),
-                             [](const auto& entry) { return entry.second.node; })
-        ->second;
+  Fleet& fleet = w.state().fleet;
+  const auto machine_of = [&](JobId job) -> const Machine& {
+    return *fleet.serving(w.job(job).nodes.front());
   };
-  auto cluster = w.slurm.cluster;
-  const Peers apart(w.state, &cluster);
+  const auto give_hosts = [&](std::uint32_t id) {
+    fleet.update(machine_of(lone), [&](Machine& next) { next.hosts_id = id; });
+  };
+  Peers apart(fleet, w.broker.real().slurm.reading());
   EXPECT_EQ(apart.of(machine_of(pair)).size(), 2U);
   EXPECT_EQ(apart.of(machine_of(lone)),
             (Hosts{{w.job(lone).nodes.front(), machine_of(lone).addresses.front()}}));
 
-  for (auto& [id, job] : cluster.jobs) {
+  const auto own_id = apart.id_of(machine_of(lone));
+  for (auto& [id, job] : w.slurm.cluster.jobs) {
     job.heterogeneous = true;
     job.family = pair;
   }
-  const Peers together(w.state, &cluster);
-  EXPECT_EQ(together.of(machine_of(lone)), all_hosts(w.state));
+  w.broker.look();
+  give_hosts(0);
+  Peers together(fleet, w.broker.real().slurm.reading());
+  EXPECT_EQ(together.of(machine_of(lone)), all_hosts(fleet));
   EXPECT_FALSE(together.awaited_by(w.job(lone)))
       << "an image that takes no names is not waited for";
-  machine_of(lone).hosts_id = apart.id_of(machine_of(lone));
+  give_hosts(own_id);
   EXPECT_TRUE(together.awaited_by(w.job(lone)));
-  machine_of(lone).hosts_id = together.id_of(machine_of(lone));
+  give_hosts(together.id_of(machine_of(lone)));
   EXPECT_FALSE(together.awaited_by(w.job(lone)));
 }
 
@@ -48,8 +52,10 @@ TEST(Launches, OneThatOnlySlurmTellsOfIsAFailedBootAndThreePauseTheSource) {
     w.slurm.requeue(job, w.now);
     w.slurm.cluster.jobs.at(job).held = w.slurm.cluster.jobs.at(job).launch_failed = true;
     ASSERT_TRUE(w.run_until(
-        [&] { return w.state.runs.at(run).record.verdict == Verdict::kSiteFault; }, 1min));
-    EXPECT_THAT(w.state.runs.at(run).record.evidence, testing::HasSubstr("could not start job"));
+        [&] { return w.state().jobs.runs.all().at(run).record.verdict == Verdict::kSiteFault; },
+        1min));
+    EXPECT_THAT(w.state().jobs.runs.all().at(run).record.evidence,
+                testing::HasSubstr("could not start job"));
     ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }, 5min));
   }
   EXPECT_TRUE(w.alerted("failed-boot"));

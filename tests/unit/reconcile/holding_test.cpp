@@ -29,9 +29,9 @@ TEST(Holding, AUserPaysForTheTimeKeptAndNotForABrokerThatWasAway) {
   typo.fails = true;
   ASSERT_TRUE(w.reaches(w.submit(typo), Job::State::kEnded));
   w.run_for(10s);
-  w.broker_up = false;
+  w.broker.stop();
   w.run_for(20min);
-  w.restart_broker();
+  w.broker.start();
   ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }));
   EXPECT_GE(time_used(w, Use::kKept), 175s);
   EXPECT_LE(time_used(w, Use::kKept), 180s);
@@ -66,7 +66,7 @@ TEST(Holding, WarmMachinesThatMustStayAreReplacedWithNoGap) {
 
 TEST(Holding, AWindowsTeamPaysFromItsStartToItsEndAndOthersGetNothing) {
   World w;
-  w.state.windows["team"] = window_in(w, 20min, 30min);
+  w.state().windows.edit("team") = window_in(w, 20min, 30min);
   w.run_for(9min);
   EXPECT_EQ(w.cloud.machines_up(), 0);
   w.run_for(5min);
@@ -91,7 +91,7 @@ TEST(Holding, AOneOffWindowGetsRoomAndNamesFromJobsThatOnlyWait) {
   w.run_for(1min);
   auto window = window_in(w, 5min, 30min);
   window.sources = {"plain"};
-  w.state.windows["team"] = window;
+  w.state().windows.edit("team") = window;
   w.run_for(5min);
   EXPECT_TRUE(w.reaches(w.submit(exclusive_job({"flex", "plain"}, 2)), Job::State::kRunning, 10s));
 }

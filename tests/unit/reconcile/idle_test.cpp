@@ -1,5 +1,6 @@
 #include <random>
 
+#include "model/samples.h"
 #include "small_site.h"
 
 namespace capacity {
@@ -33,7 +34,7 @@ class Idle : public SmallSite {
         notices.push_back(warning->notice.text);
         apply_record(run(1), {Kind::kTold, "site-1", {1}, 0, warning->notice.time});
       }
-      if (!jobs_given(SlurmAction::Kind::kCancel).empty()) return minute;
+      if (!actions_of<CancelJob>(plan).empty()) return minute;
     }
     return std::nullopt;
   }
@@ -78,7 +79,7 @@ TEST_F(Idle, SilenceFromTheNodeNeverCancels) {
   for (int minute = 0; minute < 10; ++minute) {
     now += 1min;
     pass();
-    EXPECT_TRUE(jobs_given(SlurmAction::Kind::kCancel).empty());
+    EXPECT_TRUE(actions_of<CancelJob>(plan).empty());
   }
   EXPECT_FALSE(run(1).usage.warning);
 }

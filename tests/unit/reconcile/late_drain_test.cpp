@@ -19,8 +19,10 @@ JobId submit_in_the_gap(World& w, const std::string& name, const Submission& job
   w.broker.odds.late_actions = 100;
   const auto about_to_drain = [&] {
     return std::ranges::any_of(w.broker.late_actions(), [&](const SlurmAction& action) {
-      return action.node == name && (action.kind == SlurmAction::Kind::kDrain ||
-                                     action.kind == SlurmAction::Kind::kPowerDownAsap);
+      const auto* change = std::get_if<SetNodeState>(&action);
+      return change != nullptr && change->node == name &&
+             (change->to == SetNodeState::To::kDrain ||
+              change->to == SetNodeState::To::kPowerDownAsap);
     });
   };
   EXPECT_TRUE(w.run_until(about_to_drain));
@@ -74,7 +76,7 @@ TEST(LateDrain, ABootingNodeThatLosesItsJobIsLeftOpenForTheNextInLine) {
   // The broker looks after the jobs have gone and before Slurm's scheduler has run.
   for (const auto id : waiting) w.slurm.cancel(id, w.now);
   w.broker.odds.late_actions = 100;
-  w.broker.tick();
+  w.broker.look();
   w.run_for(1s);
   w.broker.odds = {};
   ASSERT_TRUE(w.is(next, kWaiting));
@@ -107,7 +109,7 @@ TEST(LateDrain, AJobThatTakesOverAWaitingNodeIsNotRequeued) {
     const auto name = w.job(earlier).nodes[0];
     w.slurm.cancel(earlier, w.now);
     w.broker.odds.late_actions = 100;
-    w.broker.tick();
+    w.broker.look();
     const auto next = submit_in_the_gap(w, name, job);
     w.cloud.stock.clear();
     ASSERT_TRUE(w.reaches(next, kRunning));
@@ -118,7 +120,7 @@ TEST(LateDrain, AJobThatTakesOverAWaitingNodeIsNotRequeued) {
 TEST(LateDrain, ANodeThatHadPoweredDownByThenComesBack) {
   World w;
   const auto name = w.slurm.cluster.nodes.begin()->first;
-  w.slurm.perform({.kind = SlurmAction::Kind::kDrain, .node = name, .text = kSeenIdle}, w.now);
+  w.slurm.perform(SetNodeState{name, SetNodeState::To::kDrain, kSeenIdle}, w.now);
   w.run_for(2s);
   EXPECT_TRUE(w.is_clean());
 }

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/simulator/world.h"
-#include "views/views.h"
+#include "tests/unit/reconcile/one_pass.h"
 
 namespace capacity::model {
 namespace {
@@ -9,11 +9,15 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::SizeIs;
 
-std::string why(const World& w, JobId id) {
-  const auto run = w.state.runs.find(w.job(id).run());
-  return explain(w.config, w.state, &w.job(id), run == w.state.runs.end() ? nullptr : &run->second,
-                 w.now)
-      .text;
+using To = SetNodeState::To;
+
+std::string why(World& w, JobId id) { return w.ask(api::Why{w.job(id).label}).value().text; }
+
+State stored(World& w) { return w.broker.real().ledger->load().value(); }
+
+// What a broker with that state would do if Slurm showed this.
+Plan plan_for(const World& w, State state, const Cluster& cluster) {
+  return pass_over(w.config, state, cluster, {.now = w.now});
 }
 
 TEST(Orders, AnOutageShorterThanResumeTimeoutKeepsTheJobsPlace) {
@@ -21,9 +25,9 @@ TEST(Orders, AnOutageShorterThanResumeTimeoutKeepsTheJobsPlace) {
   w.cloud.stock["flex"] = 0;
   const auto job = w.submit(exclusive_job());
   w.run_for(20min);
-  w.broker_up = false;
+  w.broker.stop();
   w.run_for(170s);
-  w.restart_broker();
+  w.broker.start();
   w.run_for(10min);
   EXPECT_THAT(
       why(w, job),
@@ -39,9 +43,9 @@ TEST(Orders, AfterALongerOutageTheTimedOutNodeIsResumedAndTheJobRuns) {
   w.cloud.stock["flex"] = 0;
   const auto job = w.submit(exclusive_job());
   w.run_for(10s);
-  w.broker_up = false;
+  w.broker.stop();
   w.run_for(5min);
-  w.restart_broker();
+  w.broker.start();
   w.cloud.stock.clear();
   ASSERT_TRUE(w.reaches(job, kEnded));
   EXPECT_TRUE(w.run_until([&] { return w.is_clean(); }));
@@ -55,7 +59,7 @@ TEST(Orders, AQueueKeepsItsPlaceWhileTheNextSourceIsTriedZoneByZone) {
   EXPECT_THAT(w.cloud.placed, SizeIs(1));
   ASSERT_TRUE(w.reaches(job, kRunning));
   EXPECT_EQ(w.vm_of(job).zone, "b");
-  const auto& attempts = w.state.runs.at(w.job(job).run()).attempts;
+  const auto& attempts = w.state().jobs.runs.all().at(w.job(job).run()).attempts;
   ASSERT_THAT(attempts, SizeIs(3));
   EXPECT_EQ(attempts[0].outcome, "other machines came first");
   EXPECT_EQ(attempts[1].outcome, "out of stock: NONE_LEFT");
@@ -97,8 +101,8 @@ TEST(Orders, ACrowdThatWasRefusedTriesAgainAFewAtATimeAndAllRunOnceThereIsStock)
   EXPECT_LE(w.cloud.placed.size() - before, 4U * 10);
   EXPECT_THAT(why(w, crowd.back()), HasSubstr("out of stock"));
   w.cloud.stock.clear();
-  ASSERT_TRUE(w.run_until([&] { return !w.state.machines.empty(); }, 61s));
-  EXPECT_TRUE(w.run_until([&] { return w.state.machines.size() == 40; }, 20s));
+  ASSERT_TRUE(w.run_until([&] { return !w.state().fleet.machines().empty(); }, 61s));
+  EXPECT_TRUE(w.run_until([&] { return w.state().fleet.machines().size() == 40; }, 20s));
 }
 
 TEST(Orders, ABurstAfterARefusalWaitsItsTurnAtItsFirstSource) {
@@ -131,12 +135,11 @@ TEST(Orders, ARequeuedJobIsHurriedOnlyOnceItHasLeftItsLastNode) {
   Cluster cluster;
   cluster.jobs[id] = {.id = id, .partition = "a100-excl"};
   State state;
-  state.jobs[id].hurry = true;
+  state.jobs.memory.edit(id).move = Move{};
   const auto hurries = [&](const std::string& slurm_state) {
     cluster.jobs[id].slurm_state = slurm_state;
-    auto plan = reconcile(config, state, {.cluster = &cluster});
-    state = plan.state;
-    return std::ranges::count(plan.actions, SlurmAction::Kind::kStartNow, &SlurmAction::kind);
+    return std::ssize(
+        jobs_given(pass_over(config, state, cluster, {}), UpdateJob::Change::kStartNow));
   };
   EXPECT_EQ(hurries("COMPLETING"), 0);
   EXPECT_EQ(hurries("PENDING"), 1);
@@ -152,7 +155,7 @@ TEST(Orders, AJobThatKeepsBeingPreemptedMovesToItsNextSource) {
     const auto run = w.job(job).run();
     w.vm_of(job).seen.state = CloudMachine::State::kPreempted;
     ASSERT_TRUE(w.reaches(job, kPending));
-    EXPECT_EQ(w.state.runs.at(run).record.verdict, Verdict::kPreempted);
+    EXPECT_EQ(w.state().jobs.runs.all().at(run).record.verdict, Verdict::kPreempted);
   }
   ASSERT_TRUE(w.reaches(job, kRunning, 1min));
   EXPECT_EQ(w.vm_of(job).source, "plain");
@@ -166,7 +169,7 @@ TEST(Orders, ThreeFailedBootsHoldTheJobAndPauseTheSource) {
   EXPECT_THAT(w.cloud.placed, SizeIs(3));
   EXPECT_THAT(why(w, job), HasSubstr("scontrol release"));
   EXPECT_TRUE(w.alerted("source-paused"));
-  w.slurm.perform({.kind = SlurmAction::Kind::kRelease, .job = job}, w.now);
+  w.slurm.perform(UpdateJob{job, UpdateJob::Change::kRelease}, w.now);
   w.run_for(9min);
   EXPECT_THAT(why(w, job), HasSubstr("paused"));
   EXPECT_TRUE(w.reaches(job, kRunning, 2min));
@@ -194,11 +197,11 @@ TEST(Orders, ARunOnAWarmMachineThatEndsUnseenCountsForNoMoreThanItsLimit) {
   const auto job = w.submit(brief);
   ASSERT_TRUE(w.reaches(job, kRunning));
   w.run_for(2s);
-  w.broker_up = false;
+  w.broker.stop();
   w.run_for(30min);
-  w.restart_broker();
-  ASSERT_TRUE(w.run_until([&] { return w.state.spent.contains(job); }));
-  EXPECT_EQ(w.state.spent.at(job), cost_of(w.config.pools[0].rate, 1, 6min));
+  w.broker.start();
+  ASSERT_TRUE(w.run_until([&] { return w.state().jobs.spent.contains(job); }));
+  EXPECT_EQ(w.state().jobs.spent.at(job), cost_of(w.config.pools[0].rate, 1, 6min));
 }
 
 TEST(Orders, ARaisedLimitGetsALongerLeaseOrIfRunningAWarning) {
@@ -255,9 +258,10 @@ TEST(Orders, NothingIsReleasedWhileSlurmCannotBeReadOrListsNoJob) {
   w.run_for(10min);
   auto short_list = w.slurm.cluster;
   short_list.jobs.clear();
-  const auto plan = reconcile(w.config, w.state, {.now = w.now, .cluster = &short_list});
-  EXPECT_EQ(plan.state.machines.begin()->second.state, Machine::State::kServing);
-  EXPECT_FALSE(plan.state.runs.begin()->second.ended);
+  auto state = stored(w);
+  pass_over(w.config, state, short_list, {.now = w.now});
+  EXPECT_EQ(state.fleet.machines().begin()->second.state, Machine::State::kServing);
+  EXPECT_FALSE(state.jobs.runs.all().begin()->second.ended);
 }
 
 TEST(Orders, WithTheLedgerLostARunningJobKeepsItsMachineAndStraysGo) {
@@ -296,7 +300,7 @@ TEST(Orders, AnOldBackupCostsNoRunningJobItsMachineAndBooksNothingTwice) {
     EXPECT_EQ(w.job(job).restarts, 0);
   }
   std::map<std::string, Time> booked_until;
-  const auto stints = w.broker.ledger().stints_between(began, w.now).value();
+  const auto stints = w.ask(api::GetBooks{began, w.now}).value().stints;
   for (const auto& stint : stints) {
     EXPECT_EQ(
         std::exchange(booked_until.try_emplace(stint.machine, stint.from).first->second, *stint.to),
@@ -312,9 +316,7 @@ TEST(Orders, ABusyNodeWithNoMachineIsForcedDownOnlyOnceItIsSilent) {
   auto cluster = w.slurm.cluster;
   for (const bool silent : {false, true}) {
     cluster.nodes.at(w.job(job).nodes[0]).silent = silent;
-    const auto actions = reconcile(w.config, {}, {.now = w.now, .cluster = &cluster}).actions;
-    EXPECT_EQ(std::ranges::count(actions, SlurmAction::Kind::kPowerDownForce, &SlurmAction::kind),
-              silent ? 1 : 0);
+    EXPECT_THAT(nodes_set(plan_for(w, {}, cluster), To::kPowerDownForce), SizeIs(silent ? 1 : 0));
   }
 }
 
@@ -327,21 +329,15 @@ TEST(Orders, ARevivedNodeWhoseAddressAnswersForAnotherIsForcedDown) {
   auto& [name, revived] = *std::ranges::find_if(
       cluster.nodes, [](const auto& entry) { return entry.second.power == Node::Power::kOff; });
   revived = cluster.nodes.at(serving);
-  const auto forced = [&](const State& state) {
-    std::vector<std::string> nodes;
-    for (const auto& action :
-         reconcile(w.config, state, {.now = w.now, .cluster = &cluster}).actions) {
-      if (action.kind == SlurmAction::Kind::kPowerDownForce) nodes.push_back(action.node);
-    }
-    return nodes;
+  const auto forced = [&] {
+    // Its epilog gets a moment first.
+    auto state = stored(w);
+    pass_over(w.config, state, cluster, {.now = w.now - 10s});
+    return nodes_set(plan_for(w, std::move(state), cluster), To::kPowerDownForce);
   };
-  // Its epilog gets a moment first.
-  auto state = reconcile(w.config, w.state, {.now = w.now - 10s, .cluster = &cluster}).state;
-  EXPECT_EQ(forced(state), std::vector{name});
-
+  EXPECT_EQ(forced(), std::vector{name});
   revived.address = "elsewhere";
-  state = reconcile(w.config, w.state, {.now = w.now - 10s, .cluster = &cluster}).state;
-  EXPECT_TRUE(forced(state).empty());
+  EXPECT_TRUE(forced().empty());
 }
 
 TEST(Orders, ANodeThatSlurmDrainsAfterItsMachineHasGoneIsResumed) {
@@ -350,9 +346,8 @@ TEST(Orders, ANodeThatSlurmDrainsAfterItsMachineHasGoneIsResumed) {
   auto& node = cluster.nodes.begin()->second;
   for (const auto drain : {Node::Drain::kFault, Node::Drain::kAdmin}) {
     node.drain = drain;
-    const auto actions = reconcile(w.config, w.state, {.now = w.now, .cluster = &cluster}).actions;
-    EXPECT_EQ(std::ranges::count(actions, SlurmAction::Kind::kResume, &SlurmAction::kind),
-              drain == Node::Drain::kFault ? 1 : 0);
+    EXPECT_THAT(nodes_set(plan_for(w, {}, cluster), To::kResume),
+                SizeIs(drain == Node::Drain::kFault ? 1 : 0));
   }
 }
 
@@ -366,10 +361,8 @@ TEST(Orders, AServedNodeGetsBackTheAddressThatSlurmForgot) {
   for (const auto& address : std::vector<std::string>{name, "255.255.255.255", right}) {
     cluster.nodes.at(name).address = address;
     std::vector<std::string> set;
-    for (const auto& action :
-         reconcile(w.config, w.state, {.now = w.now, .cluster = &cluster}).actions) {
-      if (action.kind == SlurmAction::Kind::kSetAddress) set.push_back(action.text);
-    }
+    for (const auto& action : actions_of<SetAddress>(plan_for(w, stored(w), cluster)))
+      set.push_back(action.address);
     EXPECT_EQ(set, address == right ? std::vector<std::string>{} : std::vector{right});
   }
 }
@@ -377,7 +370,7 @@ TEST(Orders, AServedNodeGetsBackTheAddressThatSlurmForgot) {
 TEST(Orders, AReadyMachineOutwaitsAFullDisk) {
   World w;
   const auto job = w.submit(exclusive_job());
-  ASSERT_TRUE(w.run_until([&] { return !w.state.machines.empty(); }));
+  ASSERT_TRUE(w.run_until([&] { return !w.state().fleet.machines().empty(); }));
   w.broker.disk_full = true;
   w.run_for(12min);
   w.broker.disk_full = false;
@@ -390,7 +383,7 @@ TEST(Orders, AJobThatAFullDiskHeldUpStillStartsWithLeaseToSpare) {
   for (Seconds outage = 10min; outage < 20min; outage += 1min) {
     World w;
     const auto job = w.submit(exclusive_job());
-    ASSERT_TRUE(w.run_until([&] { return !w.state.machines.empty(); }));
+    ASSERT_TRUE(w.run_until([&] { return !w.state().fleet.machines().empty(); }));
     w.broker.disk_full = true;
     w.run_for(outage);
     w.broker.disk_full = false;

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
+#include "ledger/history.h"
 #include "pricing/spending.h"
 #include "tests/simulator/world.h"
+#include "tests/unit/reconcile/one_pass.h"
 
 // The site pays for a machine only while the cloud bills it.
 namespace capacity::model {
@@ -26,24 +28,27 @@ class PaidTime : public ::testing::Test {
     w.cloud.free_start = 3min;
     w.cloud.boot = 4min;
     job = w.submit(exclusive_job({"plain"}));
-    EXPECT_TRUE(w.run_until([&] { return !w.state.machines.empty(); }));
+    EXPECT_TRUE(w.run_until([&] { return !w.state().fleet.machines().empty(); }));
     return w.cloud.vms.begin()->second;
   }
 
   void stay_away(Seconds time) {
     w.suspend_controller(time);
-    w.restart_broker();
+    w.broker.start();
   }
 
   // As sbill and the budgets price it.
-  static Spending spending(const World& world) {
-    const auto& ledger = world.broker.ledger();
+  static Cost spending(const World& world) {
     const billing::Zone utc;
     const std::vector<billing::Credit> none;
     const auto from = world.now - 30 * kDay;
-    return tally_spending({world.config, utc, none, {from, world.now}},
-                          ledger.runs_between(from, world.now).value(),
-                          ledger.stints_between(from, world.now).value());
+    Cost cost;
+    EXPECT_TRUE(history::read_batches(
+        world.broker.config().broker.ledger, {from, world.now}, [&](const auto& runs, auto stints) {
+          cost +=
+              tally_spending({world.config, utc, none, {from, world.now}}, runs, std::move(stints));
+        }));
+    return cost;
   }
 
   double paid_seconds() const {
@@ -63,8 +68,8 @@ TEST_F(PaidTime, StartsWhenTheCloudBeginsToBillAndLeavesTheLeaseAlone) {
   EXPECT_EQ(paid_seconds(), 0);
   w.run_for(3min);
   EXPECT_NEAR(paid_seconds(), seconds(w.now - started - 3min), kSlack);
-  const auto& machine = w.state.machines.begin()->second;
-  EXPECT_EQ(machine.lease_end, started + w.state.orders.at(machine.order).lease);
+  const auto& machine = w.state().fleet.machines().begin()->second;
+  EXPECT_EQ(machine.lease_end, started + w.state().fleet.order_of(machine).lease);
 }
 
 TEST_F(PaidTime, StopsWhenTheCloudStopsBillingAndStaysSoAfterARestart) {
@@ -95,7 +100,7 @@ TEST_F(PaidTime, IsNothingForAMachineThatWasNeverBilled) {
   Vm& vm = order_one();
   w.cloud.stock["plain"] = 0;
   w.run_for(2min);
-  w.restart_broker();
+  w.broker.start();
   w.cloud.end(vm, VmState::kGone, w.now);
   w.run_for(1min);
   EXPECT_EQ(spending(w).paid, Money{});
@@ -114,10 +119,22 @@ TEST_F(PaidTime, CoversAMachineThatRanAndEndedWhileTheBrokerWasAway) {
   order_one();
   w.cloud.stock["plain"] = 0;
   w.cloud.free_start = 0s;
-  const auto rest_of_lease = w.state.machines.begin()->second.lease_end - w.now;
+  const auto rest_of_lease = w.state().fleet.machines().begin()->second.lease_end - w.now;
   stay_away(rest_of_lease + 1h);
   w.run_for(10s);
   EXPECT_NEAR(paid_seconds(), seconds(rest_of_lease), kSlack);
+}
+
+TEST_F(PaidTime, GoesPastTheLeaseOfAMachineThatWasSeenToOutliveIt) {
+  Vm& vm = order_one();
+  w.cloud.stock["plain"] = 0;
+  w.run_for(3min + 30s);
+  const auto lease_end = vm.seen.ends.value();
+  vm.seen.ends.reset();
+  stay_away(lease_end - w.now + 5h);
+  ASSERT_TRUE(w.run_until([&] { return vm.released; }));
+  w.run_for(10s);
+  EXPECT_NEAR(paid_seconds(), seconds(vm.ended.value() - vm.seen.started.value() - 3min), kSlack);
 }
 
 TEST_F(PaidTime, OfABootThatTheCloudEndsIsAFault) {
@@ -136,14 +153,17 @@ TEST_F(PaidTime, TheSitesBudgetCountsOnAMachineThatIsNotBilledYet) {
   w.run_for(1min);
   auto config = w.config;
   config.budget.site = Money{1'000'000'000};
-  const Inputs inputs{
-      .now = w.now, .cluster = &w.slurm.cluster, .spending = Spending{.until = w.now - 1min}};
-  auto billed = w.state;
-  auto& machine = billed.machines.begin()->second;
-  machine.unbilled.reset();
-  machine.stint.price = config.pools[0].sources[1].price;
-  EXPECT_EQ(reconcile(config, w.state, inputs).budgets.at(0).committed,
-            reconcile(config, billed, inputs).budgets.at(0).committed);
+  const auto committed = [&](bool is_billed) {
+    auto state = w.broker.real().ledger->load().value();
+    state.fleet.update(state.fleet.machines().begin()->second, [&](Machine& machine) {
+      if (is_billed) machine.unbilled.reset();
+      if (is_billed) machine.stint.price = config.pools[0].sources[1].price;
+    });
+    return pass_over(config, state, w.slurm.cluster, {.now = w.now, .tally = Tally{w.now - 1min}})
+        .budgets.at(0)
+        .committed;
+  };
+  EXPECT_EQ(committed(false), committed(true));
 }
 
 TEST_F(PaidTime, ChangesNothingThatUsersAreCharged) {

@@ -5,7 +5,7 @@
 
 #include "model/amend.h"
 #include "providers/kinds.h"
-#include "reconcile/reconcile.h"
+#include "tests/unit/reconcile/one_pass.h"
 
 namespace capacity {
 
@@ -58,26 +58,18 @@ class SmallSite : public testing::Test {
     return job;
   }
 
-  capacity::Run& run(std::uint32_t id) { return state.runs.at(cluster.jobs.at({id}).run()); }
-
-  void pass() {
-    plan = reconcile(config, state,
-                     {.now = now, .key_prefix = "k", .cluster = &cluster, .spending = spending});
-    state = plan.state;
+  capacity::Run& run(std::uint32_t id) {
+    return state.jobs.runs.edit(state.jobs.runs.all().at(cluster.jobs.at({id}).run()));
   }
 
-  std::vector<std::uint32_t> jobs_given(SlurmAction::Kind kind) const {
-    std::vector<std::uint32_t> ids;
-    for (const auto& action : plan.actions) {
-      if (action.kind == kind) ids.push_back(action.job.value);
-    }
-    return ids;
+  void pass() {
+    plan = pass_over(config, state, cluster, {.now = now, .key_prefix = "k", .tally = tally});
   }
 
   Time now = from_epoch(1'800'000'000);
   Config config;
   Cluster cluster;
-  std::optional<Spending> spending;
+  std::optional<Tally> tally;
   State state;
   Plan plan;
 };

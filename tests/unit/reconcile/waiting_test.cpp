@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
 #include "tests/simulator/world.h"
-#include "views/views.h"
 
 // What happens to a job between its allocation and its start, and to what it leaves behind.
 namespace capacity::model {
@@ -14,10 +13,9 @@ using ::testing::SizeIs;
 
 Job& in_slurm(World& w, JobId id) { return w.slurm.cluster.jobs.at(id); }
 
-std::string told(const World& w, JobId id) {
-  const Run* last = nullptr;
-  for (const auto& [key, run] : w.state.runs) last = key.job == id ? &run : last;
-  return explain(w.config, w.state, &w.job(id), last, w.now).text;
+std::string told(World& w, JobId id) {
+  w.broker.look();
+  return w.ask(api::Why{w.job(id).label}).value().text;
 }
 
 Submission quoted(Submission job, int gpus) {
@@ -101,7 +99,7 @@ TEST(Waiting, ACancelledJobThatListsNoNodesNeverStarted) {
   w.slurm.cancel(job, w.now);
   in_slurm(w, job).nodes.clear();
   w.run_for(5s);
-  const auto& run = w.state.runs.at(w.job(job).run());
+  const auto& run = w.state().jobs.runs.all().at(w.job(job).run());
   EXPECT_TRUE(run.ended);
   EXPECT_FALSE(run.started);
 }
@@ -126,7 +124,7 @@ TEST(Waiting, ARunKeepsItsQuotedRateWhenTheSiteRaisesIt) {
   const auto job = w.submit(quoted(exclusive_job(), 8));
   ASSERT_TRUE(w.reaches(job, kRunning));
   w.run_for(2s);
-  const auto& run = w.state.runs.at(w.job(job).run());
+  const auto& run = w.state().jobs.runs.all().at(w.job(job).run());
   EXPECT_EQ(run.record.most_rate, Money{2'500'000});
   EXPECT_EQ(run.per_hour, Money{20'000'000});
 }
@@ -226,7 +224,7 @@ TEST(Orphans, ASecondJobStartsOnAJoiningMachineOnlyIfThatSuitsIt) {
     const auto first = w.submit(exclusive_job({"spot"}));
     const auto second = w.submit(exclusive_job({source}));
     ASSERT_TRUE(w.run_until([&] {
-      return std::ranges::any_of(w.state.machines,
+      return std::ranges::any_of(w.state().fleet.machines(),
                                  [](const auto& entry) { return entry.second.run.has_value(); });
     }));
     w.slurm.cancel(first, w.now);
@@ -301,13 +299,13 @@ TEST(Losses, APreemptionIsChargedWhoeverNoticesFirst) {
     const auto job = w.submit(spot);
     ASSERT_TRUE(w.reaches(job, kRunning));
     w.run_for(1min);
-    w.broker_up = broker_is_up;
+    if (!broker_is_up) w.broker.stop();
     w.cloud.end(w.vm_of(job), CloudMachine::State::kPreempted, w.now);
     ASSERT_TRUE(w.reaches(job, kEnded));
-    if (!broker_is_up) w.restart_broker();
+    if (!broker_is_up) w.broker.start();
     ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }));
-    EXPECT_EQ(w.state.runs.at(w.job(job).run()).record.verdict, Verdict::kPreempted);
-    EXPECT_GT(w.state.spent.at(job), Money{});
+    EXPECT_EQ(w.state().jobs.runs.all().at(w.job(job).run()).record.verdict, Verdict::kPreempted);
+    EXPECT_GT(w.state().jobs.spent.at(job), Money{});
     EXPECT_THAT(told(w, job), HasSubstr("was preempted by the cloud"));
     EXPECT_EQ(std::ranges::count(w.stints, Use::kFault, &Stint::use), 0);
   }
@@ -323,7 +321,7 @@ TEST(Losses, AJobThatAFailedJoinEndsOrdersNoMoreAndKeepsTheCause) {
   ASSERT_TRUE(w.reaches(job, kEnded));
   ASSERT_TRUE(w.run_until([&] { return w.is_clean(); }));
   EXPECT_THAT(w.cloud.placed, SizeIs(1));
-  const auto& attempts = w.state.runs.at(w.job(job).run()).attempts;
+  const auto& attempts = w.state().jobs.runs.all().at(w.job(job).run()).attempts;
   ASSERT_THAT(attempts, SizeIs(1));
   EXPECT_THAT(attempts[0].outcome, HasSubstr("failed to boot"));
 }
@@ -341,7 +339,7 @@ TEST(Losses, ARunThatAnAdminsDownRequeuesIsExplainedAndFree) {
   w.run_for(5s);
   EXPECT_THAT(told(w, job), HasSubstr("was set DOWN"));
   EXPECT_THAT(told(w, job), HasSubstr("Its last run is not charged"));
-  EXPECT_EQ(w.state.spent[job], Money{});
+  EXPECT_EQ(w.state().jobs.spent.get(job), Money{});
 }
 
 TEST(Waiting, WhyGivesTheCeilingOfARaisedLimit) {
@@ -358,7 +356,8 @@ TEST(Losses, AGpuErrorIsNotBlamedForALaterCancel) {
   const auto job = w.submit(exclusive_job());
   ASSERT_TRUE(w.reaches(job, kRunning));
   w.run_for(2s);
-  w.state.runs.at(w.job(job).run()).record.evidence = "GPU 0 reported Xid 13";
+  w.callers.meter(w.job(job), {.kind = MeterRecord::Kind::kXid, .gpus = {0}, .xid = 13});
+  w.run_for(2s);
   w.slurm.cancel(job, w.now);
   w.run_for(2s);
   EXPECT_THAT(told(w, job), Not(HasSubstr("Xid")));

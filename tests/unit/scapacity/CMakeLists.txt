@@ -1,2 +1,2 @@
-capacity_test(scapacity_test api_server cloud_kinds config reconcile scapacity_rules)
+capacity_test(scapacity_test api_server cloud_kinds config reconcile scapacity_rules views)
 add_dependencies(scapacity_test scapacity)

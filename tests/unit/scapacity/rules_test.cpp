@@ -10,14 +10,17 @@ TEST(Metrics, SplitsAWarmMachinesPriceBetweenItsJobsAndWaste) {
   const auto config = small_config("").value();
   const auto start = from_epoch(1'800'000'000);
   State state;
-  state.machines[{"o/m"}] = {
+  state.fleet.put(Order{.key = {"o"}});
+  state.fleet.put(Machine{
+      .id = {{"o"}, "m"},
       .state = Machine::State::kServing,
       .stint = {
-          .source = "flex", .gpus = 8, .price = {16'000'000}, .use = Use::kShared, .node = "n"}};
-  state.runs[{{1}, start}] = {.record = {.pool = "l4", .mode = Mode::kSemiStatic, .nodes = {{"n"}}},
-                              .gpus = 2,
-                              .allocated = start,
-                              .started = start + 90s};
+          .source = "flex", .gpus = 8, .price = {16'000'000}, .use = Use::kShared, .node = "n"}});
+  state.jobs.runs.put(
+      {.record = {.key = {{1}, start}, .pool = "l4", .mode = Mode::kSemiStatic, .nodes = {{"n"}}},
+       .gpus = 2,
+       .allocated = start,
+       .started = start + 90s});
   Metrics metrics(start);
   metrics.count_time(state, start + 30min);
   metrics.count_time(state, start + 1h);
@@ -107,18 +110,19 @@ TEST_F(Pausing, AnOrderKeepsItsPlaceUnlessThePauseCancelsIt) {
     pass();
   };
   wait(1);
-  pause_orders(state, "", {"root", now});
+  pause_orders(state.paused, "", {"root", now});
   wait(2);
-  ASSERT_EQ(state.orders.size(), 1U);
-  EXPECT_TRUE(state.orders.begin()->second.open());
-  EXPECT_THAT(state.searches.at(job_purpose({2})).reason, testing::HasSubstr("root paused"));
-  pause_orders(state, "l4", {"root", now, true});
+  ASSERT_EQ(state.fleet.orders().size(), 1U);
+  EXPECT_TRUE(state.fleet.orders().begin()->second.open());
+  EXPECT_THAT(describe(state.sourcing.searches.at(job_purpose({2})).wait),
+              testing::HasSubstr("root paused"));
+  pause_orders(state.paused, "l4", {"root", now, true});
   pass();
-  ASSERT_EQ(state.orders.size(), 1U);
-  EXPECT_FALSE(state.orders.begin()->second.open());
-  resume_orders(config, state, "l4");
+  ASSERT_EQ(state.fleet.orders().size(), 1U);
+  EXPECT_FALSE(state.fleet.orders().begin()->second.open());
+  resume_orders(config, state.paused, "l4");
   pass();
-  EXPECT_EQ(state.orders.size(), 3U);
+  EXPECT_EQ(state.fleet.orders().size(), 3U);
 }
 
 }  // namespace

@@ -1,0 +1,37 @@
+#include "reconcile/need.h"
+
+#include <algorithm>
+
+#include "capacity/text.h"
+
+namespace capacity::reconciling {
+namespace {
+
+bool may_use(const View& view, const Fleet& fleet, const Machine& machine, const Need& need) {
+  // A trial job proves the image, so it takes only a machine that was ordered for it.
+  if (need.for_jobs() && need.jobs.front()->trial)
+    return fleet.order_of(machine).purpose == need.purpose;
+  if (!machine.earmark) return true;
+  const auto* window = view.window(machine.earmark->window);
+  return need.for_jobs() && std::ranges::all_of(need.jobs, [&](const Job* job) {
+           if (!machine.in_window()) return job->uid == machine.earmark->uid;
+           return window != nullptr && contains(window->accounts, job->account);
+         });
+}
+
+}  // namespace
+
+bool fits(const View& view, const Fleet& fleet, const Machine& machine, const Need& need) {
+  return view.now + need.limit + need.pool->margin <= machine.lease_end &&
+         contains(need.sources, machine.stint.source) && may_use(view, fleet, machine, need) &&
+         !view.is_draining(machine);
+}
+
+bool suits(const Order& order, const Need& need) {
+  return order.count == need.count && contains(need.sources, order.source) &&
+         order.pool == need.pool->name &&
+         find_source(*need.pool, order.source)->standing == Source::Standing::kListed &&
+         (need.for_window() || order.lease >= lease_needed(*need.pool, need.limit));
+}
+
+}  // namespace capacity::reconciling

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "reconcile/view.h"
+
+namespace capacity::reconciling {
+
+// Machines that are wanted now, and not yet serving.
+struct Need {
+  enum class Kind {
+    kJobs,     // Jobs wait on `nodes`: one exclusive job, or all those on one node of a warm set.
+    kMinimum,  // A warm set is short of the machines that it must keep, and `nodes` has one name.
+    kWindow,   // `window` is short of machines.
+    kStandby,  // The pool wants a free machine for the jobs that it expects.
+  };
+  Kind kind;
+  Purpose purpose;
+  const Pool* pool = nullptr;
+  Mode mode = Mode::kExclusive;
+  int count = 1;
+  Seconds limit{};  // How long the machines must be able to serve.
+  Seconds keep{};   // How long the job's owner wants them kept after that.
+  std::vector<std::string> sources;
+  std::vector<std::string> nodes;
+  std::vector<const Job*> jobs;
+  const Window* window = nullptr;
+
+  bool for_jobs() const { return kind == Kind::kJobs; }
+  bool for_window() const { return kind == Kind::kWindow; }
+};
+
+// The most urgent need comes first.
+using Needs = std::vector<Need>;
+
+// Whether its source, earmark and lease let the machine serve that need.
+bool fits(const View& view, const Fleet& fleet, const Machine& machine, const Need& need);
+// Whether what the order will deliver can serve that need.
+bool suits(const Order& order, const Need& need);
+
+}  // namespace capacity::reconciling

@@ -1,0 +1,176 @@
+#include "reconcile/observe/failures.h"
+
+#include <algorithm>
+
+#include "reconcile/admit/holds.h"
+#include "reconcile/admit/moves.h"
+#include "reconcile/observe/runs.h"
+#include "reconcile/releases.h"
+#include "reconcile/stints.h"
+
+namespace capacity::reconciling {
+namespace {
+
+std::set<JobId> jobs_behind(const Runs& runs, const Purpose& purpose, Time now) {
+  if (purpose.kind == Purpose::Kind::kJob) return {purpose.job};
+  std::set<JobId> jobs;
+  if (purpose.kind != Purpose::Kind::kNode) return jobs;
+  for (const auto* run : recent_runs(runs, purpose.name, now)) {
+    if (!run->started) jobs.insert(run->record.key.job);
+  }
+  return jobs;
+}
+
+Purpose booted_for(const Machine& machine, const Order& order) {
+  if (machine.serves())
+    return machine.run ? job_purpose(machine.run->job) : node_purpose(machine.node);
+  // The job that an unclaimed machine was ordered for has had others since.
+  return machine.claim.value_or(machine.earmark ? order.purpose : standby_purpose(order.pool));
+}
+
+Fleet::Machines starting_with(const State& state, const Machine& machine, const Purpose& purpose) {
+  Fleet::Machines together{&machine};
+  for (const auto* other : state.fleet.claimed_by(purpose)) {
+    if (!other->earmark) together.insert(other);
+  }
+  for (const auto& on : state.jobs.runs.all().get(machine.run.value_or(RunKey{})).record.nodes) {
+    const auto* other = state.fleet.serving(on.node);
+    if (other != nullptr && other->run == machine.run) together.insert(other);
+  }
+  return together;
+}
+
+// The run may have ended by now.
+void note_loss(const View& view, Jobs& jobs, Effects& out, const Run& run, const Machine& machine,
+               Verdict verdict, const std::string& what) {
+  if (!run.ended) jobs.runs.edit(run).lost_nodes.push_back(machine.node);
+  if (run.record.verdict != Verdict::kNone) return;
+  give_verdict(jobs, run, verdict, what, view.now);
+  auto& memory = jobs.memory.edit(run.record.key.job);
+  expect_requeue(jobs, run);
+  if (run.started) memory.last_loss = what;
+  if (verdict == Verdict::kPreempted) ++memory.preemptions[machine.stint.source];
+  out.alert("machine-lost", machine.id.name, fmt::format("job {}: {}", run.label, what));
+}
+
+}  // namespace
+
+std::vector<RunKey> runs_cut_short(const View& view, const Runs& runs, const Machine& machine) {
+  const auto* node = view.slurm.node(machine.node);
+  std::vector<RunKey> keys;
+  if (!machine.run && !machine.retiring && (node == nullptr || !node->down)) return keys;
+  for (const auto* run : runs.on_node(machine.node)) {
+    if (machine.run.value_or(run->record.key) != run->record.key) continue;
+    // A requeued job is the same run until the last of its nodes has finished with it.
+    const auto* job = view.slurm.job(run->record.key.job);
+    const bool requeuing = !run->ended && job != nullptr && job->state == Job::State::kPending;
+    const bool cut_short = run->outcome == "NODE_FAIL" || run->outcome == "REQUEUED";
+    if (requeuing || (cut_short && run->ended >= machine.since)) keys.push_back(run->record.key);
+  }
+  return keys;
+}
+
+void leave_node(const View& view, const Runs& runs, Fleet& fleet, const Machine& machine) {
+  fleet.update(machine, [&](Machine& next) {
+    next.last_runs = runs_cut_short(view, runs, machine);
+    next.node.clear();
+    next.run.reset();
+    next.registered = false;
+    next.state = Machine::State::kSpare;
+    next.since = view.now;
+    ++next.generation;
+  });
+}
+
+void fail_boot(const View& view, State& state, Effects& out, const Machine& machine,
+               const std::string& how) {
+  const auto what = describe_failure(machine, how);
+  const Order& order = state.fleet.order_of(machine);
+  const auto purpose = booted_for(machine, order);
+  announce_failed_boot(state.sourcing, out, order.source, what);
+  record_attempt(state.sourcing, out, order, "failed to boot: " + what);
+  count_failure(view, state.jobs, state.sourcing, out, purpose, order.source, what);
+  for (const auto* other : starting_with(state, machine, purpose)) {
+    if (!other->usable()) continue;
+    if (other->serves()) {
+      for (const auto* run : recent_runs(state.jobs.runs, other->node, view.now)) {
+        if (run->started) continue;
+        Run& waiting = state.jobs.runs.edit(*run);
+        waiting.record.verdict = Verdict::kSiteFault;
+        waiting.record.evidence = what;
+        // Its search ended when the machine joined.
+        add_attempt(waiting.attempts, order, "failed to boot: " + what);
+        expect_requeue(state.jobs, *run);
+      }
+      state.nodes.memory.edit(other->node).dead = view.now;
+      leave_node(view, state.jobs.runs, state.fleet, *other);
+    }
+    state.fleet.update(*other, [](Machine& next) { next.faulty = true; });
+    release(state.fleet, out, *other, what);
+  }
+}
+
+void lose(const View& view, State& state, Effects& out, const Machine& machine, Verdict verdict,
+          const std::string& how) {
+  const auto what = fmt::format("machine {} {}", machine.id.name, how);
+  if (machine.state == Machine::State::kBooting && state.fleet.order_of(machine).delivered())
+    return fail_boot(view, state, out, machine, how);
+  if (machine.serves()) {
+    for (const auto* run : state.jobs.runs.on_node(machine.node)) {
+      if (!run->ended) note_loss(view, state.jobs, out, *run, machine, verdict, what);
+    }
+    state.nodes.memory.edit(machine.node).dead = view.now;
+    leave_node(view, state.jobs.runs, state.fleet, machine);
+  }
+  // Slurm may have found the node dead first. Who pays must not depend on that.
+  const auto last_seen = state.sourcing.observed[machine.stint.source];
+  if (verdict == Verdict::kPreempted && last_seen <= machine.since) {
+    for (const auto& key : machine.last_runs) {
+      if (const auto* run = state.jobs.runs.all().find(key))
+        note_loss(view, state.jobs, out, *run, machine, verdict, what);
+    }
+  }
+  if (!machine.usable()) return;
+  state.fleet.update(machine, [&](Machine& next) { next.lost = view.now < next.lease_end; });
+  release(state.fleet, out, machine, what);
+  book(view, state.fleet, out, machine,
+       std::min(view.now - last_seen <= kRecentLook ? last_seen : view.now, machine.lease_end));
+}
+
+void count_failure(const View& view, Jobs& jobs, Sourcing& sourcing, Effects& out,
+                   const Purpose& purpose, const std::string& source, const std::string& how) {
+  const auto reason = fmt::format("{} tries failed; the last time, {}", kMostFailedBoots, how);
+  const auto behind = jobs_behind(jobs.runs, purpose, view.now);
+  bool too_many =
+      behind.empty() && ++sourcing.searches.edit(purpose).failed_boots % kMostFailedBoots == 0;
+  for (const auto job : behind) {
+    if (++jobs.memory.edit(job).failed_boots < kMostFailedBoots) continue;
+    hold(jobs, out, job, {fmt::format("{}. `scontrol release {}` tries again", reason, job.value)});
+    too_many = true;
+  }
+  if (too_many && !source.empty()) pause_source(view, sourcing, out, source, how);
+}
+
+void pause_source(const View& view, Sourcing& sourcing, Effects& out, const std::string& source,
+                  const std::string& how) {
+  auto& health = sourcing.sources.edit(source);
+  health.paused_until = view.now + view.config.broker.source_pause;
+  health.pause_reason = "machines failed to boot: " + how;
+  out.alert("source-paused", source,
+            fmt::format("{} is paused until {}: {} tries failed; the last time, {}", source,
+                        format_time(health.paused_until), kMostFailedBoots, how),
+            view.config.broker.source_pause);
+}
+
+void announce_failed_boot(Sourcing& sourcing, Effects& out, const std::string& source,
+                          const std::string& how) {
+  sourcing.sources.edit(source).failed_boot = how;
+  out.alert("failed-boot", source, fmt::format("{}: {}", source, how));
+}
+
+std::string describe_failure(const Machine& machine, const std::string& how) {
+  return fmt::format("machine {} {}{}", machine.id.name, how,
+                     machine.said.empty() ? "" : fmt::format(" ({})", machine.said));
+}
+
+}  // namespace capacity::reconciling

@@ -1,0 +1,269 @@
+#include "tests/simulator/bill_check.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "capacity/pool.h"
+#include "capacity/text.h"
+#include "pricing/pricer.h"
+#include "sacct/sacct.h"
+#include "tests/simulator/world.h"
+
+namespace capacity::model {
+namespace {
+
+using billing::Wide;
+
+const Pool& pool_of(const World& w, const TrueRun& run) {
+  return *find_pool(w.config, w.asked(run.job.id).tag.pool);
+}
+
+// The GPUs that nobody else could use for its sake alone.
+std::int64_t gpus_of(const World& w, const TrueRun& run) {
+  const bool is_exclusive = w.asked(run.job.id).tag.mode == Mode::kExclusive;
+  return is_exclusive ? pool_of(w, run).gpus * std::ssize(run.job.nodes) : run.job.gpus;
+}
+
+// The machine that the cloud took first from under the run, or null.
+const Vm* first_lost(const TrueRun& run) {
+  const Vm* first = nullptr;
+  for (const auto* vm : run.vms) {
+    if (vm->ended && *vm->ended <= run.to && (first == nullptr || vm->ended < first->ended))
+      first = vm;
+  }
+  return first;
+}
+
+bool is_plainly_charged(const TrueRun& run) {
+  return !run.vms.empty() && !run.had_gpu_fault && first_lost(run) == nullptr &&
+         run.state != "NODE_FAIL" && run.state != "RESIZING" && !run.job.resized;
+}
+
+std::string sacct_output(const World& w) {
+  std::string text =
+      "JobID|JobIDRaw|Account|User|Partition|State|Submit|Start|End|TimelimitRaw|NodeList|"
+      "AllocTRES\n";
+  for (const auto& run : w.history) {
+    const Job& job = run.job;
+    // A later size of a run has the moment of the change as its Submit, and the run's own Start.
+    text += fmt::format("{0}|{0}|{1}|{2}|{3}|{4}|{5}|{6}|{7}|{8}|{9}|node={10},gres/gpu={11}\n",
+                        job.label, job.account, job.user, job.partition, run.state,
+                        format_time(job.resized.value_or(job.submit)), format_time(job.start),
+                        format_time(run.to), job.limit.count() / 60, join(job.nodes, ","),
+                        job.nodes.size(), gpus_of(w, run));
+  }
+  return text;
+}
+
+Books books_of(World& w) {
+  Books books{.next = Bookmark{}};
+  while (books.next) add_page(books, w.ask(api::GetBooks{{}, w.now + kDay, books.next}).value());
+  return books;
+}
+
+struct Bill {
+  std::vector<billing::Charge> charges;
+  std::vector<billing::Mismatch> mismatches;
+};
+
+Bill make_bill(World& w, const Books& books) {
+  billing::Names names;
+  billing::Problems problems;
+  std::map<billing::JobRef, std::vector<billing::SacctRow>> rows;
+  billing::SacctOptions options{.dumped = w.now};
+  for (const auto& pool : w.config.pools) {
+    for (const auto mode : modes_of(pool))
+      options.cloud_partitions.push_back(partition_name(pool, mode));
+  }
+  std::istringstream input(sacct_output(w));
+  const auto read = billing::read_sacct(
+      input, "sacct", options,
+      {names, problems, [&](const billing::SacctRow& row) { rows[row.job].push_back(row); }});
+  if (!read) throw std::runtime_error(read.error());
+  if (problems.has_errors()) throw std::runtime_error(problems.errors().front());
+
+  Bill bill;
+  const billing::Zone utc;
+  const std::vector<billing::Credit> credits;
+  const billing::Terms terms{w.config, utc, credits};
+  const billing::CloudBooks ledger{billing::CloudBooks::Access::kRead, books, w.now + 1h};
+  billing::Pricer pricer(terms, ledger, names, problems,
+                         [&](const billing::Charge& charge) { bill.charges.push_back(charge); });
+  for (auto& [job, its_rows] : rows) {
+    billing::merge_copies(its_rows, names, problems);
+    pricer.price(its_rows);
+  }
+  pricer.finish();
+  bill.mismatches = pricer.mismatches();
+  return bill;
+}
+
+class Judge {
+ public:
+  Judge(World& world, const Books& books, const Bill& bill)
+      : w_(world), books_(books), bill_(bill) {}
+
+  void check_machines() {
+    std::map<std::string, Seconds> booked;
+    Wide paid = 0;
+    for (const auto& stint : books_.stints) {
+      if (!stint.to)
+        return promises_.fail("the books balance", "{} is still being booked", stint.machine);
+      paid += Wide{kWhole} * stint.price.micros * stint.count * (*stint.to - stint.from).count();
+      if (stint.use != Use::kUnusedReservation) booked[stint.machine] += *stint.to - stint.from;
+    }
+    for (const auto& charge : bill_.charges) paid -= charge.amounts.paid;
+    const bool knows_all =
+        std::ranges::none_of(w_.history, [&](const TrueRun& run) { return is_excused(run); });
+    if (billing::to_cents(paid) != Money{} && knows_all)
+      promises_.fail("the books balance", "the bill does not add up to what the clouds were paid");
+    for (const auto& [address, vm] : w_.cloud.vms) {
+      // One that came and went between two looks is not in the ledger.
+      if (vm.seen.name == address && booked.contains(address) && !promises_.is_excused(vm))
+        check_machine(vm, booked.at(address));
+    }
+  }
+
+  void check_runs() {
+    std::map<JobId, Wide> by_family;
+    std::set<JobId> excused;
+    for (const auto& run : w_.history) {
+      if (is_excused(run)) excused.insert(run.job.family);
+      if (is_excused(run)) continue;
+      by_family[run.job.family] += check_run(run);
+      check_stored(run);
+    }
+    for (const auto& [family, cost] : by_family) {
+      const auto most = w_.asked(family).tag.max_cost;
+      if (most && cost > billing::to_cost(*most) && !excused.contains(family) &&
+          !promises_.had_outage({}, w_.now))
+        promises_.fail("spending is bounded", "job {} is past its --max-cost", family.value);
+    }
+    for (const auto& mismatch : bill_.mismatches) {
+      const bool has_excuse = std::ranges::any_of(w_.history, [&](const TrueRun& run) {
+        return run.job.id.value == mismatch.job.id && is_excused(run);
+      });
+      if (!has_excuse && !promises_.is_excused(Job{.id = {mismatch.job.id}, .submit = w_.now}))
+        promises_.fail("the bill is true", "job {} cannot be billed", mismatch.job.id);
+    }
+  }
+
+ private:
+  bool is_excused(const TrueRun& run) const {
+    return promises_.is_excused(run.job) ||
+           std::ranges::any_of(run.vms, [&](const Vm* vm) { return promises_.is_excused(*vm); });
+  }
+
+  void check_machine(const Vm& vm, Seconds booked) {
+    const Time from = vm.seen.started.value();
+    const Time to = vm.ended.value_or(w_.now);
+    const auto slack =
+        promises_.had_wrong_clock(from, promises_.noticed_by(to)) ? 2 * kLargestClockError : 0s;
+    const bool is_short = booked + slack + w_.cloud.time_to_delete < to - from;
+    if (is_short || booked - slack > promises_.noticed_by(to) - from) {
+      promises_.fail("the books balance", "{} lived for {} s, and {} are booked", vm.seen.name,
+                     (to - from).count(), booked.count());
+    }
+  }
+
+  // Returns all that the run is charged.
+  Wide check_run(const TrueRun& run) {
+    const Job& job = run.job;
+    const auto& quote = w_.asked(job.id).tag.quote;
+    Wide cost = 0;
+    Wide time = 0;
+    for (const auto& [line, amounts, when, seconds, node] : bill_.charges) {
+      if (line.job.id != job.id.value || line.submit != job.resized.value_or(job.submit) ||
+          !is_charged(line.kind))
+        continue;
+      cost += amounts.cost;
+      if (line.cause != billing::Cause::kKept && line.cause != billing::Cause::kUserExclusive)
+        time += amounts.gpu_time;
+      if (quote && line.rate > quote->rate && amounts.cost > 0)
+        promises_.fail("the bill is true", "job {} is charged more than its quoted rate",
+                       job.label);
+    }
+    if (quote && cost > billing::to_cost(quote->most))
+      promises_.fail("spending is bounded", "job {} is charged more than its quote", job.label);
+    const auto charged = billing::to_seconds(time);
+    const auto [least, most] = bounds_of(run);
+    if (charged < least * gpus_of(w_, run) || charged > most * gpus_of(w_, run)) {
+      promises_.fail("the bill is true",
+                     "job {} ({} at {}) is charged {} GPU-seconds, not {} to {}", job.label,
+                     run.state, to_epoch(run.to) % 100'000, charged, least * gpus_of(w_, run),
+                     most * gpus_of(w_, run));
+    }
+    return cost;
+  }
+
+  // The fewest and the most seconds that the run may be charged for.
+  std::pair<std::int64_t, std::int64_t> bounds_of(const TrueRun& run) const {
+    if (run.vms.empty()) return {0, 0};
+    const auto* lost = first_lost(run);
+    const auto until = std::min(run.to, run.job.start + run.job.limit);
+    const auto length = std::max(until - run.from, 0s).count();
+    if (promises_.had_wrong_clock(run.from - 10min, promises_.noticed_by(run.to)))
+      return {0, length + 2 * kLargestClockError.count()};
+    if (run.state == "RESIZING" || run.job.resized) return {0, length};
+    if (run.had_gpu_fault) return {0, has_unsent_records(run) || lost != nullptr ? length : 0};
+    if (lost != nullptr && lost->seen.state == CloudMachine::State::kPreempted)
+      return {std::max(std::min(*lost->ended, until) - run.from, 0s).count(), length};
+    if (run.state == "NODE_FAIL") return {0, 0};
+    return {lost != nullptr ? 0 : length, length};
+  }
+
+  static bool has_unsent_records(const TrueRun& run) {
+    return std::ranges::any_of(run.vms, [](const Vm* vm) { return !vm->outbox.empty(); });
+  }
+
+  void check_stored(const TrueRun& run) {
+    const auto stored = w_.broker.real().ledger->find_run(run.job.id, run.job.restarts).value();
+    if (stored && !stored->ended)
+      promises_.fail("the books balance", "a run of job {} never ends", run.job.label);
+    if (stored && stored->started && run.vms.empty() && run.state != "RESIZING")
+      promises_.fail("the bill is true", "job {} only waited, and is booked as started",
+                     run.job.label);
+  }
+
+  World& w_;
+  Promises& promises_ = w_.promises;
+  const Books& books_;
+  const Bill& bill_;
+};
+
+}  // namespace
+
+void check_bill(World& world) {
+  const auto books = books_of(world);
+  const auto bill = make_bill(world, books);
+  Judge judge(world, books, bill);
+  judge.check_machines();
+  judge.check_runs();
+  world.promises.throw_if_broken();
+}
+
+Money least_charged(const World& world, const std::string& account) {
+  Money sum;
+  for (const auto& run : world.history) {
+    // The broker cannot have counted what it has yet to hear of.
+    if (run.job.account == account && is_plainly_charged(run) &&
+        world.promises.noticed_by(run.to) < world.now)
+      sum += cost_of(pool_of(world, run).rate, gpus_of(world, run),
+                     std::min(run.to - run.from, run.job.limit));
+  }
+  return sum;
+}
+
+Money least_paid(const World& world) {
+  Money sum;
+  for (const auto& stint : world.stints) {
+    const auto vm = world.cloud.vms.find(stint.machine);
+    if (vm == world.cloud.vms.end()) continue;
+    const auto to = std::min(*stint.to, vm->second.ended.value_or(world.now));
+    sum += cost_of(find_source(world.config, vm->second.source)->price, 1,
+                   std::max(to - stint.from, 0s));
+  }
+  return sum;
+}
+
+}  // namespace capacity::model

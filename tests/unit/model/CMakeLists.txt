@@ -1,0 +1,1 @@
+capacity_test(model_test model)
