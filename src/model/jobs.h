@@ -144,6 +144,8 @@ struct Jobs {
   Runs runs;
   Table<JobId, JobMemory> memory;
   Table<JobId, Money> spent;  // What each family has been charged for runs that have ended.
+  // How many sweeps in a row have not found a job or a family in Slurm. This is not stored.
+  std::map<JobId, int> absences;
 };
 
 }  // namespace capacity

@@ -11,6 +11,9 @@
 namespace capacity::billing {
 namespace {
 
+// A lost machine is booked as that from its last sighting, which can be before a short run began.
+constexpr Seconds kLongestBackdating = 2min;
+
 RunKey key_of(const SacctRow& run) { return {run.raw, run.submit}; }
 
 std::int64_t parts_of(const Stint& stint) { return kWhole * std::max(stint.gpus, 1) * stint.count; }
@@ -136,7 +139,8 @@ Result<Machines::Nodes> Machines::stints_by_node(const Piece& piece, Mode mode) 
     const auto found = warm_.find(node);
     if (found == warm_.end()) continue;
     const auto& all = found->second;
-    for (auto one = std::ranges::lower_bound(all, run.held.from, {}, &Warm::reach);
+    for (auto one =
+             std::ranges::lower_bound(all, run.held.from - kLongestBackdating, {}, &Warm::reach);
          one != all.end() && books_.stints[one->stint].from <= run.held.to; ++one)
       stints.push_back(one->stint);
   }
@@ -168,6 +172,9 @@ Result<Machines::Service> Machines::service(const Piece& piece, Mode mode) const
   if (!nodes) return tl::unexpected(nodes.error());
   const bool started = record != nullptr && record->started;
   if (nodes->empty() || (nodes->size() < run.node_count && !started)) return {};
+  // Machines can be given to a run whose slurmd never registers, or that ends before it does.
+  if (record != nullptr && !started && !first_opened(*record) && run.state != RowState::kRunning)
+    return {};
 
   Service service;
   Interval known{Time::min(), Time::min()};
@@ -180,6 +187,7 @@ Result<Machines::Service> Machines::service(const Piece& piece, Mode mode) const
       if (!when.empty() || (started && (touches || mode == Mode::kExclusive))) up = up.with(span);
       if (!when.empty()) service.times.push_back({i, when});
     }
+    if (up == kNoTime && started && !stints.empty()) up = span_of(books_.stints[stints.back()]);
     if (up == kNoTime) return {};
     // No node works before the last is up.
     known = {std::max(known.from, up.from), std::max(known.to, up.to)};

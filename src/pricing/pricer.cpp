@@ -98,8 +98,11 @@ Interval unexplained(const Piece& piece, const Machines::Service& service, Kind 
     if (run.resized && opened.value_or(Time::max()) >= run.held.to) return kNoTime;
   }
   if (!service.known) return run.held;
-  const Interval after{std::max(service.known->to, run.held.from), run.held.to};
-  return running || run.continues() || after.length() <= kTimeToSeeLoss ? kNoTime : after;
+  Interval after{std::max(service.known->to, run.held.from), run.held.to};
+  // A slurmctld that was down ends a job late, and time past its limit is not charged anyway.
+  if (opened && record->limit > 0s)
+    after.to = std::min(after.to, *opened + record->limit + run.suspended);
+  return running || run.continues() || after.to - after.from <= kTimeToSeeLoss ? kNoTime : after;
 }
 
 std::optional<int> divisor_of(const Gres& gres, const BillingConfig& billing) {

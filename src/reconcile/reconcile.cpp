@@ -70,6 +70,7 @@ Plan run_pass(const View& view, State& state) {
   Effects out(view, state.alerts);
   out.plan.saw_slurm = view.sees_slurm;
 
+  if (scope.sweep) book_ended_earmarks(view, state.fleet, out);
   if (view.sees_slurm) track_runs(view, scope, state, out);
   for (const auto& report : view.in.reports) absorb(view, report, state, out);
   for (const auto& arrival : view.in.check_ins) check_in(view, arrival, state, out);

@@ -79,6 +79,13 @@ void book(const View& view, Fleet& fleet, Effects& out, const Machine& machine, 
   });
 }
 
+void book_ended_earmarks(const View& view, Fleet& fleet, Effects& out) {
+  for (const auto& [id, machine] : fleet.machines()) {
+    if (machine.earmark && machine.earmark->until < view.now && !machine.stint.account.empty())
+      book(view, fleet, out, machine, machine.earmark->until);
+  }
+}
+
 void reprice(Fleet& fleet, Effects& out, const Machine& machine, Money price, Time at) {
   const Stint& open = machine.stint;
   if (open.to || open.price == price) return;

@@ -19,7 +19,7 @@ bench_submissions() {
   sed -i '/^JobSubmitPlugins=/d' "$plain/etc/slurm.conf"
   capacity-sandbox slurmctld "$plain" stop
   capacity-sandbox slurmctld "$plain" start
-  rate() { SLURM_CONF=$1/etc/slurm.conf micro submissions --benchmark_format=json | jq -e '.benchmarks[0].items_per_second'; }
+  rate() { SLURM_CONF=$1/etc/slurm.conf micro submissions/timed --benchmark_format=json | jq -e '.benchmarks[0].items_per_second'; }
   for _ in $(seq 20); do
     echo "$(rate "$box") $(rate "$plain")"
     theirs=$(rate "$plain")
@@ -30,9 +30,19 @@ bench_submissions() {
   awk '{ print 1000 * $1 / $2 }' rates | row "  per mille of that, turn by turn"
 }
 
+broker_pid() { ss -Hltnp "sport = :$(sed -n 's/^port *= *//p' "$CAPACITY_CONF")" | grep -oP 'pid=\K\d+'; }
+
+# Prints how many milliseconds a command takes.
+time_of() {
+  local began
+  began=$(now)
+  "$@" >/dev/null
+  echo $((($(now) - began) / 1000))
+}
+
 watch_idle_broker() {
   local pid ticks calls
-  pid=$(ss -Hltnp "sport = :$(sed -n 's/^port *= *//p' "$CAPACITY_CONF")" | grep -oP 'pid=\K\d+')
+  pid=$(broker_pid)
   used() { awk '{ print $14 + $15 }' "/proc/$pid/stat"; }
   ticks=$(used)
   calls=$(capacity-sandbox calls "$box" | wc -l)
@@ -65,11 +75,9 @@ bench_crowd() {
   wait_until "each has its gate" gates_are 1000
   # Google queues no more by default, so the other jobs wait for quota.
   patience=600 wait_until "100 orders are queued" all_queued 100
-  for task in $(seq 10 25 1000); do
-    began=$(now)
-    scapacity why "${job}_$task" >/dev/null
-    echo $((($(now) - began) / 1000))
-    sleep 0.3
+  for task in $(seq 5 5 1000); do
+    time_of scapacity why "${job}_$task"
+    sleep 0.1
   done | row "scapacity why, in ms, with 1,000 jobs waiting"
   began=$SECONDS
   scancel "$job"
@@ -78,4 +86,77 @@ bench_crowd() {
   patience=600 wait_until "nothing is left in the cloud" nothing_left
   echo "Nothing is left in the cloud after $((SECONDS - began)) s"
   echo "$(capacity-sandbox calls "$box" | wc -l) cloud calls in all"
+}
+
+# Gives the ledger that many more jobs like its only one, ended over the month so far.
+multiply_job() {
+  sqlite3 "$(find "$box/state/" -name ledger.db)" <<SQL
+CREATE TEMP TABLE copies AS
+  SELECT 100 + value AS id, value * (unixepoch() - unixepoch('now', 'start of month') - 600) / $1 AS age
+  FROM generate_series(1, $1) ORDER BY age DESC;
+CREATE TEMP TABLE run AS SELECT key, body, submit, ended FROM runs;
+CREATE TEMP TABLE stint AS SELECT * FROM stints;
+INSERT INTO runs (key, live, body)
+  SELECT json_object('job', id, 'submit', submit - age), 0,
+         json_set(body, '$.record.key.job', id, '$.record.key.submit', submit - age, '$.family', id,
+                  '$.label', CAST(id AS TEXT), '$.started', body ->> 'started' - age, '$.ended', ended - age,
+                  '$.record.nodes[0].opened', NULL, '$.record.nodes[0].closed', NULL)
+  FROM copies CROSS JOIN run;
+INSERT INTO stints
+  SELECT began - age, ended - age,
+         json_replace(body, '$.machine', 'machine-' || id, '$.from', began - age, '$.to', ended - age,
+                      '$.run.job', id, '$.run.submit', (body ->> '$.run.submit') - age)
+  FROM copies CROSS JOIN stint;
+SQL
+}
+
+has_tally() { prints '"spent"' scapacity status --json; }
+
+bench_month() {
+  local asker
+  start_sandbox --config <(site_config 4; printf '[budget]\nsite = 1000000000\n')
+  sbatch -Q --wait --dws --gres=gpu:l4:1 -t 5 -o /dev/null --wrap 'sleep 2' 2>/dev/null
+  wait_until "nothing is left in the cloud" nothing_left
+  capacity-sandbox broker "$box" stop
+  multiply_job "${JOBS:-1000000}"
+  capacity-sandbox broker "$box" start
+  while [[ ! -e enough ]]; do
+    time_of scapacity status
+    time_of scapacity why 1
+    sleep 0.2
+  done >answers &
+  asker=$!
+  SECONDS=0
+  patience=900 wait_until "the month has been added up" has_tally
+  echo "The first tally is there after $SECONDS s"
+  runuser -u nobody -- env PATH="$PATH" sbill --from "$(date -u +%Y-%m-01)" >/dev/null
+  echo "An ordinary user's sbill is done after $SECONDS s"
+  touch enough
+  wait "$asker"
+  row "status and why meanwhile, in ms" <answers
+  awk '/^VmHWM/ { printf "The broker peaks at %d MB\n", $2 / 1024 }' "/proc/$(broker_pid)/status"
+}
+
+# Slurm's own count of the time that it spends answering the broker, while two jobs come a second.
+watch_slurmctld() {
+  local began
+  sdiag --reset >/dev/null
+  began=$(now)
+  for _ in $(seq 120); do
+    sbatch -Q --hold -p site -o /dev/null --wrap true
+    sleep 0.5
+  done
+  sdiag | awk -v label="$1" -v span=$(($(now) - began)) '
+    /REQUEST_[A-Z_]*_INFO/ && !/STATS/ { sub(/.*total_time:/, ""); spent += $0 }
+    END { printf "%-28s %5.2f%% of the time\n", label, 100 * spent / span }'
+}
+
+bench_queue() {
+  start_sandbox --config <(site_config 4) --slurm-lines <(echo MaxJobCount=30000)
+  micro submissions/filling >/dev/null
+  echo "$(squeue -h | wc -l) jobs are queued"
+  watch_slurmctld "With no cloud job"
+  sbatch -Q --dws --gres=gpu:l4:1 -t 60 -o /dev/null --array=1-4 --wrap 'sleep 3000' 2>/dev/null
+  watch_slurmctld "While four boot and run"
+  jobs_in RUNNING 4
 }

@@ -8,7 +8,7 @@ namespace capacity::bench {
 namespace {
 
 // Held jobs into the slurmctld of $SLURM_CONF, with no sbatch process to hide the plugin's share.
-void submissions(benchmark::State& run) {
+void submissions(benchmark::State& run, const char* partition, const char* gres) {
   void* slurm = load("BENCH_SLURM_LIBRARY", RTLD_GLOBAL);
   symbol<void(const char*)>(slurm, "slurm_init")(nullptr);
   job_desc_msg_t job;
@@ -18,8 +18,8 @@ void submissions(benchmark::State& run) {
   job.env_size = 1;
   job.script = const_cast<char*>("#!/bin/sh\n");
   job.work_dir = const_cast<char*>("/tmp");
-  job.partition = const_cast<char*>("a100-excl");
-  job.tres_per_node = const_cast<char*>("gres:gpu:a100:8");
+  job.partition = const_cast<char*>(partition);
+  job.tres_per_node = const_cast<char*>(gres);
   job.user_id = getuid();
   job.group_id = getgid();
   job.time_limit = 90;
@@ -35,7 +35,11 @@ void submissions(benchmark::State& run) {
   }
   run.SetItemsProcessed(run.iterations());
 }
-BENCHMARK(submissions)->Iterations(150)->UseRealTime();
+BENCHMARK_CAPTURE(submissions, timed, "a100-excl", "gres:gpu:a100:8")
+    ->Iterations(150)
+    ->UseRealTime();
+// This one only fills a queue, for the benchmark of what our reads cost slurmctld.
+BENCHMARK_CAPTURE(submissions, filling, "site", nullptr)->Iterations(20'000);
 
 }  // namespace
 }  // namespace capacity::bench

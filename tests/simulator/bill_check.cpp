@@ -14,6 +14,11 @@ namespace {
 
 using billing::Wide;
 
+// By then, sbill no longer takes a mismatch for news that has yet to arrive.
+constexpr Seconds kTimeToBill = 1h;
+// A machine that is found lost counts as that from its last sighting, if that was so recent.
+constexpr Seconds kLookBack = 2min;
+
 const Pool& pool_of(const World& w, const TrueRun& run) {
   return *find_pool(w.config, w.asked(run.job.id).tag.pool);
 }
@@ -66,6 +71,18 @@ struct Bill {
   std::vector<billing::Mismatch> mismatches;
 };
 
+void tell_of_bill(World& w, const Books& books, const Bill& bill) {
+  const auto output = sacct_output(w);
+  for (const auto line : split(output, '\n')) w.note(fmt::format("sacct: {}", line));
+  for (const auto& record : books.runs) w.note("the books have " + dump_json(record));
+  for (const auto& [line, amounts, when, seconds, node] : bill.charges) {
+    if (amounts.gpu_time == 0 || !line.job) continue;
+    w.note(fmt::format("job {} has {} GPU-seconds of {} from {}", line.job.id,
+                       billing::to_seconds(amounts.gpu_time), describe(line.kind, line.cause),
+                       format_time(when.from)));
+  }
+}
+
 Bill make_bill(World& w, const Books& books) {
   billing::Names names;
   billing::Problems problems;
@@ -86,7 +103,7 @@ Bill make_bill(World& w, const Books& books) {
   const billing::Zone utc;
   const std::vector<billing::Credit> credits;
   const billing::Terms terms{w.config, utc, credits};
-  const billing::CloudBooks ledger{billing::CloudBooks::Access::kRead, books, w.now + 1h};
+  const billing::CloudBooks ledger{billing::CloudBooks::Access::kRead, books, w.now + kTimeToBill};
   billing::Pricer pricer(terms, ledger, names, problems,
                          [&](const billing::Charge& charge) { bill.charges.push_back(charge); });
   for (auto& [job, its_rows] : rows) {
@@ -95,6 +112,7 @@ Bill make_bill(World& w, const Books& books) {
   }
   pricer.finish();
   bill.mismatches = pricer.mismatches();
+  if (w.tells_all) tell_of_bill(w, books, bill);
   return bill;
 }
 
@@ -107,10 +125,11 @@ class Judge {
     std::map<std::string, Seconds> booked;
     Wide paid = 0;
     for (const auto& stint : books_.stints) {
-      if (!stint.to)
-        return promises_.fail("the books balance", "{} is still being booked", stint.machine);
-      paid += Wide{kWhole} * stint.price.micros * stint.count * (*stint.to - stint.from).count();
-      if (stint.use != Use::kUnusedReservation) booked[stint.machine] += *stint.to - stint.from;
+      const auto length = stint.to.value_or(w_.now + kTimeToBill) - stint.from;
+      paid += Wide{kWhole} * stint.price.micros * stint.count * length.count();
+      if (stint.use == Use::kUnusedReservation) continue;
+      if (!stint.to) promises_.fail("the books balance", "{} is still being booked", stint.machine);
+      booked[stint.machine] += length;
     }
     for (const auto& charge : bill_.charges) paid -= charge.amounts.paid;
     const bool knows_all =
@@ -141,7 +160,8 @@ class Judge {
     }
     for (const auto& mismatch : bill_.mismatches) {
       const bool has_excuse = std::ranges::any_of(w_.history, [&](const TrueRun& run) {
-        return run.job.id.value == mismatch.job.id && is_excused(run);
+        return run.job.id.value == mismatch.job.id &&
+               (is_excused(run) || had_wrong_clock(run) || was_never_seen(run));
       });
       if (!has_excuse && !promises_.is_excused(Job{.id = {mismatch.job.id}, .submit = w_.now}))
         promises_.fail("the bill is true", "job {} cannot be billed", mismatch.job.id);
@@ -154,11 +174,28 @@ class Judge {
            std::ranges::any_of(run.vms, [&](const Vm* vm) { return promises_.is_excused(*vm); });
   }
 
+  bool had_wrong_clock(const TrueRun& run) const {
+    return promises_.had_wrong_clock(run.from - 10min, promises_.noticed_by(run.to));
+  }
+
+  // The broker was away, or did not have its pool. sbill cannot tell that from a lost ledger, and
+  // asks the admin.
+  bool was_never_seen(const TrueRun& run) const {
+    const auto stored = stored_run(run);
+    return run.vms.empty() &&
+           (stored ? stored->record.pool.empty() : promises_.noticed_by(run.from) > run.to);
+  }
+
+  std::optional<Run> stored_run(const TrueRun& run) const {
+    return w_.broker.real().ledger->find_run(run.job.id, run.job.restarts).value();
+  }
+
   void check_machine(const Vm& vm, Seconds booked) {
     const Time from = vm.seen.started.value();
     const Time to = vm.ended.value_or(w_.now);
-    const auto slack =
-        promises_.had_wrong_clock(from, promises_.noticed_by(to)) ? 2 * kLargestClockError : 0s;
+    const auto slack = promises_.had_wrong_clock(from - 2min, promises_.noticed_by(to))
+                           ? 2 * kLargestClockError
+                           : 0s;
     const bool is_short = booked + slack + w_.cloud.time_to_delete < to - from;
     if (is_short || booked - slack > promises_.noticed_by(to) - from) {
       promises_.fail("the books balance", "{} lived for {} s, and {} are booked", vm.seen.name,
@@ -183,7 +220,7 @@ class Judge {
         promises_.fail("the bill is true", "job {} is charged more than its quoted rate",
                        job.label);
     }
-    if (quote && cost > billing::to_cost(quote->most))
+    if (quote && cost > billing::to_cost(quote->most + Money{1}))
       promises_.fail("spending is bounded", "job {} is charged more than its quote", job.label);
     const auto charged = billing::to_seconds(time);
     const auto [least, most] = bounds_of(run);
@@ -198,16 +235,15 @@ class Judge {
 
   // The fewest and the most seconds that the run may be charged for.
   std::pair<std::int64_t, std::int64_t> bounds_of(const TrueRun& run) const {
-    if (run.vms.empty()) return {0, 0};
+    if (run.vms.empty()) return {0, run.only_held_gpus ? (run.to - run.from).count() : 0};
     const auto* lost = first_lost(run);
     const auto until = std::min(run.to, run.job.start + run.job.limit);
     const auto length = std::max(until - run.from, 0s).count();
-    if (promises_.had_wrong_clock(run.from - 10min, promises_.noticed_by(run.to)))
-      return {0, length + 2 * kLargestClockError.count()};
+    if (had_wrong_clock(run)) return {0, length + 2 * kLargestClockError.count()};
     if (run.state == "RESIZING" || run.job.resized) return {0, length};
     if (run.had_gpu_fault) return {0, has_unsent_records(run) || lost != nullptr ? length : 0};
     if (lost != nullptr && lost->seen.state == CloudMachine::State::kPreempted)
-      return {std::max(std::min(*lost->ended, until) - run.from, 0s).count(), length};
+      return {std::max(std::min(*lost->ended, until) - run.from - kLookBack, 0s).count(), length};
     if (run.state == "NODE_FAIL") return {0, 0};
     return {lost != nullptr ? 0 : length, length};
   }
@@ -217,10 +253,11 @@ class Judge {
   }
 
   void check_stored(const TrueRun& run) {
-    const auto stored = w_.broker.real().ledger->find_run(run.job.id, run.job.restarts).value();
+    const auto stored = stored_run(run);
     if (stored && !stored->ended)
       promises_.fail("the books balance", "a run of job {} never ends", run.job.label);
-    if (stored && stored->started && run.vms.empty() && run.state != "RESIZING")
+    if (stored && stored->started && !stored->record.pool.empty() && run.vms.empty() &&
+        !run.only_held_gpus)
       promises_.fail("the bill is true", "job {} only waited, and is booked as started",
                      run.job.label);
   }

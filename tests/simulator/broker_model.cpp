@@ -24,6 +24,7 @@ class BrokerModel::ModelProvider : public Provider {
   ModelProvider(BrokerModel& model, Source source) : model_(model), source_(std::move(source)) {}
 
   CloudResult<Observation> observe(const std::vector<OrderSpec>& orders) override {
+    model_.check_off_loop("calls a cloud");
     auto seen = w_.cloud.observe(source_, orders);
     if (w_.dice.chance(model_.odds.short_cloud_list)) shorten(seen, orders);
     return seen;
@@ -96,7 +97,9 @@ BrokerModel::BrokerModel(World& world, const std::string& parent)
   };
   host_.on_loop = [this](const Task& task) {
     const auto began = std::chrono::steady_clock::now();
+    on_loop_ = true;
     task();
+    on_loop_ = false;
     loop_time += std::chrono::steady_clock::now() - began;
   };
 }
@@ -129,7 +132,23 @@ void BrokerModel::spoil_credits(bool spoiled) const {
   if (spoiled) std::ofstream(folder_ + "/credits.json") << "{";
 }
 
+void BrokerModel::check_off_loop(const char* what) {
+  if (on_loop_) world_.promises.fail("nothing slow runs on the loop", "it {}", what);
+}
+
+std::vector<std::string> BrokerModel::addresses_of(const std::string& host) {
+  check_off_loop("asks DNS");
+  host_.take(lookups_take);
+  return {host};
+}
+
+void BrokerModel::notify(const Command&, const Event& alert) {
+  check_off_loop("runs the notify_command");
+  notified.push_back(alert);
+}
+
 std::optional<std::string> BrokerModel::user_name(Uid uid) {
+  check_off_loop("looks a user up");
   return fmt::format("user{}", uid.value);
 }
 
@@ -148,7 +167,7 @@ void BrokerModel::set_clock() {
 }
 
 void BrokerModel::stop() {
-  is_up_ = false;
+  is_up_ = on_loop_ = false;
   restart_.reset();
   std::ranges::move(host_.clear(), std::back_inserter(orphans_));
   late_actions_.clear();
@@ -212,6 +231,7 @@ Result<> BrokerModel::commit(Ledger& ledger, State& state, const std::vector<Sti
 }
 
 Result<Slurm::Read> BrokerModel::read(const Config& config, bool) {
+  check_off_loop("reads Slurm");
   if (!world_.slurmctld_up) return fail("cannot read Slurm: slurmctld is down");
   ++readings;
   if (world_.dice.chance(odds.slow_reading)) {
@@ -225,7 +245,7 @@ Result<Slurm::Read> BrokerModel::read(const Config& config, bool) {
                 [&](const auto& entry) { return !partition_of_node(config, entry.first); });
   if (is_short) {
     world_.promises.excuse_late_news();
-    std::erase_if(seen.jobs, [&](const auto&) { return world_.dice.chance(50); });
+    std::erase_if(seen.jobs, [&](const auto&) { return world_.dice.chance(odds.job_left_out); });
   }
   return Read{catch_up(known_, seen)};
 }
@@ -239,6 +259,7 @@ void BrokerModel::act(const SlurmAction& action) {
 }
 
 Result<> BrokerModel::perform(const SlurmAction& action) {
+  check_off_loop("changes Slurm");
   if (!world_.slurmctld_up) return fail("slurmctld is down");
   if (std::holds_alternative<SetNote>(action) && world_.dice.chance(odds.refused_note)) {
     host_.take(5s);

@@ -20,7 +20,8 @@ struct Odds {
   int short_job_list = 0;
   int late_actions = 0;  // Slurm moves on between our reading and our acting.
   int slow_reading = 0;
-  int refused_note = 0;  // Slurm takes seconds to refuse it.
+  int refused_note = 0;   // Slurm takes seconds to refuse it.
+  int job_left_out = 50;  // This is for each job, in a list that is short.
 };
 
 // capacityd's own loop, routes and ledger, with models for everything around them.
@@ -35,6 +36,7 @@ class BrokerModel : private System, private Slurm {
   Odds odds;
   bool disk_full = false;
   Seconds clock_error{};
+  Seconds lookups_take{};
   // The real time that the loop has taken, which only the benchmarks read.
   Duration loop_time{};
   int readings = 0;
@@ -89,15 +91,16 @@ class BrokerModel : private System, private Slurm {
                   const std::vector<Event>& events) override;
   Result<std::string> read_config_text() override { return std::to_string(files_.size()); }
   Result<Config> parse_config(const std::string& text) override;
-  std::vector<std::string> addresses_of(const std::string& host) override { return {host}; }
+  std::vector<std::string> addresses_of(const std::string& host) override;
   std::optional<std::string> user_name(Uid uid) override;
   std::optional<Uid> user_named(const std::string& name) override;
-  void notify(const Command&, const Event& alert) override { notified.push_back(alert); }
+  void notify(const Command& command, const Event& alert) override;
   Result<Read> read(const Config& config, bool afresh) override;
   Result<> perform(const SlurmAction& action) override;
 
   void send(api::Call call);
   void set_clock();
+  void check_off_loop(const char* what);
   void maybe_crash();
   void act(const SlurmAction& action);
   void run_orphans();
@@ -113,6 +116,7 @@ class BrokerModel : private System, private Slurm {
   std::optional<Time> restart_;
   std::uint64_t starts_ = 0;
   bool busy_ = false;
+  bool on_loop_ = false;
 
   Cluster known_;  // What the broker has been told of Slurm.
   std::vector<SlurmAction> late_actions_;

@@ -75,10 +75,13 @@ void Callers::meter(const Job& job, MeterRecord record) {
 
 void Callers::sample_gpus() {
   const auto span = w_.config.node.sample_interval;
-  if (w_.now < next_sample_) return;
-  next_sample_ = w_.now + span;
+  const auto before = std::exchange(sampled_, w_.now);
   for (const auto& [id, job] : w_.slurm.cluster.jobs) {
     if (job.state != kRunning || w_.now <= job.start) continue;
+    // Machines do not keep step with each other.
+    const Seconds offset{std::hash<std::string>()(job.nodes.front()) % span.count()};
+    if (to_epoch(before + offset) / span.count() == to_epoch(w_.now + offset) / span.count())
+      continue;
     // Twice the interval, since the world's clock may have taken a stride.
     meter(job, {.kind = MeterRecord::Kind::kSample,
                 .gpus = {0},

@@ -40,7 +40,7 @@ class Callers {
 
   World& w_;
   std::map<RunKey, Gate> gates_;
-  Time next_sample_;
+  Time sampled_;
   bool has_news_ = false;
 };
 

@@ -159,6 +159,7 @@ void Promises::note_commit(const State& state, bool whole) {
   if (!w_.keeps_record) return;
   for (const auto& [key, change] : orders.changes()) note(key);
   if (!whole) return;
+  agreed_ = w_.now;
   committed_.clear();
   for (const auto& [key, order] : orders) note(key);
 }
@@ -203,7 +204,7 @@ void Promises::check_new_order(const State& state, const Order& order) {
   const Config& config = w_.broker.config();
   if (find_source(config, order.source)->standing != Source::Standing::kListed)
     fail("one config", "{} has left it, and gets an order", order.source);
-  if (pause_of(state.paused, order.pool) != nullptr)
+  if (pause_of(state.paused, order.pool) != nullptr && state.paused.changes().empty())
     fail("spending is bounded", "{} is paused, and gets an order", order.pool);
   // A second order only stands in for the first, which had room.
   if (live > 1) return;
@@ -227,9 +228,14 @@ void Promises::check_withdrawal(const State& state, const Order& order) {
 void Promises::check_reasons(const State& state, const Reading& seen) {
   for (const auto& [id, job] : seen.cluster().jobs) {
     if (job.state != kWaiting || !find_partition(w_.broker.config(), job.partition)) continue;
-    const bool is_joining = std::ranges::any_of(job.nodes, [&](const std::string& node) {
-      return state.fleet.serving(node) != nullptr || seen.node(node)->up();
-    });
+    const bool is_joining =
+        std::ranges::any_of(job.nodes,
+                            [&](const std::string& node) {
+                              return state.fleet.serving(node) != nullptr ||
+                                     (seen.node(node) != nullptr && seen.node(node)->up()) ||
+                                     !state.fleet.claimed_by(node_purpose(node)).empty();
+                            }) ||
+        !state.fleet.claimed_by(job_purpose(id)).empty();
     int& silent = silent_seconds_[job.run()];
     silent = is_joining || is_stopped(state, job) || wait_of(state, job) ? 0 : silent + 1;
     if (silent > kMostSilentSeconds) fail("always a reason", "job {} has none", job.label);
@@ -248,11 +254,14 @@ void Promises::check_spares(const State& state) {
 
 void Promises::check_pass(const State& state, const Reading* seen) {
   if (!w_.keeps_record) return;
+  // A pass that came just before a new config is not judged by that.
+  const auto& version = w_.broker.config().billing.issuer;
+  const bool same_config = std::exchange(version_, version) == version;
   for (const auto& [key, change] : state.fleet.orders().changes()) {
     const auto* order = state.fleet.orders().find(key);
     if (order == nullptr) continue;
     const auto [known, is_new] = orders_.try_emplace(key, order->state);
-    if (is_new && order->open() && !order->stray()) check_new_order(state, *order);
+    if (is_new && same_config && order->open() && !order->stray()) check_new_order(state, *order);
     const auto* job = seen != nullptr ? job_for(seen->cluster(), order->purpose) : nullptr;
     if (job != nullptr && job->state == kWaiting && order->open() && !order->orphaned)
       ordered_for_[key] = job->run();

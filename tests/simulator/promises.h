@@ -75,7 +75,8 @@ class Promises {
   std::map<MachineId, Seconds> unwanted_for_;
   std::map<RunKey, int> silent_seconds_;
   Time last_pass_;
-  Time agreed_;  // When the broker last had the file's config, or could not have had it.
+  std::string version_;  // Of the config at the last commit.
+  Time agreed_;          // When the broker last had the file's config, or could not have had it.
 
   std::set<OrderKey> excused_;  // These are in the cloud, and perhaps not in the ledger.
   std::set<JobId> lost_jobs_;

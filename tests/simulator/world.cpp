@@ -91,7 +91,10 @@ void World::follow(const Job& job, const std::string& state) {
     run = running_[job.id];
     if (state != "RESIZING") running_.erase(job.id);
   }
-  if (keeps_record) history.push_back({job, run.from, now, state, run.vms, run.had_gpu_fault});
+  const bool held_gpus = job.state == kWaiting && asked(job.id).tag.mode != Mode::kExclusive &&
+                         slurm.cluster.nodes.at(job.nodes.front()).up();
+  if (keeps_record)
+    history.push_back({job, run.from, now, state, run.vms, run.had_gpu_fault, held_gpus});
 }
 
 void World::break_gpu(JobId id) {

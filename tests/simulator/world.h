@@ -31,6 +31,8 @@ struct TrueRun {
   std::string state;
   std::vector<const Vm*> vms;  // These are the machines that it ran on, if it started.
   bool had_gpu_fault = false;
+  // It left a warm node that was up, before its gate had opened. It kept others from those GPUs.
+  bool only_held_gpus = false;
 };
 
 // The broker between models of Slurm and the clouds, on one thread and a virtual clock. The

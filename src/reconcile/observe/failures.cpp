@@ -115,15 +115,18 @@ void lose(const View& view, State& state, Effects& out, const Machine& machine, 
   const auto what = fmt::format("machine {} {}", machine.id.name, how);
   if (machine.state == Machine::State::kBooting && state.fleet.order_of(machine).delivered())
     return fail_boot(view, state, out, machine, how);
+  const auto last_seen = state.sourcing.observed[machine.stint.source];
+  auto last_alive = last_seen;
   if (machine.serves()) {
     for (const auto* run : state.jobs.runs.on_node(machine.node)) {
       if (!run->ended) note_loss(view, state.jobs, out, *run, machine, verdict, what);
+      if (run->ended && (run->outcome == "COMPLETED" || run->outcome == "FAILED"))
+        last_alive = std::max(last_alive, *run->ended);
     }
     state.nodes.memory.edit(machine.node).dead = view.now;
     leave_node(view, state.jobs.runs, state.fleet, machine);
   }
   // Slurm may have found the node dead first. Who pays must not depend on that.
-  const auto last_seen = state.sourcing.observed[machine.stint.source];
   if (verdict == Verdict::kPreempted && last_seen <= machine.since) {
     for (const auto& key : machine.last_runs) {
       if (const auto* run = state.jobs.runs.all().find(key))
@@ -134,7 +137,7 @@ void lose(const View& view, State& state, Effects& out, const Machine& machine, 
   state.fleet.update(machine, [&](Machine& next) { next.lost = view.now < next.lease_end; });
   release(state.fleet, out, machine, what);
   book(view, state.fleet, out, machine,
-       std::min(view.now - last_seen <= kRecentLook ? last_seen : view.now, machine.lease_end));
+       std::min(view.now - last_alive <= kRecentLook ? last_alive : view.now, machine.lease_end));
 }
 
 void count_failure(const View& view, Jobs& jobs, Sourcing& sourcing, Effects& out,

@@ -209,8 +209,10 @@ void tend_machines(const View& view, const Scope& scope, State& state, Effects& 
   });
   MachineTender tender{view, state, out, a_launch_failed};
   for (const auto* machine : scope.machines) {
-    if (machine->serves()) tender.tend_serving(*machine);
+    // An earmark's end is booked as of then, so it must come before anything that is booked as of
+    // now.
     if (machine->earmark) tender.expire_earmark(*machine);
+    if (machine->serves()) tender.tend_serving(*machine);
     if (machine->state == Machine::State::kBooting) tender.limit_boot(*machine);
   }
 }

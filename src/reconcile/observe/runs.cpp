@@ -14,6 +14,8 @@ namespace {
 
 // A node's last records, and the machine that served it, may still refer to a run that has ended.
 constexpr Seconds kEndedRunKept = 2min;
+// A job can be missing from a short list, and would come back as a new one.
+constexpr int kSweepsToForget = 10;
 constexpr Seconds kJustNow = 30s;
 // A message reaches a job's output only once its script has been started.
 constexpr Seconds kTimeToOpenOutput = 2s;
@@ -22,6 +24,12 @@ void note_size(Run& run, const Job& job) {
   run.tres = job.tres;
   run.gpus = job.gpus;
   run.node_count = static_cast<int>(job.nodes.size());
+}
+
+void note_pool(Run& run, const std::optional<Partition>& partition) {
+  if (!partition) return;
+  run.record.pool = partition->pool->name;
+  run.record.mode = partition->mode;
 }
 
 struct RunTracker {
@@ -51,10 +59,7 @@ struct RunTracker {
             .partition = job.partition,
             .allocated = std::min(job.start, view.now)};
     note_size(run, job);
-    if (const auto partition = partition_of(job)) {
-      run.record.pool = partition->pool->name;
-      run.record.mode = partition->mode;
-    }
+    note_pool(run, partition_of(job));
     for (const auto& node : job.nodes) run.record.nodes.push_back({.node = node});
     return jobs.runs.put(std::move(run));
   }
@@ -223,29 +228,68 @@ struct RunTracker {
     // A user whose name could not be looked up at first is known by number until it can.
     if (run.user != job.user) jobs.runs.edit(run).user = job.user;
     if (run.ended) return;
+    // Its pool may have come into the config while it waited.
+    if (listed.partition && run.record.pool.empty() && !run.started)
+      note_pool(jobs.runs.edit(run), listed.partition);
     follow_resize(run, job);
     if (!run.started && !run.stranded && job.state != Job::State::kWaiting)
       note_start(jobs.runs.edit(run), job);
     const auto quote = listed.memory == nullptr ? std::nullopt : quote_of(*listed.memory);
     if (quote && run.quoted != quote->most) jobs.runs.edit(run).quoted = quote->most;
+    // It has its bounds while it waits, since we may be away when it starts.
+    if (quote && !run.started && run.record.most_rate != quote->rate)
+      jobs.runs.edit(run).record.most_rate = quote->rate;
     // An owner can lower the limit at any time, which must not make the past free.
-    if (run.started && !run.record.pool.empty() && job.limit > run.record.limit)
+    if (!run.record.pool.empty() &&
+        (run.started ? job.limit > run.record.limit : job.limit != run.record.limit))
       jobs.runs.edit(run).record.limit = job.limit;
     if (job.state == Job::State::kEnded) close_run(run, job.end, job.slurm_state);
+  }
+
+  // Slurm has forgotten the job while we were away. If all its machines had joined, it has run.
+  void assume_start(const Run& run) {
+    Time start = run.allocated;
+    for (const auto& metered : run.record.nodes) {
+      const auto* machine = fleet.serving(metered.node);
+      if (machine == nullptr || machine->run.value_or(key_of(run)) != key_of(run)) return;
+      start = std::max(start, machine->since);
+    }
+    if (run.ending.empty()) jobs.runs.edit(run).started = start;
   }
 
   void close_if_left(const Run& run) {
     if (const auto* job = view.slurm.job(run.record.key.job)) {
       close_run(run, std::min(job->submit, view.now), "REQUEUED");
     } else if (nodes_are_free_of(run)) {
+      if (!run.started) assume_start(run);
       close_run(run, view.now, "");
     }
+  }
+
+  void count_absences(const Scope& scope) {
+    const auto before = std::exchange(jobs.absences, {});
+    const auto count = [&](JobId id) {
+      if (view.slurm.job(id) == nullptr)
+        jobs.absences[id] = before.contains(id) ? before.at(id) + 1 : 1;
+    };
+    for (const auto id : scope.unlisted) count(id);
+    for (const auto* run : scope.earlier_runs) count(run->record.key.job);
+    for (const auto& [family, amount] : jobs.spent) {
+      if (view.slurm.family(family).empty()) count(family);
+    }
+  }
+
+  bool has_left(JobId id) const {
+    return jobs.absences.contains(id) && jobs.absences.at(id) >= kSweepsToForget;
   }
 
   void forget_old_runs(Scope& scope, Outlook& outlook) {
     std::set<RunKey> old;
     for (const auto* run : scope.earlier_runs) {
-      if (run->ended && view.now - *run->ended > kEndedRunKept) old.insert(run->record.key);
+      const JobId id = run->record.key.job;
+      if (run->ended && view.now - *run->ended > kEndedRunKept &&
+          (has_left(id) || view.slurm.job(id) != nullptr))
+        old.insert(run->record.key);
     }
     // The cloud may yet say that it preempted their machine.
     for (const auto& [id, machine] : fleet.machines()) {
@@ -267,10 +311,10 @@ struct RunTracker {
       return std::ranges::all_of(runs, [](const Run* run) { return run->ended.has_value(); });
     };
     for (const auto id : scope.unlisted) {
-      if (all_ended(jobs.runs.of_job(id))) jobs.memory.erase(id);
+      if (has_left(id) && all_ended(jobs.runs.of_job(id))) jobs.memory.erase(id);
     }
     jobs.spent.erase_if([&](JobId family, Money) {
-      return view.slurm.job(family) == nullptr && view.slurm.family(family).empty() &&
+      return has_left(family) && view.slurm.family(family).empty() &&
              all_ended(jobs.runs.of_family(family));
     });
   }
@@ -298,6 +342,7 @@ void give_verdict(Jobs& jobs, const Run& run, Verdict verdict, const std::string
 void track_runs(const View& view, Scope& scope, State& state, Effects& out) {
   RunTracker tracker{view, state.fleet, state.jobs, state.sourcing, state.nodes, out};
   if (scope.sweep) {
+    tracker.count_absences(scope);
     tracker.forget_old_runs(scope, state.outlook);
     tracker.forget_departed_jobs(scope);
   }

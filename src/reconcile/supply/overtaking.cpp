@@ -12,6 +12,8 @@ namespace {
 // If Slurm has not allocated the job by then, it lacked more than a name, and others get their
 // turn.
 constexpr Seconds kTimeToOvertake = 90s;
+// A wide job could otherwise make way for a stream of narrow ones for ever.
+constexpr int kMostRestarts = 5;
 // The two values above it have other meanings to Slurm.
 constexpr std::uint32_t kHighestPriority = 0xfffffffd;
 
@@ -69,7 +71,7 @@ std::optional<std::vector<const Job*>> jobs_to_displace(const View& view, const 
   for (auto waiter = crowd.waiters.rbegin(); missing > 0 && waiter != crowd.waiters.rend();
        ++waiter) {
     const Job* job = (*waiter)->jobs.front();
-    if (!can_take_back(*job) || job->heterogeneous) continue;
+    if (!can_take_back(*job) || job->heterogeneous || job->restarts >= kMostRestarts) continue;
     jobs.push_back(job);
     missing -= (*waiter)->count;
   }

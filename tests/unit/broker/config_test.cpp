@@ -78,7 +78,7 @@ TEST_F(NewConfig, AnOldReleasesConfigThatNoLongerParsesDoesNotLockTheBrokerOut) 
   w.broker.stop();
   Database(w.broker.config().broker.ledger)
       .script(
-          "DELETE FROM memory WHERE kind LIKE 'config%';"
+          "DELETE FROM memory WHERE kind = 'terms';"
           "INSERT INTO memory VALUES ('config', '', 'renamed_key = 1')");
   w.broker.start();
   expect_it_drains();

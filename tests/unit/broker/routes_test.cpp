@@ -145,14 +145,17 @@ TEST(Windows, OneThatIsCancelledWhileItIsBoughtStaysCancelled) {
 
 TEST(JobList, ThatStaysShortRaisesAnAlert) {
   World w;
-  const auto job = start_long_job(w);
-  const auto hidden = w.slurm.cluster.jobs.extract(job);
+  w.cloud.stock["flex"] = 0;
+  w.submit(exclusive_job());
+  w.run_for(5s);
+  w.broker.odds.short_job_list = 100;
+  w.broker.odds.job_left_out = 100;
   w.run_for(20s);
   EXPECT_THAT(w.broker.notified, IsEmpty());
   w.run_for(15s);
   EXPECT_THAT(w.broker.notified, ElementsAre(Field(&Event::topic, "job-list")));
   EXPECT_THAT(w.ask(api::GetStatus{})->problems, Contains(HasSubstr("does not list a job")));
-  EXPECT_EQ(w.cloud.machines_up(), 1);
+  EXPECT_THAT(w.cloud.requests, SizeIs(1));
 }
 
 }  // namespace

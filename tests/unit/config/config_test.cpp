@@ -219,6 +219,24 @@ TEST(Config, AnyDamageGivesAConfigOrAMessage) {
   }
 }
 
+// Each of these once overflowed the stack, or took minutes.
+TEST(Config, RefusesWhatIsTooDeepOrTooMany) {
+  const auto repeated = [](std::string_view part, int times) {
+    std::string text;
+    while (times-- > 0) text += part;
+    return text;
+  };
+  const auto deep_key = repeated("a.", 200'000) + "a";
+  const std::pair<std::string, const char*> cases[] = {
+      {deep_key + " = 1", "a key has over 256 dots"},
+      {"[" + deep_key + "]", "a key has over 256 dots"},
+      {"x = {" + deep_key + " = 1}", "a key has over 256 dots"},
+      {"x = " + repeated("[", 200'000), "nested"},
+      {"x = " + repeated("{a = ", 200'000), "nested"},
+      {"install_id = 'test1234'\n" + repeated("[[billing.rate]]\nrate = 1\n", 10'001), "10000"}};
+  for (const auto& [text, cause] : cases) EXPECT_THAT(try_parse(text).error(), HasSubstr(cause));
+}
+
 TEST(ConfigFile, TheExampleIsValidWithItsWindowOffAndOn) {
   const auto* path = CAPACITY_SOURCE_DIR "/etc/capacity.toml";
   const auto config = load_config(path);

@@ -24,6 +24,17 @@ TEST(Fleet, RefusesAStepThatALifeCycleDoesNotHave) {
   EXPECT_THAT(fleet.take_refused_steps(), IsEmpty());
 }
 
+TEST(UserNames, AFailedLookupIsMadeAgainAndOneThatWorkedIsNot) {
+  int lookups = 0;
+  UserNames names(
+      [&](Uid) { return ++lookups == 2 ? std::optional<std::string>("user1") : std::nullopt; });
+  const Time start = from_epoch(1'800'000'000);
+  EXPECT_EQ(names.of({1234}, start), "1234");
+  EXPECT_EQ(names.of({1234}, start + 1s), "1234");
+  EXPECT_EQ(names.of({1234}, start + 1min), "user1");
+  EXPECT_EQ(names.of({1234}, start + kDay), "user1");
+}
+
 TEST(Table, KnowsWhatARowWasAndWhatItLastHeld) {
   Table<int, std::string> table;
   table.edit(1) = "stored";

@@ -11,8 +11,8 @@ namespace {
 
 using VmState = CloudMachine::State;
 
-// The broker learns of a change a few seconds after it happens.
-constexpr int kSlack = 4;
+// The broker looks at a quiet source each 3 s, so it can be that far out at each end.
+constexpr int kSlack = 6;
 
 Config patient_site() {
   auto config = example_config();

@@ -187,10 +187,7 @@ TEST(Orphans, AMachineThatAJobHandsBackStaysUntilItsStepsHaveEnded) {
   const auto job = w.submit(exclusive_job({"plain"}, 2));
   ASSERT_TRUE(w.reaches(job, kRunning));
   w.run_for(5s);
-  Job& shrunk = in_slurm(w, job);
-  w.slurm.cluster.nodes.at(shrunk.nodes.back()).busy = false;
-  shrunk.nodes.pop_back();
-  shrunk.resized = w.now;
+  w.slurm.shrink(job, w.now);
   w.run_for(4s);
   EXPECT_EQ(w.cloud.machines_up(), 2);
   w.run_for(20s);
