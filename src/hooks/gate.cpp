@@ -4,6 +4,7 @@
 #include "api/client.h"
 #include "api/notify.h"
 #include "capacity/pool.h"
+#include "capacity/tag.h"
 #include "capacity/text.h"
 #include "config/load.h"
 #include "hooks/client_probe.h"
