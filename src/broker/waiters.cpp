@@ -11,15 +11,17 @@ constexpr auto kQuestionTime = 20ms;
 }  // namespace
 
 void Waiters::add(Waiter waiter) {
+  if (waiter.offer) offering_.insert(last_ + 1);
   all_.emplace(++last_, std::move(waiter));
   awake_.insert(last_);
 }
 
 void Waiters::offer(Inputs& inputs) {
-  for (const auto serial : awake_) {
-    auto& offer = all_.at(serial).offer;
-    if (offer && !offer(inputs)) offer = nullptr;
-  }
+  std::erase_if(offering_, [&](Serial serial) {
+    const Waiter& waiter = all_.at(serial);
+    if (waiter.subject) wake(waiter.subject);
+    return !waiter.offer(inputs);
+  });
 }
 
 void Waiters::wake(const std::optional<Waiter::Subject>& subject) {
@@ -37,10 +39,17 @@ void Waiters::prepare() {
     if (waiter.deadline > now) break;
     if (waiter.subject) wake(waiter.subject);
   }
-  for (const auto serial : awake_) {
+  for (const auto serial : std::vector(awake_.begin(), awake_.end())) {
     Waiter& waiter = all_.at(serial);
     if (waiter.prepare && waiter.prepare(now >= waiter.deadline)) waiter.prepare = nullptr;
+    if (waiter.prepare) put_to_sleep(serial, waiter);
   }
+}
+
+void Waiters::put_to_sleep(Serial serial, const Waiter& waiter) {
+  if (!waiter.subject) return;
+  awake_.erase(serial);
+  asleep_[*waiter.subject].insert(serial);
 }
 
 void Waiters::try_answer(Serial serial, const std::string& ledger_problem) {
@@ -48,9 +57,9 @@ void Waiters::try_answer(Serial serial, const std::string& ledger_problem) {
   const auto answer = waiter.needs_commit && !ledger_problem.empty()
                           ? Answer{503, ledger_problem}
                           : waiter.answer(clock_.instant() >= waiter.deadline);
-  if (!answer && (!waiter.subject || waiter.offer)) return;
+  if (!answer) return put_to_sleep(serial, waiter);
   awake_.erase(serial);
-  if (!answer) return void(asleep_[*waiter.subject].insert(serial));
+  offering_.erase(serial);
   const auto done = all_.extract(serial);
   if (answer->status != Answer::kHandedOn) done.mapped().call.answer(answer->status, answer->body);
 }

@@ -35,7 +35,8 @@ struct Waiter {
   bool is_question = false;          // Anyone may ask it, so it comes after the nodes' calls.
   std::optional<Subject> subject;
 
-  // Gives the caller's news to each pass, until it returns false. It is dropped then.
+  // Gives the caller's news to each pass, until it returns false. A waiter with a subject sleeps
+  // between those passes.
   std::function<bool(Inputs&)> offer;
   // Runs before each commit, until it returns true. It may change the state.
   std::function<bool(bool last)> prepare;
@@ -59,11 +60,13 @@ class Waiters {
  private:
   using Serial = std::uint64_t;
 
+  void put_to_sleep(Serial serial, const Waiter& waiter);
   void try_answer(Serial serial, const std::string& ledger_problem);
 
   const Clock& clock_;
   Serial last_ = 0;
   std::map<Serial, Waiter> all_;  // The oldest comes first, and so has the first deadline.
+  std::set<Serial> offering_;
   std::set<Serial> awake_;
   std::map<Waiter::Subject, std::set<Serial>> asleep_;
 };

@@ -21,7 +21,8 @@ constexpr Seconds kSweepGap = 1h;
 
 // Pools share nothing but budgets, so each is replayed in a world of its own.
 Config config_of(const Config& site, const Pool& pool) {
-  Config config{.install_id = site.install_id, .slurm = site.slurm, .pools = {pool}};
+  Config config{
+      .install_id = site.install_id, .slurm = site.slurm, .clouds = site.clouds, .pools = {pool}};
   config.slurm.resume_timeout = kLongestDuration;
   return config;
 }

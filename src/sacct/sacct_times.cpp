@@ -33,9 +33,10 @@ Result<> read_moment(const Fields& fields, Column column, const Zone& zone, Loca
     return bad_value(fields, column,
                      "a time in " + zone.name() + "; name the zone with --timezone");
   }
+  // The long number is Slurm's own for "no value", which its JSON lets through.
+  if (is_word(text, {"unknown", "none", "0", "4294967294"})) return {};
   // A shorter number is some other way to write a date, such as a spreadsheet's.
   auto epoch = text.size() == 9 || text.size() == 10 ? parse_count(text) : std::nullopt;
-  if (!epoch && is_word(text, {"unknown", "none", "0"})) return {};
   if (!epoch) epoch = to_epoch(parse_time(text).value_or(kAllTime.to));
   if (!kAllTime.contains(from_epoch(*epoch))) {
     return bad_value(fields, column,

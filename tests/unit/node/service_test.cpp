@@ -244,10 +244,10 @@ TEST_F(NodeService, AConfiglessImagePowersOffIfItNeverGetsItsSettings) {
 TEST_F(NodeService, WritesItsPeersBeforeSlurmdStartsAndAgainWhenTheyChange) {
   script("slurmd", "cut -d ' ' -f 1,2 hosts >>starts; exec sleep 300");
   reply_to<api::Join>(
-      {1, "n1", wall_clock() + 1h, 0, 5, Hosts{{"n1", "10.0.0.1"}, {"n2", "10.0.0.2"}}});
+      {1, "n1", wall_clock() + 1h, 0, 5, api::Hosts{{"n1", "10.0.0.1"}, {"n2", "10.0.0.2"}}});
   start();
   ASSERT_TRUE(started("10.0.0.1 n1\n10.0.0.2 n2\n"));
-  reply_to<api::Join>({1, "n1", wall_clock() + 1h, 0, 6, Hosts{{"n1", "10.0.0.1"}}});
+  reply_to<api::Join>({1, "n1", wall_clock() + 1h, 0, 6, api::Hosts{{"n1", "10.0.0.1"}}});
   ASSERT_TRUE(soon([&] { return heard<api::Join>().back().hosts_id == 6; }));
   EXPECT_THAT(contents("hosts"), testing::Not(HasSubstr("n2")));
   EXPECT_EQ(contents("starts"), "10.0.0.1 n1\n10.0.0.2 n2\n");

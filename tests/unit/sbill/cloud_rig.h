@@ -60,7 +60,7 @@ struct CloudRig {
   }
 
   RunRecord& record(std::uint32_t job) {
-    return ledger.books.runs.emplace_back(RunRecord{.key = {{job}, at(0)}});
+    return ledger.books.runs.emplace_back(RunRecord{.key = {{job}, at(0)}, .started = true});
   }
 
   // By all of a line but its day.

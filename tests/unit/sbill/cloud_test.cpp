@@ -34,7 +34,7 @@ TEST_F(OnCloudMachines, OnlyADatedRateForThePoolReplacesTheLedgers) {
 
 TEST_F(OnCloudMachines, AJobCancelledWhileItWaitsPaysNothing) {
   run(1, "gpu-excl", 0, 181, 8);
-  record(1);
+  record(1).started = false;
   stint(Use::kLostRace, 181, 191);
   EXPECT_EQ(seconds(), (Seen{{"a: waiting", 1448}, {": overhead (lost race)", 80}}));
 }
@@ -43,10 +43,13 @@ TEST_F(OnCloudMachines, AJobPaysNothingUntilAllItsNodesAreUp) {
   auto& job = run(1, "gpu-excl", 0, 100, 16);
   job.nodes = names.of("n[1-2]");
   job.node_count = 2;
-  record(1);
+  auto& seen = record(1);
+  seen.started = false;
   stint(Use::kJob, 10, 100, 1, "n1");
   EXPECT_EQ(seconds(), (Seen{{"a: waiting", 1600}, {": overhead (boot)", 720}}));
   stint(Use::kJob, 60, 100, 1, "n2");
+  EXPECT_EQ(seconds().at("a: waiting"), 1600) << "a slurmd never registered";
+  seen.started = true;
   EXPECT_EQ(seconds().at("a: unknown"), 640);
 }
 

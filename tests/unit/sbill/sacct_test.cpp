@@ -126,6 +126,24 @@ TEST_F(SacctText, ABadRecordIsNamedAndTheRestIsBilled) {
   }
 }
 
+TEST_F(SacctText, ADateThatIsDecadesOutIsRefusedAndSlurmsNoValueIsNoDate) {
+  const std::string header = "JobID|State|Submit|Start|End|ElapsedRaw|AllocTRES\n";
+  for (const char* times :
+       {"1798761000|100000000|1798761600|", "100000000|1798761000|1798761600|600"}) {
+    const auto bill = sbill({header + fmt::format("7|COMPLETED|{}|gres/gpu=1\n", times)});
+    EXPECT_THAT(bill.errors, testing::HasSubstr("more than ten years apart"));
+  }
+  const auto bill = sbill({header + "7|CANCELLED|1798761000|4294967294|1798761600|0|gres/gpu=1\n"});
+  EXPECT_EQ(bill.errors, "");
+}
+
+TEST_F(SacctJson, AJobOfAbsurdSizeIsRefused) {
+  std::string parts;
+  while (parts.size() < 100'000) parts += "{},";
+  EXPECT_THAT(sbill({R"({"jobs":[{"tres":{"allocated":[)" + parts + "{}]}}]}"}).errors,
+              testing::HasSubstr("5000"));
+}
+
 TEST_F(SacctText, ANameCannotMoveAChargeToAnotherAccount) {
   const auto bill =
       sbill({"JobID|JobName|Account|Comment|ElapsedRaw|AllocTRES\n7|x|victim|a||60|gres/gpu=2\n"});
