@@ -88,6 +88,7 @@ class Daemon {
     if (!server) return tl::unexpected(server.error());
     spdlog::info("listening on {}:{}", settings.host, settings.port);
     notify_systemd("READY=1");
+    next_heartbeat_ = {};
 
     bool stopping = false;
     std::thread listener([&] {
@@ -128,7 +129,7 @@ class Daemon {
   SlurmClient slurm_;
   std::unique_ptr<Broker> broker_;
   ThreadPerName threads_;  // It is destroyed first, since its work uses all of the above.
-  Instant next_heartbeat_;
+  Instant next_heartbeat_ = Instant::max();
   std::mutex page_mutex_;
   std::string page_;  // A scrape gets this copy, and so costs the loop nothing.
 };

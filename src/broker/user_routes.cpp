@@ -86,6 +86,22 @@ Answer answer_why(const Broker& broker, const Reading& slurm, const Viewer& view
   return reply(why);
 }
 
+// Asks Slurm about this one job, so that an answer never contradicts what squeue has just shown.
+void check_if_current(Broker& broker, const Job& job, Instant deadline,
+                      const std::shared_ptr<bool>& is_current) {
+  const auto gist = [](const Job& of) {
+    return std::tie(of.state, of.slurm_state, of.slurm_reason, of.held, of.restarts, of.limit,
+                    of.partition, of.nodes);
+  };
+  broker.host.threads.run("slurm questions", [=, &broker, host = broker.host]() -> Task {
+    const auto now = host.clock.instant() < deadline ? host.slurm.look_up(job.id) : std::nullopt;
+    return [&broker, is_current, is_same = now && gist(*now) == gist(job)] {
+      *is_current = is_same;
+      if (!is_same) broker.expect_new_reading();
+    };
+  });
+}
+
 Answer read_books(const std::string& ledger, const Viewer& viewer, const api::GetBooks& request) {
   Books books{.next = request.page.value_or(Bookmark{})};
   do {
@@ -132,13 +148,17 @@ Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter) {
 Refusal handle(Broker& broker, const api::Why& request, Waiter& waiter) {
   waiter.needs_commit = false;
   waiter.is_question = true;
-  // A job that has only just been submitted is not in the last reading.
-  const bool is_listed = find_job(broker.state, broker.slurm.reading(), request.job) != nullptr;
-  if (!is_listed) broker.expect_new_reading();
-  waiter.answer = [&broker, request, before = is_listed ? 0 : waiter.readings_before,
+  // A job that is new, or has just changed, is explained after the next reading that is due anyway.
+  const auto is_current = std::make_shared<bool>(false);
+  if (const auto* job = find_job(broker.state, broker.slurm.reading(), request.job)) {
+    check_if_current(broker, *job, waiter.deadline, is_current);
+  } else {
+    broker.expect_new_reading();
+  }
+  waiter.answer = [&broker, request, is_current, before = waiter.readings_before,
                    viewer = viewer_of(broker, waiter)](bool last) -> std::optional<Answer> {
     if (broker.is_slurm_down()) return Answer{503, broker.slurm.problem()};
-    if (!broker.has_seen_slurm_after(before) && !last) return std::nullopt;
+    if (!*is_current && !broker.has_seen_slurm_after(before) && !last) return std::nullopt;
     return answer_why(broker, broker.slurm.reading(), viewer, request.job);
   };
   return std::nullopt;

@@ -21,6 +21,8 @@ class Slurm {
 
   // One thread at a time may call this. `afresh` says that the config is a new one.
   virtual Result<Read> read(const Config& config, bool afresh) = 0;
+  // Any thread may call this. It costs slurmctld little, and leaves out the name of the user.
+  virtual std::optional<Job> look_up(JobId job) = 0;
   // Any thread may call this. A change that has come too late to matter is no error.
   virtual Result<> perform(const SlurmAction& action) = 0;
 };

@@ -70,23 +70,31 @@ job_desc_msg_t update_of(JobId job) {
   return update;
 }
 
-// Other tools write to AdminComment too, so it is read again at the last moment.
-int call_slurm(const SetNote& action) {
-  auto update = update_of(action.job);
+// If there is none, errno says why.
+std::optional<Job> load_job(JobId id) {
   job_info_msg_t* loaded = nullptr;
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
-  if (slurm_load_job(&loaded, update.step_id, SHOW_ALL) != SLURM_SUCCESS) return SLURM_ERROR;
+  if (slurm_load_job(&loaded, update_of(id).step_id, SHOW_ALL) != SLURM_SUCCESS)
+    return std::nullopt;
 #else
-  if (slurm_load_job(&loaded, update.job_id, SHOW_ALL) != SLURM_SUCCESS) return SLURM_ERROR;
+  if (slurm_load_job(&loaded, id.value, SHOW_ALL) != SLURM_SUCCESS) return std::nullopt;
 #endif
-  std::optional<std::string> before;
+  std::optional<Job> job;
   for (std::uint32_t i = 0; i < loaded->record_count; ++i) {
-    const auto& info = loaded->job_array[i];
-    if (info.job_id == action.job.value) before = text_of(info.admin_comment);
+    if (loaded->job_array[i].job_id == id.value) job = convert_job(loaded->job_array[i]);
   }
   slurm_free_job_info_msg(loaded);
-  const auto comment = with_note(before.value_or(""), action.note);
-  if (!before || comment == *before) return SLURM_SUCCESS;
+  errno = ESLURM_ALREADY_DONE;
+  return job;
+}
+
+// Other tools write to AdminComment too, so it is read again at the last moment.
+int call_slurm(const SetNote& action) {
+  const auto job = load_job(action.job);
+  if (!job) return SLURM_ERROR;
+  const auto comment = with_note(job->admin_comment, action.note);
+  if (comment == job->admin_comment) return SLURM_SUCCESS;
+  auto update = update_of(action.job);
   update.admin_comment = borrowed(comment);
   return slurm_update_job(&update);
 }
@@ -163,6 +171,8 @@ std::string subject_of(const SlurmAction& action) {
 }
 
 }  // namespace
+
+std::optional<Job> SlurmClient::look_up(JobId job) { return load_job(job); }
 
 Result<> SlurmClient::perform(const SlurmAction& action) {
   if (std::visit([](const auto& one) { return call_slurm(one); }, action) == SLURM_SUCCESS)

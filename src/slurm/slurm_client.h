@@ -23,6 +23,7 @@ class SlurmClient : public Slurm {
   // It fails unless we are an administrator, because Slurm would otherwise answer with a short list
   // and no error.
   Result<Read> read(const Config& config, bool afresh) override;
+  std::optional<Job> look_up(JobId job) override;
   Result<> perform(const SlurmAction& action) override;
 
  private:

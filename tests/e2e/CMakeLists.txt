@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
 add_executable(e2e_tests ${sources})
 set_target_properties(e2e_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8
                                            RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test-bin)
-target_link_libraries(e2e_tests PRIVATE api_client config_file simulator slurm_client
+target_link_libraries(e2e_tests PRIVATE api_client config_file simulator slurm_client spool
                                         GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_definitions(e2e_tests PRIVATE CAPACITY_SOURCE_DIR="${CMAKE_SOURCE_DIR}"
                                              CAPACITY_BUILD_DIR="${CMAKE_BINARY_DIR}")

@@ -86,11 +86,17 @@ TEST_F(Operating, TheBrokerTellsSystemdReloadsOnSighupAndAnswersWhileSlurmctldHa
   sockaddr_un address{AF_UNIX};
   (work() + "/notify").copy(address.sun_path, sizeof address.sun_path - 1);
   ASSERT_EQ(bind(systemd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
-  const auto next_state = [&] {
+  const auto read_state = [&] {
     std::array<char, 64> state{};
     wait_until("systemd is told",
                [&] { return read(systemd.get(), state.data(), state.size() - 1) > 0; });
     return std::string(state.data());
+  };
+  int heartbeats = 0;
+  const auto next_state = [&] {
+    auto state = read_state();
+    for (; state == "WATCHDOG=1"; state = read_state()) ++heartbeats;
+    return state;
   };
   sh("chmod 666 notify");
   start("broker", "echo $BASHPID >broker.pid; NOTIFY_SOCKET=$PWD/notify exec capacityd",
@@ -117,6 +123,7 @@ TEST_F(Operating, TheBrokerTellsSystemdReloadsOnSighupAndAnswersWhileSlurmctldHa
 
   sh("kill $(cat broker.pid)");
   EXPECT_EQ(next_state(), "STOPPING=1");
+  EXPECT_GE(heartbeats, 2);
   EXPECT_EQ(wait_for_status("broker"), 0);
 }
 

@@ -163,7 +163,7 @@ TEST_F(Outage, AJobKeepsItsMachineWhileSuspendedAndThroughAChangeOfProject) {
   sh("scontrol suspend " + job);
   sh("cp $CAPACITY_CONF good.toml && sed 's/^project *=.*/project = \"other\"/' good.toml "
      ">$CAPACITY_CONF");
-  wait_for_output("scapacity status 2>&1", "cannot be removed or moved");
+  wait_for_output("scapacity status 2>&1", "has moved in the config");
   sh("cat good.toml >$CAPACITY_CONF");
   wait_for_state(submit(kOneL4), "COMPLETED");
   EXPECT_EQ(job_field(job, "State"), "SUSPENDED");
@@ -181,7 +181,7 @@ TEST_F(Outage, ResumingADrainedExclusiveNodeLetsNoSecondJobOntoItsMachine) {
   wait_for_state(first, "RUNNING");
   const auto node = job_field(first, "NodeList");
   sh("scontrol update state=drain reason=admin node=" + node);
-  why(first);  // which makes the broker look
+  attempt("scapacity why 999");  // For a job that it does not know, it waits for its next reading.
   sandbox("broker kill");
   sh("scontrol update state=resume node=" + node);
   const auto second = submit(l4 + " -p l4-excl -w " + node);

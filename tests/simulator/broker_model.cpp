@@ -250,6 +250,12 @@ Result<Slurm::Read> BrokerModel::read(const Config& config, bool) {
   return Read{catch_up(known_, seen)};
 }
 
+std::optional<Job> BrokerModel::look_up(JobId job) {
+  check_off_loop("asks Slurm about a job");
+  const auto& jobs = world_.slurm.cluster.jobs;
+  return world_.slurmctld_up && jobs.contains(job) ? std::optional(jobs.at(job)) : std::nullopt;
+}
+
 void BrokerModel::act(const SlurmAction& action) {
   const JobId job = job_of(action);
   if (!world_.slurmctld_up || (job != JobId{} && !world_.slurm.cluster.jobs.contains(job))) return;

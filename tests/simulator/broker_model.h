@@ -96,6 +96,7 @@ class BrokerModel : private System, private Slurm {
   std::optional<Uid> user_named(const std::string& name) override;
   void notify(const Command& command, const Event& alert) override;
   Result<Read> read(const Config& config, bool afresh) override;
+  std::optional<Job> look_up(JobId job) override;
   Result<> perform(const SlurmAction& action) override;
 
   void send(api::Call call);

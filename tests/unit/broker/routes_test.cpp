@@ -40,6 +40,13 @@ TEST(Questions, StartNoPass) {
   EXPECT_EQ(readings[0], readings[1]);
 }
 
+TEST(Questions, NeverContradictSlurm) {
+  World w;
+  const auto job = start_long_job(w);
+  w.slurm.cancel(job, w.now);
+  EXPECT_THAT(w.ask(api::Why{"1"})->text, HasSubstr("CANCELLED"));
+}
+
 TEST(Meters, ARecordOfAnotherNodeHoldsUpNoOther) {
   World w;
   const auto job = start_long_job(w);

@@ -17,6 +17,8 @@ class SlowSlurm : public ::testing::Test, public Slurm {
     return Read{.cost = cost};
   }
 
+  std::optional<Job> look_up(JobId) override { return std::nullopt; }
+
   Result<> perform(const SlurmAction& action) override {
     const auto* note = std::get_if<SetNote>(&action);
     const auto* address = std::get_if<SetAddress>(&action);

@@ -13,10 +13,7 @@ using ::testing::SizeIs;
 
 Job& in_slurm(World& w, JobId id) { return w.slurm.cluster.jobs.at(id); }
 
-std::string told(World& w, JobId id) {
-  w.broker.look();
-  return w.ask(api::Why{w.job(id).label}).value().text;
-}
+std::string told(World& w, JobId id) { return w.ask(api::Why{w.job(id).label}).value().text; }
 
 Submission quoted(Submission job, int gpus) {
   const Money rate{2'500'000};

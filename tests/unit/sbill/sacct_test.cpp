@@ -127,13 +127,14 @@ TEST_F(SacctText, ABadRecordIsNamedAndTheRestIsBilled) {
 }
 
 TEST_F(SacctText, ADateThatIsDecadesOutIsRefusedAndSlurmsNoValueIsNoDate) {
-  const std::string header = "JobID|State|Submit|Start|End|ElapsedRaw|AllocTRES\n";
+  const std::string header = "JobID|Account|State|Submit|Start|End|ElapsedRaw|AllocTRES\n";
   for (const char* times :
        {"1798761000|100000000|1798761600|", "100000000|1798761000|1798761600|600"}) {
-    const auto bill = sbill({header + fmt::format("7|COMPLETED|{}|gres/gpu=1\n", times)});
+    const auto bill = sbill({header + fmt::format("7|a|COMPLETED|{}|gres/gpu=1\n", times)});
     EXPECT_THAT(bill.errors, testing::HasSubstr("more than ten years apart"));
   }
-  const auto bill = sbill({header + "7|CANCELLED|1798761000|4294967294|1798761600|0|gres/gpu=1\n"});
+  const auto bill =
+      sbill({header + "7|a|CANCELLED|1798761000|4294967294|1798761600|0|gres/gpu=1\n"});
   EXPECT_EQ(bill.errors, "");
 }
 
