@@ -75,6 +75,13 @@ Plan run_pass(const View& view, State& state) {
   for (const auto& report : view.in.reports) absorb(view, report, state, out);
   for (const auto& arrival : view.in.check_ins) check_in(view, arrival, state, out);
   scope.list_machines(view, state);
+  // The budgets must count the machines that have only just gone.
+  std::size_t counted = 0;
+  const auto count_closed_stints = [&] {
+    for (; counted < out.plan.closed_stints.size(); ++counted)
+      count_until_tallied(view, out.plan.closed_stints[counted], state.outlook);
+  };
+  count_closed_stints();
   if (view.sees_slurm) decide(view, scope, state, out);
 
   for (const auto* machine : scope.machines)
@@ -84,7 +91,7 @@ Plan run_pass(const View& view, State& state) {
     book(view, state.fleet, out, *machine, view.now);
   }
   if (scope.sweep) book_removed_sources(view, state.sourcing, out);
-  for (const auto& stint : out.plan.closed_stints) count_until_tallied(view, stint, state.outlook);
+  count_closed_stints();
   for (auto& step : state.fleet.take_refused_steps())
     out.alert("internal-error", "life cycle", "please report this bug: " + step);
   name_scope(scope, out.plan);

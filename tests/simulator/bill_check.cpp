@@ -257,7 +257,7 @@ class Judge {
     if (stored && !stored->ended)
       promises_.fail("the books balance", "a run of job {} never ends", run.job.label);
     if (stored && stored->started && !stored->record.pool.empty() && run.vms.empty() &&
-        !run.only_held_gpus)
+        !run.only_held_gpus && run.state != "NODE_FAIL")
       promises_.fail("the bill is true", "job {} only waited, and is booked as started",
                      run.job.label);
   }

@@ -104,19 +104,23 @@ struct RunTracker {
                fmt::format("job {} was started again, because {}", job.label, run.restarted_for)};
   }
 
+  // The loss of its machine did not end it after all, so it is charged as usual.
+  void undo_loss(const Run& run) {
+    if (run.lost_nodes.empty()) return;
+    Run& survivor = jobs.runs.edit(run);
+    survivor.lost_nodes.clear();
+    const auto faulty = [](const auto& entry) { return !entry.second.fault.empty(); };
+    if (std::ranges::none_of(run.usage.nodes, faulty)) survivor.record.verdict = Verdict::kNone;
+    auto& memory = jobs.memory.edit(run.record.key.job);
+    memory.move.reset();
+    memory.last_loss.clear();
+  }
+
   // A job can hand back nodes, or with --no-kill lose some, and go on.
   void follow_resize(const Run& run, const Job& job) {
     const auto has = [&](const std::string& node) { return contains(job.nodes, node); };
-    if (job.resized && job.slurm_state != "NODE_FAIL" && !run.lost_nodes.empty() &&
-        std::ranges::none_of(run.lost_nodes, has)) {
-      Run& survivor = jobs.runs.edit(run);
-      survivor.lost_nodes.clear();
-      const auto faulty = [](const auto& entry) { return !entry.second.fault.empty(); };
-      if (std::ranges::none_of(run.usage.nodes, faulty)) survivor.record.verdict = Verdict::kNone;
-      auto& memory = jobs.memory.edit(job.id);
-      memory.move.reset();
-      memory.last_loss.clear();
-    }
+    if (job.resized && job.slurm_state != "NODE_FAIL" && std::ranges::none_of(run.lost_nodes, has))
+      undo_loss(run);
     const auto count = std::ssize(job.nodes);
     const bool has_shrunk = job.allocated() && count < run.node_count;
     // A job may shrink and end between two passes.
@@ -243,6 +247,8 @@ struct RunTracker {
     if (!run.record.pool.empty() &&
         (run.started ? job.limit > run.record.limit : job.limit != run.record.limit))
       jobs.runs.edit(run).record.limit = job.limit;
+    // After an outage, we can hear of a machine's end before we hear that its job had finished.
+    if (job.slurm_state == "COMPLETED") undo_loss(run);
     if (job.state == Job::State::kEnded) close_run(run, job.end, job.slurm_state);
   }
 
@@ -262,6 +268,8 @@ struct RunTracker {
       close_run(run, std::min(job->submit, view.now), "REQUEUED");
     } else if (nodes_are_free_of(run)) {
       if (!run.started) assume_start(run);
+      // Only sacct can now say whether it was still running when its machine went.
+      if (run.record.verdict == Verdict::kSiteFault) undo_loss(run);
       close_run(run, view.now, "");
     }
   }

@@ -305,6 +305,18 @@ TEST(Losses, APreemptionIsChargedWhoeverNoticesFirst) {
   }
 }
 
+TEST(Losses, AJobThatEndsInALongOutageIsNotFreeBecauseItsLeaseRanOut) {
+  World w;
+  const auto job = w.submit(exclusive_job());
+  ASSERT_TRUE(w.reaches(job, kRunning));
+  w.run_for(5s);
+  w.broker.stop();
+  w.run_for(2h);
+  w.broker.start();
+  w.run_for(1min);
+  EXPECT_EQ(w.broker.real().ledger->find_run(job, 0).value()->record.verdict, Verdict::kNone);
+}
+
 TEST(Losses, AJobThatAFailedJoinEndsOrdersNoMoreAndKeepsTheCause) {
   World w;
   w.cloud.failure = Boot::kSlurmdSilent;
