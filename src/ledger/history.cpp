@@ -22,7 +22,7 @@ constexpr const char* kRunColumns =
 constexpr const char* kStintColumns =
     "SELECT s.body, s.began, json_extract(r.body, '$.uid'), json_extract(r.body, '$.account'), "
     "s.ended, s.rowid FROM {} s "
-    "LEFT JOIN runs r ON {} AND r.key = json_extract(s.body, '$.run')";
+    "LEFT JOIN runs r ON {}";
 constexpr const char* kOpenStints = R"((
   SELECT body, json_extract(body, '$.from') AS began, NULL AS ended, 0 AS rowid FROM (
     SELECT json_extract(body, '$.stint') AS body FROM machines WHERE live UNION ALL
@@ -71,7 +71,10 @@ struct PageReader {
   }
 
   std::string select_stints(const char* table) const {
-    return fmt::format(kStintColumns, table, viewer.sees_all_jobs ? "0" : "1");
+    // Whoever sees all needs no owner. SQLite would scan every run for a plain "false".
+    return fmt::format(
+        kStintColumns, table,
+        viewer.sees_all_jobs ? "r.rowid = 0" : "r.key = json_extract(s.body, '$.run')");
   }
 
   // Takes the next rows that had ended when the first page was read, in the order of their ends.

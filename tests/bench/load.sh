@@ -120,7 +120,7 @@ bench_month() {
   capacity-sandbox broker "$box" stop
   multiply_job "${JOBS:-1000000}"
   capacity-sandbox broker "$box" start
-  while [[ ! -e enough ]]; do
+  while [[ -d $box && ! -e enough ]]; do
     time_of scapacity status
     time_of scapacity why 1
     sleep 0.2
