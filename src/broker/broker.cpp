@@ -208,7 +208,7 @@ void Broker::set_problem(Part part, const std::string& text) {
       {Part::kJobList, "job-list"}, {Part::kLedger, "ledger"}, {Part::kBudget, "tally"}};
   auto& problem = problems_[part];
   if (text == problem) return;
-  if (text.empty()) spdlog::info("mended: {}", problem);
+  if (text.empty()) spdlog::info("this problem is over: {}", problem);
   if (!text.empty()) spdlog::error("{}", text);
   if (problem.empty() && alerts.contains(part))
     announce({host.clock.now(), Event::Kind::kAlert, alerts.at(part), "broker", text});

@@ -42,8 +42,10 @@ void note_unknown_pools(const Config& config, const Cluster& cluster, Status& st
                         "`scapacity setup` adds it",
                         partition_name(pool, mode), pool.name));
       } else if (!cluster.nodes.contains(last)) {
-        status.problems.push_back(fmt::format(
-            "Slurm does not have the nodes up to {} yet; `scapacity setup` adds them", last));
+        status.problems.push_back(
+            fmt::format("Slurm does not show the nodes up to {}; `scapacity setup` adds them, and "
+                        "the settings that show them",
+                        last));
       }
     }
   }
@@ -196,9 +198,14 @@ Refusal handle(Broker& broker, const api::Release& request, Waiter& waiter) {
                                       one_line(*name, 40))};
           const int released = release_kept(broker.state.fleet, broker.state.jobs.runs, **uid,
                                             request.job, broker.host.clock.now());
-          return Answer{200, released == 0 ? fmt::format("No machine is kept for {}.", *name)
-                                           : fmt::format("Stopped keeping {} for {}.",
-                                                         counted(released, "machine"), *name)};
+          return Answer{
+              200,
+              released == 0
+                  ? fmt::format("No machine is kept for {}{}.", *name,
+                                request.job.empty()
+                                    ? ""
+                                    : " after that job; an admin can name its owner with --user")
+                  : fmt::format("Stopped keeping {} for {}.", counted(released, "machine"), *name)};
         });
   return std::nullopt;
 }

@@ -29,4 +29,18 @@ Result<Config> load_config(const std::filesystem::path& path) {
       .and_then([&](Config config) { return check_time_zones(std::move(config), path); });
 }
 
+Result<Config> load_contacts(const std::filesystem::path& path) {
+  return read_file(path).and_then([&](const std::string& text) {
+    // The parser refuses a file that sets nothing.
+    std::string tables = "route_gpu_jobs = false\n";
+    bool is_wanted = false;
+    for (const auto line : split(text, '\n')) {
+      if (const auto start = trim(line); start.starts_with('['))
+        is_wanted = start.starts_with("[broker]") || start.starts_with("[slurm]");
+      if (is_wanted) tables += fmt::format("{}\n", line);
+    }
+    return parse_config(tables, path.string(), {});
+  });
+}
+
 }  // namespace capacity

@@ -52,7 +52,7 @@ std::string at_line(std::string_view file, const toml::source_region& where,
 // Slurm reads a bare number as minutes, but few who write `poll = 10` mean that.
 Result<Seconds> parse_duration_with_unit(std::string_view text) {
   if (parse_count(trim(text)).value_or(0) == 0) return parse_duration(text);
-  return fail(R"({0} has no unit; write "{0}s", "{0}m" or "{0}h")", trim(text));
+  return fail(R"({0} has no unit; write "{0}s", "{0}m", "{0}h" or "{0}d")", trim(text));
 }
 
 }  // namespace

@@ -68,17 +68,20 @@ int wait_one_round(const Config& config, api::Gate request) {
 }  // namespace
 
 int run_gate_helper(const char* argument) {
-  const auto config = load_config();
-  if (!config) return kNoConfig;
+  const auto tag = job_variable(fmt::format("SPANK_{}", kTagVariable));
+  auto config = load_config();
   // A job submitted to several partitions has the one that it runs in first.
   const auto partitions = job_variable("SLURM_JOB_PARTITION");
-  if (!find_partition(*config, partitions.substr(0, partitions.find(',')))) return kNotOurs;
+  if (config && !find_partition(*config, partitions.substr(0, partitions.find(','))))
+    return kNotOurs;
+  // An error in the file must not let a job past the broker's checks.
+  if (!config && !tag.empty()) config = load_contacts();
+  if (!config) return kNoConfig;
   const auto job = parse_count(job_variable("SLURM_JOB_ID"));
   if (!job) return kLeave;
   const auto restarts = parse_count(job_variable("SLURM_JOB_RESTART_COUNT")).value_or(0);
-  return wait_one_round(*config,
-                        {JobId{static_cast<std::uint32_t>(*job)}, static_cast<int>(restarts),
-                         job_variable(fmt::format("SPANK_{}", kTagVariable)), argument});
+  return wait_one_round(*config, {JobId{static_cast<std::uint32_t>(*job)},
+                                  static_cast<int>(restarts), tag, argument});
 }
 
 }  // namespace capacity::hooks

@@ -33,11 +33,11 @@ const Value* apply_entry(std::map<Key, Value>& map, const Key& key, std::optiona
   return nullptr;
 }
 
-bool is_settled(const Node& node, const std::vector<const Job*>& jobs) {
-  if (jobs.empty()) return node.power == Node::Power::kOff;
-  return node.power == Node::Power::kUp && std::ranges::all_of(jobs, [](const Job* job) {
-           return job->state == Job::State::kRunning;
-         });
+// Slurm can hide a node, and its waiting job must not be overlooked for that.
+bool is_settled(const Node* node, const std::vector<const Job*>& jobs) {
+  const auto runs = [](const Job* job) { return job->state == Job::State::kRunning; };
+  if (!std::ranges::all_of(jobs, runs)) return false;
+  return node == nullptr || node->power == (jobs.empty() ? Node::Power::kOff : Node::Power::kUp);
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ void Reading::apply(ClusterChanges changes, Touched& touched) {
   }
   for (const auto& name : nodes) {
     const Named& named = by_node_[name];
-    if (named.node != nullptr && !is_settled(*named.node, named.jobs)) {
+    if (!is_settled(named.node, named.jobs)) {
       unsettled_.insert(name);
     } else {
       unsettled_.erase(name);

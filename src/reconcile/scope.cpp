@@ -65,7 +65,7 @@ void Scope::widen_to(const View& view, const Pool* pool) {
 }
 
 void Scope::add_node(const View& view, const std::string& name) {
-  if (view.slurm.node(name) == nullptr || !node_names_.insert(name).second) return;
+  if (!node_names_.insert(name).second) return;
   if (const auto partition = partition_of_node(view.config, name)) widen_to(view, partition->pool);
   for (const auto* job : view.slurm.jobs_on(name)) add_job(view, job->id);
 }

@@ -21,9 +21,15 @@ CLI::App& add_plain_command(CLI::App& parent, const std::string& name,
 }
 
 CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& description,
-                      const std::string& example, std::function<Result<>(const Config&)> action) {
-  return add_plain_command(parent, name, description, example,
-                           [action = std::move(action)] { return load_config().and_then(action); });
+                      const std::string& example, std::function<Result<>(const Config&)> action,
+                      Reads reads) {
+  return add_plain_command(parent, name, description, example, [action = std::move(action), reads] {
+    const auto config = load_config();
+    const auto contacts = config || reads == Reads::kAll ? config : load_contacts();
+    if (config || !contacts) return config.and_then(action);
+    fmt::print(stderr, "scapacity: warning: {}\n", config.error());
+    return action(*contacts);
+  });
 }
 
 void add_json_flag(CLI::App& command, bool& json) {

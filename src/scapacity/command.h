@@ -40,19 +40,25 @@ CLI::App& add_plain_command(CLI::App& parent, const std::string& name,
                             const std::string& description, const std::string& example,
                             std::function<Result<>()> action);
 
-// The same, after loading the config.
+// What a command needs of the config. One that only asks the broker works while the rest is broken.
+enum class Reads { kAll, kContacts };
+
+// The same as add_plain_command(), after loading the config.
 CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& description,
-                      const std::string& example, std::function<Result<>(const Config&)> action);
+                      const std::string& example, std::function<Result<>(const Config&)> action,
+                      Reads reads = Reads::kAll);
 
 // The same, with a struct for the options to fill.
 template <class Options>
 std::pair<CLI::App&, Options&> add_command(CLI::App& parent, const std::string& name,
                                            const std::string& description,
                                            const std::string& example,
-                                           Result<> (*action)(const Config&, const Options&)) {
+                                           Result<> (*action)(const Config&, const Options&),
+                                           Reads reads = Reads::kAll) {
   const auto options = std::make_shared<Options>();
-  return {add_command(parent, name, description, example,
-                      [=](const Config& config) { return action(config, *options); }),
+  return {add_command(
+              parent, name, description, example,
+              [=](const Config& config) { return action(config, *options); }, reads),
           *options};
 }
 

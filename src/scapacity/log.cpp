@@ -33,7 +33,7 @@ Result<> show_log(const Config& config, const LogOptions& options) {
 void add_log(CLI::App& app) {
   auto [command, options] =
       add_command(app, "log", "List every change made in a cloud, and for which job (admins only)",
-                  "scapacity log --since 12h", show_log);
+                  "scapacity log --since 12h", show_log, Reads::kContacts);
   command.add_option("--since", options.since, "How far back, as a duration or an RFC 3339 time")
       ->capture_default_str();
   add_json_flag(command, options.json);

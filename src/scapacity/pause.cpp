@@ -18,7 +18,7 @@ Result<> set_pause(const Config& config, const PauseOptions& options) {
 void add_pause(CLI::App& app) {
   auto [command, options] =
       add_command(app, "pause", "Order no more machines; running jobs go on (admins only)",
-                  "scapacity pause a100", set_pause);
+                  "scapacity pause a100", set_pause, Reads::kContacts);
   command.add_option("pool", options.request.pool, "Only this pool");
   command.add_flag("--cancel-orders", options.request.cancel_orders,
                    "Also give up the orders that wait, and with them their places in the queue");
@@ -26,8 +26,8 @@ void add_pause(CLI::App& app) {
 }
 
 void add_resume(CLI::App& app) {
-  auto [command, options] =
-      add_command(app, "resume", "End a pause (admins only)", "scapacity resume a100", set_pause);
+  auto [command, options] = add_command(app, "resume", "End a pause (admins only)",
+                                        "scapacity resume a100", set_pause, Reads::kContacts);
   options.request.paused = false;
   command.add_option("pool", options.request.pool, "Only this pool");
   add_json_flag(command, options.json);

@@ -107,7 +107,7 @@ Table window_table(const Status& status) {
 void add_status(CLI::App& app) {
   auto [command, options] =
       add_command(app, "status", "Show pools, orders, machines, idle jobs and budgets",
-                  "scapacity status a100", show_status);
+                  "scapacity status a100", show_status, Reads::kContacts);
   command.add_option("pool", options.pool, "Show only this pool");
   add_json_flag(command, options.json);
 }

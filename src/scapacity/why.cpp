@@ -69,7 +69,7 @@ Result<> show_why(const Config& config, const WhyOptions& options) {
 
 void add_why(CLI::App& app) {
   auto [command, options] = add_command(app, "why", "Explain why a job waits, or how it ended",
-                                        "scapacity why 42", show_why);
+                                        "scapacity why 42", show_why, Reads::kContacts);
   command.add_option("job", options.job, "The job as squeue shows it: 42, 42_3 or 42+1")
       ->required();
   add_json_flag(command, options.json);

@@ -174,7 +174,7 @@ TEST_F(Adoption, SetupShowsMakesRepeatsFollowsAndUndoesItsChanges) {
 
   // A pool grows, and then would lose a node under its job.
   sh("sed -i 's/^max_machines = 8$/max_machines = 9/' $CAPACITY_CONF");
-  wait_for_output("scapacity status 2>&1", "does not have the nodes up to l4-excl-9");
+  wait_for_output("scapacity status 2>&1", "does not show the nodes up to l4-excl-9");
   sh("scapacity setup --apply");
   restart_slurmctld();
   const auto job = submit("--dws --gres=gpu:l4:1 -w l4-excl-9 -t 20", kUntilFinished);

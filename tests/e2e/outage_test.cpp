@@ -220,6 +220,20 @@ TEST_F(Outage, TheSitesOwnJobsRunWithTheBrokerDown) {
   expect_site_jobs_to_run();
 }
 
+TEST_F(Outage, ABrokenConfigOpensNoGateAndLeavesAnAdminInControl) {
+  up();
+  const auto warm = submit("--gres=gpu:a100:1 -t 10", kUntilFinished);
+  wait_for_state(warm, "RUNNING");
+  const auto enlarged = submit("--hold --gres=gpu:a100:1 -t 10");
+  sh("scontrol update gres=gpu:a100:3 job=" + enlarged);
+  sh("printf '[pool.new\\n' >>$CAPACITY_CONF");
+  wait_for_output("scapacity status", "the running config is kept");
+  sh("scontrol release " + enlarged);
+  wait_for_output("scapacity why " + enlarged, "more than it was quoted for");
+  wait_for_state(enlarged, "PENDING");
+  EXPECT_THAT(sh("scapacity pause"), HasSubstr("Paused every pool"));
+}
+
 TEST_F(Outage, TheSitesOwnJobsRunWithABrokenConfig) {
   up();
   sh("cp $CAPACITY_CONF good.toml && echo '[pool' >>$CAPACITY_CONF");

@@ -52,9 +52,10 @@ Result<std::vector<std::string>> allowed_sources(const Listed& listed, const Tag
     return fail("{} has left the config; submit it again with -p {}", job.partition, pool.name);
   const auto accepted = [&](const auto& name) { return contains(tag.sources, name); };
   if (set != nullptr && !std::ranges::all_of(set->sources, accepted)) {
-    return fail("it asked for {}, but machines in {} come from {}; move it to {}",
-                join(tag.sources, ", "), job.partition, join(set->sources, ", "),
-                partition_name(pool, Mode::kExclusive));
+    return fail(
+        "it was quoted for {}, but machines in {} come from {}; submit it again, or move it to {}",
+        join(tag.sources, ", "), job.partition, join(set->sources, ", "),
+        partition_name(pool, Mode::kExclusive));
   }
   if (set != nullptr && (job.too_wide || job.nodes.size() > 1)) {
     return fail(
@@ -73,8 +74,10 @@ Result<std::vector<std::string>> allowed_sources(const Listed& listed, const Tag
   if (longest) {
     return fail("no lease covers its time limit; lower it to {}", format_slurm_duration(*longest));
   }
-  return fail("pool {} has none of the sources that it asked for; submit it again with -p {}",
-              pool.name, pool.name);
+  return fail(
+      "its sources ({}) are not in the config of pool {}; submit it again, or `scontrol release "
+      "{}` once they are back",
+      join(tag.sources, ", "), pool.name, job.label);
 }
 
 bool has_room_for(const View& view, const Sourcing& sourcing,

@@ -51,6 +51,12 @@ Money most_paid(const Need& need, Time now) {
   });
 }
 
+void alert_over_budget(Effects& out, const Purpose& purpose, const std::string& account,
+                       const std::string& cause) {
+  out.alert("over-budget", account.empty() ? "site" : "account " + account,
+            fmt::format("nothing is ordered for {}: {}", describe(purpose), cause), kDay);
+}
+
 Allocation least_size(const Job& job) { return {.machines = job.node_count, .gpus = 1, .cpus = 1}; }
 
 // The window's commitment covers its team's jobs.
@@ -123,12 +129,14 @@ void Budgets::add_up_spent() {
 Time Budgets::latest_end(const Run& run, const Job* job) const {
   if (run.ended) return *run.ended;
   const auto limit = job == nullptr ? 0s : std::min(job->limit, kLongestCommitment);
-  const auto end = std::max(run.started.value_or(view_.now) + limit, view_.now);
+  const auto start = run.started.value_or(view_.now);
   const auto* source =
       run.record.mode == Mode::kExclusive ? find_source(view_.config, run.record.source) : nullptr;
-  if (source == nullptr) return end;
+  if (source == nullptr) return std::max(start + limit, view_.now);
   const auto& tag = jobs_.memory.get(run.record.key.job).tag;
-  return end + time_kept(*find_pool(view_.config, source->pool), *source, tag ? tag->keep : 0s);
+  return std::max(start + longest_charged(*find_pool(view_.config, source->pool), *source,
+                                          Mode::kExclusive, limit, tag ? tag->keep : 0s),
+                  view_.now);
 }
 
 void Budgets::commit_runs() {
@@ -289,9 +297,7 @@ std::optional<Wait> Budgets::admit(const Need& need) {
   }
   // The sums may have counted an order twice since the last sweep, so the next one judges.
   if (!scope_.sweep) return sourcing_.searches.at(need.purpose).wait;
-  out_.alert("over-budget", lack->account.empty() ? "site" : "account " + lack->account,
-             fmt::format("nothing is ordered for {}: {}", describe(need.purpose), lack->text),
-             kDay);
+  alert_over_budget(out_, need.purpose, lack->account, lack->text);
   // A hold would end a job that Slurm cannot requeue, so that one waits where it is.
   // Of several on one warm node, the least urgent goes first, and the others may then fit.
   for (auto job = need.jobs.rbegin(); job != need.jobs.rend(); ++job) {
@@ -320,7 +326,10 @@ void Budgets::hold_pending_jobs() {
     if (!limit_of(budget_of(job.account)) ||
         has_open_window(view_, fleet_, job, *listed.partition->pool))
       continue;
-    if (const auto lack = shortfall({cost_of_pending(listed).charged})) hold_for(job, *lack);
+    const auto lack = shortfall({cost_of_pending(listed).charged});
+    if (!lack) continue;
+    alert_over_budget(out_, job_purpose(job.id), lack->account, lack->text);
+    hold_for(job, *lack);
   }
 }
 

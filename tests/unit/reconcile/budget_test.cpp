@@ -87,6 +87,7 @@ TEST_F(Budget, HoldsPendingJobsButNeverReleasesSomeoneElsesHold) {
   make_pending(1, false);
   make_pending(2, true);
   pass();
+  EXPECT_THAT(plan.events, testing::Contains(testing::Field(&Event::topic, "over-budget")));
   pass();
   EXPECT_THAT(jobs_given(plan, UpdateJob::Change::kHold), ElementsAre(1));
   make_pending(1, true);

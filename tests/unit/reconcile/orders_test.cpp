@@ -367,6 +367,29 @@ TEST(Orders, AServedNodeGetsBackTheAddressThatSlurmForgot) {
   }
 }
 
+TEST(Orders, AJobWhoseNodeSlurmHidesKeepsItsOrderBetweenSweeps) {
+  World w;
+  w.cloud.stock["flex"] = 0;
+  w.submit(exclusive_job());
+  w.run_for(5s);
+  Reading reading;
+  Cluster nothing;
+  Touched old_news;
+  reading.apply(catch_up(nothing, {.jobs = w.slurm.cluster.jobs}), old_news);
+  auto state = stored(w);
+  reconcile(w.config, state,
+            {.now = w.now, .slurm = &reading, .sweep = false, .touched = {.pools = {"a100"}}});
+  EXPECT_TRUE(state.fleet.orders().begin()->second.open());
+}
+
+TEST(Orders, ARunningJobCommitsNoMoreThanItsQuote) {
+  auto config = example_config();
+  config.budget.per_account = Money{40'100'000};
+  World w(config);
+  ASSERT_TRUE(w.reaches(w.submit(exclusive_job()), kRunning));
+  EXPECT_TRUE(w.reaches(w.submit(exclusive_job()), kRunning, 40s));
+}
+
 TEST(Orders, AReadyMachineOutwaitsAFullDisk) {
   World w;
   const auto job = w.submit(exclusive_job());
