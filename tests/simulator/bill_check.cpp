@@ -44,6 +44,12 @@ bool is_plainly_charged(const TrueRun& run) {
          run.state != "NODE_FAIL" && run.state != "RESIZING" && !run.job.resized;
 }
 
+// The model lets a job finish on a dead node. If that is long after, sbill must ask the admin.
+bool outlived_its_machine(const TrueRun& run) {
+  const auto* lost = first_lost(run);
+  return lost != nullptr && run.state == "COMPLETED" && run.to > *lost->ended + 10min - kLookBack;
+}
+
 std::string sacct_output(const World& w) {
   std::string text =
       "JobID|JobIDRaw|Account|User|Partition|State|Submit|Start|End|TimelimitRaw|NodeList|"
@@ -161,7 +167,8 @@ class Judge {
     for (const auto& mismatch : bill_.mismatches) {
       const bool has_excuse = std::ranges::any_of(w_.history, [&](const TrueRun& run) {
         return run.job.id.value == mismatch.job.id &&
-               (is_excused(run) || had_wrong_clock(run) || was_never_seen(run));
+               (is_excused(run) || had_wrong_clock(run) || was_never_seen(run) ||
+                outlived_its_machine(run));
       });
       if (!has_excuse && !promises_.is_excused(Job{.id = {mismatch.job.id}, .submit = w_.now}))
         promises_.fail("the bill is true", "job {} cannot be billed", mismatch.job.id);
@@ -235,7 +242,7 @@ class Judge {
 
   // The fewest and the most seconds that the run may be charged for.
   std::pair<std::int64_t, std::int64_t> bounds_of(const TrueRun& run) const {
-    if (run.vms.empty()) return {0, run.only_held_gpus ? (run.to - run.from).count() : 0};
+    if (run.vms.empty()) return {0, may_seem_started(run) ? (run.to - run.from).count() : 0};
     const auto* lost = first_lost(run);
     const auto until = std::min(run.to, run.job.start + run.job.limit);
     const auto length = std::max(until - run.from, 0s).count();
@@ -245,7 +252,19 @@ class Judge {
     if (lost != nullptr && lost->seen.state == CloudMachine::State::kPreempted)
       return {std::max(std::min(*lost->ended, until) - run.from - kLookBack, 0s).count(), length};
     if (run.state == "NODE_FAIL") return {0, 0};
-    return {lost != nullptr ? 0 : length, length};
+    return {lost != nullptr || left_no_trace(run) ? 0 : length, length};
+  }
+
+  // Only the clock, or a record that a full disk kept out of the ledger, says that it only waited.
+  bool may_seem_started(const TrueRun& run) const {
+    return run.only_held_gpus || had_wrong_clock(run) ||
+           (!stored_run(run) && promises_.had_full_disk(run.from, run.to));
+  }
+
+  // It ran while the broker was away, and its machine went before its meter could be read.
+  bool left_no_trace(const TrueRun& run) const {
+    return promises_.noticed_by(run.from) > run.to && promises_.had_outage(run.from, run.to) &&
+           has_unsent_records(run);
   }
 
   static bool has_unsent_records(const TrueRun& run) {
@@ -257,7 +276,7 @@ class Judge {
     if (stored && !stored->ended)
       promises_.fail("the books balance", "a run of job {} never ends", run.job.label);
     if (stored && stored->started && !stored->record.pool.empty() && run.vms.empty() &&
-        !run.only_held_gpus && run.state != "NODE_FAIL")
+        !may_seem_started(run) && run.state != "NODE_FAIL")
       promises_.fail("the bill is true", "job {} only waited, and is booked as started",
                      run.job.label);
   }

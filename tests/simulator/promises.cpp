@@ -64,6 +64,7 @@ bool Promises::is_excused(const Job& job) const {
 }
 
 bool Promises::had_outage(Time from, Time to) const { return has_any(outages_, from, to); }
+bool Promises::had_full_disk(Time from, Time to) const { return has_any(full_disk_, from, to); }
 bool Promises::had_wrong_clock(Time from, Time to) const { return has_any(wrong_clock_, from, to); }
 
 Time Promises::noticed_by(Time time) const {
@@ -129,6 +130,7 @@ void Promises::check_outboxes() {
 void Promises::check_world() {
   if (!w_.keeps_record) return;
   if (w_.broker.clock_error != 0s) wrong_clock_.insert(w_.now);
+  if (w_.broker.disk_full) full_disk_.insert(w_.now);
   check_config();
   check_outboxes();
   const Cluster& cluster = w_.slurm.cluster;
@@ -220,6 +222,8 @@ void Promises::check_withdrawal(const State& state, const Order& order) {
   if (!order.orphaned || job == nullptr || job->state != kWaiting || run == ordered_for_.end() ||
       job->run() != run->second || lost_jobs_.contains(job->id))
     return;
+  // A machine that a lost ledger no longer lists has joined after all.
+  if (is_excused(*job) && w_.slurm.cluster.nodes.at(job->nodes.front()).up()) return;
   if (!is_stopped(state, *job) && !was_unlisted(job->partition, order.created) &&
       !was_unlisted(order.source, order.created))
     fail("a waiting job keeps its place", "job {} lost its order", job->label);
@@ -298,7 +302,12 @@ void Promises::check_action(const SlurmAction& action) {
       fail("only ours", "it changes the reservation {}", name);
   };
   const auto check_cancel = [&](const CancelJob& cancel) {
-    const bool may_be_cancelled = w_.idlers.contains(cancel.job) || lost_jobs_.contains(cancel.job);
+    // With the ledger lost, nothing shows that a machine is joining as a --max-wait runs out.
+    const Job& job = w_.job(cancel.job);
+    const bool came_late =
+        is_excused(job) && w_.asked(job.id).tag.max_wait && w_.now < job.start + 5s;
+    const bool may_be_cancelled =
+        w_.idlers.contains(job.id) || lost_jobs_.contains(job.id) || came_late;
     if (w_.is(cancel.job, kRunning) && !may_be_cancelled)
       fail("Slurm comes first", "it cancels running job {}", cancel.name);
   };

@@ -47,6 +47,7 @@ class Promises {
   // Whether the ledger or slurmctld may have forgotten part of that run.
   bool is_excused(const Job& job) const;
   bool had_outage(Time from, Time to) const;
+  bool had_full_disk(Time from, Time to) const;
   bool had_wrong_clock(Time from, Time to) const;
   // By when the broker must have noticed what happened at that time.
   Time noticed_by(Time time) const;
@@ -83,6 +84,7 @@ class Promises {
   std::optional<Time> ledger_lost_;
   std::set<Time> outages_;
   std::set<Time> late_news_;  // This includes the outages.
+  std::set<Time> full_disk_;
   std::set<Time> wrong_clock_;
   std::map<std::string, Time> unlisted_;  // When the file last lacked a partition or a source.
 };

@@ -3,6 +3,14 @@
 #include "reconcile/observe/runs.h"
 
 namespace capacity::reconciling {
+namespace {
+
+// A slurmctld that has lost its latest state can make a job wait again that we saw start.
+bool has_yet_to_start(const Job& job, const Run& run) {
+  return job.state == Job::State::kWaiting || !run.started;
+}
+
+}  // namespace
 
 bool can_take_back(const Job& job) { return job.requeueable && !job.cron; }
 
@@ -40,7 +48,7 @@ void carry_out_moves(const View& view, const Scope& scope, Jobs& jobs, Effects& 
       if (!job.cron) out.act(UpdateJob{job.id, Change::kStartNow});
     } else if (!move.is_planned()) {
       if (job.allocated() && job.restarts <= move.restarts) continue;
-    } else if (is_being_taken_back(job, *listed.memory) && !listed.run->started) {
+    } else if (is_being_taken_back(job, *listed.memory) && has_yet_to_start(job, *listed.run)) {
       // A job that has started meanwhile is left to run.
       if (view.now >= listed.run->allocated + view.slurm.cluster().setup.requeue_safe_after)
         out.act(RequeueJob{job.id, job.name_for_slurm()});

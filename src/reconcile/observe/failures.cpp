@@ -40,6 +40,14 @@ Fleet::Machines starting_with(const State& state, const Machine& machine, const 
   return together;
 }
 
+// Slurm can start, cancel or requeue a job on a node that is dead, but only the node can do these.
+Time last_sign_of_life(const Run& run, const std::string& node) {
+  if (run.ended && (run.outcome == "COMPLETED" || run.outcome == "FAILED")) return *run.ended;
+  const auto meter = std::ranges::find(run.record.nodes, node, &Metered::node);
+  if (meter == run.record.nodes.end()) return {};
+  return meter->closed.value_or(meter->opened.value_or(Time{}));
+}
+
 // The run may have ended by now.
 void note_loss(const View& view, Jobs& jobs, Effects& out, const Run& run, const Machine& machine,
                Verdict verdict, const std::string& what) {
@@ -120,8 +128,7 @@ void lose(const View& view, State& state, Effects& out, const Machine& machine, 
   if (machine.serves()) {
     for (const auto* run : state.jobs.runs.on_node(machine.node)) {
       if (!run->ended) note_loss(view, state.jobs, out, *run, machine, verdict, what);
-      if (run->ended && (run->outcome == "COMPLETED" || run->outcome == "FAILED"))
-        last_alive = std::max(last_alive, *run->ended);
+      last_alive = std::max(last_alive, std::min(last_sign_of_life(*run, machine.node), view.now));
     }
     state.nodes.memory.edit(machine.node).dead = view.now;
     leave_node(view, state.jobs.runs, state.fleet, machine);

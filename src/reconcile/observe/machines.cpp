@@ -212,6 +212,7 @@ void tend_machines(const View& view, const Scope& scope, State& state, Effects& 
     // An earmark's end is booked as of then, so it must come before anything that is booked as of
     // now.
     if (machine->earmark) tender.expire_earmark(*machine);
+    adopt_if_registered(view, *machine, state.fleet);
     if (machine->serves()) tender.tend_serving(*machine);
     if (machine->state == Machine::State::kBooting) tender.limit_boot(*machine);
   }

@@ -75,6 +75,14 @@ struct RunTracker {
     run.record.most_rate = quote_of(memory).value_or(price).rate;
   }
 
+  // Whether the machine's slurmd may have registered for the run, if only while we were away.
+  bool may_have_run(const Run& run, const Metered& metered, const Machine& machine) const {
+    if (machine.run.value_or(key_of(run)) != key_of(run)) return false;
+    const auto* node = view.slurm.node(metered.node);
+    return machine.registered || metered.opened || node == nullptr ||
+           !(node->waits() || node->timed_out);
+  }
+
   // Slurm shows a start time also for a job that ended while it waited, so the machines must agree.
   void note_start(Run& run, const Job& job) {
     if (job.state == Job::State::kEnded && !run.ending.empty()) return;
@@ -84,8 +92,8 @@ struct RunTracker {
       const auto* node = view.slurm.node(metered.node);
       run.stranded = job.was_suspended && node != nullptr && !node->up() && job.allocated();
       const auto* machine = fleet.serving(metered.node);
-      const bool had_it = machine != nullptr && machine->since <= job.start &&
-                          machine->run.value_or(job.run()) == job.run();
+      const bool had_it =
+          machine != nullptr && machine->since <= job.start && may_have_run(run, metered, *machine);
       if (run.stranded || (!had_it && job.state == Job::State::kEnded)) return;
       if (machine != nullptr) run.record.source = machine->stint.source;
     }
@@ -257,7 +265,7 @@ struct RunTracker {
     Time start = run.allocated;
     for (const auto& metered : run.record.nodes) {
       const auto* machine = fleet.serving(metered.node);
-      if (machine == nullptr || machine->run.value_or(key_of(run)) != key_of(run)) return;
+      if (machine == nullptr || !may_have_run(run, metered, *machine)) return;
       start = std::max(start, machine->since);
     }
     if (run.ending.empty()) jobs.runs.edit(run).started = start;

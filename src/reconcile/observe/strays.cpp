@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "capacity/text.h"
 #include "reconcile/observe/machines.h"
 #include "reconcile/releases.h"
 
@@ -31,7 +32,35 @@ const Machine* stray_at(const Fleet& fleet, const std::string& address, const Po
   return nullptr;
 }
 
+// Nobody checked its lease against the node's jobs, so it takes no further ones.
+void adopt(Fleet& fleet, const Machine& machine, const std::string& node, Mode mode,
+           const std::string& reason) {
+  fleet.update(machine, [&](Machine& next) {
+    next.state = Machine::State::kServing;
+    next.node = node;
+    next.mode = mode;
+    next.nodes_served.insert(node);
+    next.registered = true;
+    next.claim.reset();
+  });
+  retire(fleet, machine, reason);
+}
+
 }  // namespace
+
+void adopt_if_registered(const View& view, const Machine& machine, Fleet& fleet) {
+  if (machine.state != Machine::State::kSpare || !machine.claim) return;
+  for (const auto& name : std::set(machine.nodes_served)) {
+    const auto* node = view.slurm.node(name);
+    const auto partition = partition_of_node(view.config, name);
+    if (node == nullptr || !partition || !node->up() || !node->busy ||
+        !contains(machine.addresses, node->address) || fleet.serving(name) != nullptr)
+      continue;
+    // It keeps the generation that it knows, since a new one would stop its slurmd.
+    fleet.update(machine, [](Machine& next) { --next.generation; });
+    return adopt(fleet, machine, name, partition->mode, "slurmctld lost its latest state");
+  }
+}
 
 void adopt_strays(const View& view, const Scope& scope, Fleet& fleet, Sourcing& sourcing,
                   Effects& out) {
@@ -53,14 +82,7 @@ void adopt_strays(const View& view, const Scope& scope, Fleet& fleet, Sourcing& 
     if (machine == nullptr) {
       if (node.up() && node.busy) unexplained.insert(partition->pool->name);
     } else if (node.up()) {
-      fleet.update(*machine, [&](Machine& next) {
-        next.state = Machine::State::kServing;
-        next.node = listed.name;
-        next.mode = partition->mode;
-        next.nodes_served.insert(listed.name);
-        next.registered = true;
-      });
-      retire(fleet, *machine, kNotInLedger);
+      adopt(fleet, *machine, listed.name, partition->mode, kNotInLedger);
     } else if (node.busy && view.now < fleet.order_of(*machine).created + kTimeToRegister) {
       // Its slurmd may be about to register, and the node's job to start.
       joining.insert(machine->id.order);

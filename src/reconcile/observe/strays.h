@@ -10,4 +10,8 @@ namespace capacity::reconciling {
 void adopt_strays(const View& view, const Scope& scope, Fleet& fleet, Sourcing& sourcing,
                   Effects& out);
 
+// A slurmctld that has lost its latest state waits for a node again, and the slurmd that it had may
+// register before its machine has been told to leave. That machine serves until its jobs end.
+void adopt_if_registered(const View& view, const Machine& machine, Fleet& fleet);
+
 }  // namespace capacity::reconciling

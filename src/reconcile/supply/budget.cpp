@@ -59,6 +59,11 @@ void alert_over_budget(Effects& out, const Purpose& purpose, const std::string& 
 
 Allocation least_size(const Job& job) { return {.machines = job.node_count, .gpus = 1, .cpus = 1}; }
 
+// Whether a budget has held the pending job, and released it since.
+bool keeps_its_room(const Listed& listed) {
+  return listed.memory->size && !listed.memory->hold && !listed.job->held;
+}
+
 // The window's commitment covers its team's jobs.
 bool has_open_window(const View& view, const Fleet& fleet, const Job& job, const Pool& pool) {
   return std::ranges::any_of(view.in.windows, [&](const Window& window) {
@@ -230,6 +235,24 @@ Cost Budgets::cost_of_pending(const Listed& listed) const {
   return {{{budget_of(job.account), charge}}, most_paid(need, view_.now)};
 }
 
+// The jobs that it would have to be admitted with, and that are not committed yet. If it were
+// released with no room for those, it would be held and requeued again at once.
+Cost Budgets::cost_of_company(const Listed& listed) const {
+  const auto on_its_node = refused_.find({listed.partition->pool, listed.partition->mode});
+  Cost cost = on_its_node == refused_.end() ? Cost{} : on_its_node->second;
+  std::erase_if(cost.charged,
+                [&](const auto& entry) { return entry.first != budget_of(listed.job->account); });
+  if (!listed.job->heterogeneous) return cost;
+  for (const auto* component : view_.slurm.family(listed.job->family)) {
+    const Listed& other =
+        *std::ranges::lower_bound(scope_.jobs, component->id, std::less{}, &Listed::id);
+    if (&other != &listed && other.state == Job::State::kPending && other.partition &&
+        !keeps_its_room(other))
+      cost += cost_of_pending(other);
+  }
+  return cost;
+}
+
 std::optional<Money> Budgets::limit_of(const std::string& account) const {
   const auto& budget = view_.config.budget;
   const auto own = budget.accounts.find(account);
@@ -298,6 +321,7 @@ std::optional<Wait> Budgets::admit(const Need& need) {
   // The sums may have counted an order twice since the last sweep, so the next one judges.
   if (!scope_.sweep) return sourcing_.searches.at(need.purpose).wait;
   alert_over_budget(out_, need.purpose, lack->account, lack->text);
+  if (need.for_jobs() && need.mode != Mode::kExclusive) refused_[{need.pool, need.mode}] = cost;
   // A hold would end a job that Slurm cannot requeue, so that one waits where it is.
   // Of several on one warm node, the least urgent goes first, and the others may then fit.
   for (auto job = need.jobs.rbegin(); job != need.jobs.rend(); ++job) {
@@ -339,17 +363,15 @@ void Budgets::release_held_jobs() {
     for (const auto& listed : scope_.jobs) {
       if (listed.state != Job::State::kPending || listed.memory == nullptr) continue;
       const JobMemory& memory = *listed.memory;
-      const Job* job = listed.job;
-      if (!memory.size) continue;
-      const bool ours = memory.hold && memory.hold->over_budget && memory.hold->seen;
-      if (held ? !ours : memory.hold || job->held) continue;
+      const bool ours = memory.size && memory.hold && memory.hold->over_budget && memory.hold->seen;
+      if (held ? !ours : !keeps_its_room(listed)) continue;
       // One that was moved to another partition is no longer ours to hold.
       if (listed.partition && view_.config.budget.any()) {
         const auto cost = cost_of_pending(listed);
-        if (held && shortfall(cost)) continue;
+        if (held && shortfall(cost_of_company(listed) += cost)) continue;
         committed_ += cost;
       }
-      if (held) out_.act(UpdateJob{job->id, Change::kRelease});
+      if (held) out_.act(UpdateJob{listed.id, Change::kRelease});
     }
   }
 }

@@ -47,6 +47,7 @@ class Budgets {
   Time latest_end(const Run& run, const Job* job) const;
   Cost cost_of_need(const Need& need) const;
   Cost cost_of_pending(const Listed& listed) const;
+  Cost cost_of_company(const Listed& listed) const;
   std::optional<Money> limit_of(const std::string& account) const;
   BudgetStatus status_of(const std::string& account, Money limit) const;
   std::optional<Shortfall> shortfall(const Cost& cost) const;
@@ -63,6 +64,8 @@ class Budgets {
   Outlook& outlook_;
   Effects& out_;
   Cost committed_;
+  // What each shared partition had a need refused for, in this sweep.
+  std::map<std::pair<const Pool*, Mode>, Cost> refused_;
 };
 
 }  // namespace capacity::reconciling

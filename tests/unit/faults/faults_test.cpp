@@ -26,6 +26,21 @@ TEST(Faults, ThePromisesHoldAndOnceFaultsStopEveryJobEndsAndNothingIsLeft) {
   }
 }
 
+// These are too rare for the seeds above. A change to the dice gives a seed another history.
+TEST(Faults, ThePromisesHoldInRareHistories) {
+  const std::pair<unsigned, const char*> histories[] = {
+      {2479, "a job is cancelled on a shared node whose slurmd has yet to register"},
+      {5474, "slurmctld makes a job wait again that had run, and a budget then holds it"},
+      {9252, "a job is requeued between the last sighting of its machine and its loss"},
+      {11015, "a slurmd registers again with a slurmctld that has lost its latest state"},
+      {14416, "a job fits its budget, but not with the other on its shared node"},
+      {17176, "each component of a heterogeneous job fits the budget, but not both"},
+      {23813, "a job is cancelled before its slurmd registers, and forgotten in an outage"},
+      {47971, "a machine is lost just after its job's start, and the job still completes"},
+  };
+  for (const auto& [seed, what] : histories) EXPECT_EQ(live_through(seed).broken, "") << what;
+}
+
 TEST(Faults, ASeedReplaysExactly) {
   for (unsigned seed = 1; seed <= 20; ++seed) {
     const auto story = live_through(seed).story;
