@@ -149,6 +149,8 @@ Result<std::vector<Credit>> Archive::credits() const {
     std::vector<Credit> credits;
     for (const auto& credit : json.at("credits")) credits.push_back(stored_credit(credit));
     return credits;
+  } catch (const Json::exception& e) {
+    return fail("{} is damaged; restore it from a backup ({})", path.string(), e.what());
   } catch (const std::exception& e) {
     return fail("cannot read {}: {}", path.string(), e.what());
   }

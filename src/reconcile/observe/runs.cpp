@@ -75,12 +75,12 @@ struct RunTracker {
     run.record.most_rate = quote_of(memory).value_or(price).rate;
   }
 
-  // Whether the machine's slurmd may have registered for the run, if only while we were away.
+  // Whether the machine may have run a job that has ended. If Slurm has been waiting for the node
+  // since, or still is, only the node's meter can say so.
   bool may_have_run(const Run& run, const Metered& metered, const Machine& machine) const {
     if (machine.run.value_or(key_of(run)) != key_of(run)) return false;
     const auto* node = view.slurm.node(metered.node);
-    return machine.registered || metered.opened || node == nullptr ||
-           !(node->waits() || node->timed_out);
+    return metered.opened || node == nullptr || !(node->waits() || node->timed_out);
   }
 
   // Slurm shows a start time also for a job that ended while it waited, so the machines must agree.

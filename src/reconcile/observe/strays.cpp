@@ -67,7 +67,8 @@ void adopt_strays(const View& view, const Scope& scope, Fleet& fleet, Sourcing& 
   auto strays = scope.open_orders(fleet);
   std::erase_if(strays, [](const Order* order) { return !order->stray(); });
   if (strays.empty()) return;
-  // A short list may hide the very machine that a job runs on, so such a pool releases nothing.
+  // A short list may hide the very machine behind a node that is up, so such a pool releases
+  // nothing.
   std::set<std::string> unexplained;
   std::set<OrderKey> joining;
   for (const auto* pool : scope.pools) {
@@ -80,7 +81,7 @@ void adopt_strays(const View& view, const Scope& scope, Fleet& fleet, Sourcing& 
       continue;
     const auto* machine = stray_at(fleet, node.address, *partition->pool);
     if (machine == nullptr) {
-      if (node.up() && node.busy) unexplained.insert(partition->pool->name);
+      if (node.up()) unexplained.insert(partition->pool->name);
     } else if (node.up()) {
       adopt(fleet, *machine, listed.name, partition->mode, kNotInLedger);
     } else if (node.busy && view.now < fleet.order_of(*machine).created + kTimeToRegister) {

@@ -37,6 +37,8 @@ TEST(Faults, ThePromisesHoldInRareHistories) {
       {17176, "each component of a heterogeneous job fits the budget, but not both"},
       {23813, "a job is cancelled before its slurmd registers, and forgotten in an outage"},
       {47971, "a machine is lost just after its job's start, and the job still completes"},
+      {70747, "with the ledger lost, a short list hides the machine of an idle node"},
+      {74059, "a node powers down and up again in an outage, for a job that is then cancelled"},
   };
   for (const auto& [seed, what] : histories) EXPECT_EQ(live_through(seed).broken, "") << what;
 }

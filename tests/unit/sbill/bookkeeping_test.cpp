@@ -154,6 +154,8 @@ TEST_F(Bookkeeping, DamagedOrNewerRecordsAreNeverUsed) {
   put("books/2027-01.jsonl", month);
   put("books/credits.json", R"({"version": 2})");
   EXPECT_THAT(bill("2027-01").errors, HasSubstr("newer sbill"));
+  put("books/credits.json", "{");
+  EXPECT_THAT(bill("2027-01").errors, HasSubstr("credits.json is damaged; restore it"));
 }
 
 }  // namespace
