@@ -67,6 +67,15 @@ bool is_renewal(const Broker& broker, const api::Gate& request) {
          (request.tag.empty() || jobs.memory.get(job->id).tag);
 }
 
+// When the job had both its nodes and a machine for each.
+Time complete_since(const Fleet& fleet, const Job& job) {
+  Time since = job.start;
+  for (const auto& node : job.nodes) {
+    if (const auto* machine = fleet.serving(node)) since = std::max(since, machine->since);
+  }
+  return since;
+}
+
 api::GateReply gate_reply(Broker& broker, const Reading& slurm, const api::Gate& request) {
   api::GateReply gate{gate_may_open(broker.state, slurm.cluster(), request.job, request.restarts),
                       request.reason};
@@ -76,7 +85,8 @@ api::GateReply gate_reply(Broker& broker, const Reading& slurm, const api::Gate&
   if (!gate.leave && job->interactive && wait_of(broker.state, *job))
     gate.reason = "waiting " + describe(wait_of(broker.state, *job));
   // A machine that is up already learns of a job's other nodes only after Slurm has allocated it.
-  if (gate.leave && job->heterogeneous && broker.host.clock.now() < job->start + kTimeToTakeNames)
+  if (gate.leave && job->heterogeneous &&
+      broker.host.clock.now() < complete_since(broker.state.fleet, *job) + kTimeToTakeNames)
     gate.leave = !broker.peers().awaited_by(*job);
   return gate;
 }

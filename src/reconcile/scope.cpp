@@ -45,8 +45,10 @@ Scope::Scope(const View& view, const State& state)
       widen_to(view, find_pool(view.config, source->pool));
   }
   for (const auto& arrival : in.check_ins) {
-    if (const auto* machine = state.fleet.machines().find(arrival.machine))
-      widen_to(view, &view.pool_of(*machine));
+    const auto* machine = state.fleet.machines().find(arrival.machine);
+    if (machine == nullptr) continue;
+    widen_to(view, &view.pool_of(*machine));
+    if (machine->serves()) add_node(view, machine->node);
   }
   std::ranges::sort(pools);
   list_some_jobs(view, state.jobs);
@@ -78,6 +80,9 @@ void Scope::add_job(const View& view, JobId id) {
   if (!job->heterogeneous) return;
   // Components start together and end together, whichever pools they are in.
   for (const auto* component : view.slurm.family(job->family)) add_job(view, component->id);
+  // A machine that is up already must hear the names of those that join for other components.
+  if (!job->allocated()) return;
+  for (const auto& name : job->nodes) add_node(view, name);
 }
 
 void Scope::list_some_jobs(const View& view, const Jobs& known) {

@@ -68,9 +68,13 @@ std::uint32_t Peers::id_of(const Machine& machine) {
 }
 
 bool Peers::awaited_by(const Job& job) {
-  return std::ranges::any_of(job.nodes, [&](const std::string& node) {
+  const auto lacks_names = [&](const std::string& node) {
     const auto* machine = fleet_.serving(node);
     return machine != nullptr && machine->hosts_id != 0 && machine->hosts_id != id_of(*machine);
+  };
+  // A component whose machine was up already has left its gate before the others had any.
+  return std::ranges::any_of(slurm_.family(job.family), [&](const Job* component) {
+    return std::ranges::any_of(component->nodes, lacks_names);
   });
 }
 

@@ -29,7 +29,7 @@ class Peers {
   Hosts of(const Machine& machine);
   // This changes whenever that table does.
   std::uint32_t id_of(const Machine& machine);
-  // Whether a machine of this job has yet to say that it has its peers' names.
+  // Whether a machine of any component of a heterogeneous job has yet to say that it has the names.
   bool awaited_by(const Job& job);
 
  private:

@@ -21,6 +21,29 @@ JobId start_long_job(World& w) {
   return job;
 }
 
+TEST(Gates, AComponentWaitsUntilAnothersWarmMachineHasItsName) {
+  for (const bool answers : {true, false}) {
+    World w;
+    auto small = small_job();
+    small.runs_for = 50min;
+    const auto first = w.submit(small);
+    ASSERT_TRUE(w.reaches(first, kRunning));
+    Vm& warm = w.vm_of(first);
+    warm.ready = Time::max();  // Its service stops calling.
+
+    auto large = exclusive_job();
+    small.family = large.family = w.slurm.next_id();
+    w.submit(small);
+    const auto cold = w.submit(large);
+    ASSERT_TRUE(w.reaches(cold, kWaiting));
+    ASSERT_TRUE(w.run_until([&] { return w.slurm.cluster.nodes.at(w.job(cold).nodes[0]).up(); }));
+    w.run_for(4s);
+    EXPECT_TRUE(w.is(cold, kWaiting));
+    if (answers) warm.ready = w.now;
+    EXPECT_TRUE(w.reaches(cold, kRunning, answers ? 3s : 10s));
+  }
+}
+
 TEST(Questions, StartNoPass) {
   std::vector<int> readings;
   for (const int each_second : {0, 20}) {

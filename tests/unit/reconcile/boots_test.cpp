@@ -32,6 +32,11 @@ TEST(Peers, AMachineGetsTheNodesOfItsOwnJobInEveryComponent) {
   give_hosts(0);
   Peers together(fleet, w.broker.real().slurm.reading());
   EXPECT_EQ(together.of(machine_of(lone)), all_hosts(fleet));
+  EXPECT_TRUE(together.awaited_by(w.job(lone))) << "the other component's machines lack its name";
+  for (const auto& node : w.job(pair).nodes) {
+    const Machine& machine = *fleet.serving(node);
+    fleet.update(machine, [id = together.id_of(machine)](Machine& next) { next.hosts_id = id; });
+  }
   EXPECT_FALSE(together.awaited_by(w.job(lone)))
       << "an image that takes no names is not waited for";
   give_hosts(own_id);
