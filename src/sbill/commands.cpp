@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "capacity/text.h"
+#include "sbill/input.h"
 #include "sbill/job_story.h"
 #include "sbill/report.h"
 

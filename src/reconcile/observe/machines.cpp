@@ -106,6 +106,15 @@ struct MachineTender {
            view.now < *job->resized + kTimeToEndSteps;
   }
 
+  // A slurmctld that was killed can bring back a job whose epilog has run.
+  bool still_runs(const Job& job, const std::string& node) const {
+    const auto has_ended_there = [&](const Metered& on) {
+      return on.node == node && on.closed && view.now > *on.closed + kTimeToRegister;
+    };
+    return job.state == Job::State::kRunning &&
+           std::ranges::none_of(jobs.runs.all().get(job.run()).record.nodes, has_ended_there);
+  }
+
   void tend_serving(const Machine& machine) {
     const auto* node = view.slurm.node(machine.node);
     if (node == nullptr) return;
@@ -128,7 +137,7 @@ struct MachineTender {
     // Slurm keeps a node closed until it powers down.
     const bool for_another = machine.run && !its_jobs.empty() &&
                              its_jobs.front()->run() != machine.run && !node->closing;
-    const auto runs = [](const Job* job) { return job->state == Job::State::kRunning; };
+    const auto runs = [&](const Job* job) { return still_runs(*job, machine.node); };
     if (node->off() && is_ending_steps(machine)) {
       out.plan.watch_closely = true;
     } else if (!node->off() && !machine.registered && !for_another) {

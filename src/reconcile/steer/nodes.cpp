@@ -62,15 +62,17 @@ struct NodeTender {
   }
 
   // A slurmctld that was killed can bring back a job that had ended, and then waits for ever to
-  // hear from its node. The node never falls silent if its address answers for another by now.
-  // If the node had powered down, such a job would keep the next one on it from getting a machine.
+  // hear from its node. If that is not up, Slurm does not even ask it.
+  bool waits_under_revived_job(const std::string& name, const Node& node) const {
+    return node.waits() && std::ranges::any_of(view.slurm.jobs_on(name), [&](const Job* job) {
+             return job->state == Job::State::kRunning && !job->was_suspended &&
+                    view.now > job->start + kTimeToRegister;
+           });
+  }
+
+  // A revived node never falls silent if its address answers for another by now.
   bool has_no_slurmd(const std::string& name, const Node& node) const {
-    const auto is_revived = [&](const Job* job) {
-      return job->state == Job::State::kRunning && !job->was_suspended &&
-             view.now > job->start + kTimeToRegister;
-    };
-    if (node.power == Node::Power::kPoweringUp)
-      return std::ranges::any_of(view.slurm.jobs_on(name), is_revived);
+    if (node.waits()) return waits_under_revived_job(name, node);
     if (node.silent) return true;
     return node.up() && node.busy &&
            std::ranges::any_of(fleet.at_address(node.address), [&](const Machine* machine) {
@@ -153,7 +155,8 @@ struct NodeTender {
     if (memory.dead && !is_still_dead(name, node, *memory.dead)) memory.dead.reset();
     if (!node.off()) memory.blocked = memory.miscounted;
     if (node.off()) tend_node_that_is_off(name, node, memory, machine != nullptr);
-    if (node.on()) tend_node_that_is_on(name, node, memory, machine);
+    if (node.on() || (memory.dead && waits_under_revived_job(name, node)))
+      tend_node_that_is_on(name, node, memory, machine);
     if (node.power == Node::Power::kWaking) nodes.renewed[name] = view.now;
     if (memory == NodeMemory{}) return nodes.memory.erase(name);
     if (memory != before) nodes.memory.edit(name) = std::move(memory);

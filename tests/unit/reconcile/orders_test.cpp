@@ -340,6 +340,24 @@ TEST(Orders, ARevivedNodeWhoseAddressAnswersForAnotherIsForcedDown) {
   EXPECT_TRUE(forced().empty());
 }
 
+TEST(Orders, AJobThatRunsOnANodeThatIsOffLosesItsMachineOnlyIfItsEpilogHasRun) {
+  for (const bool has_ended : {false, true}) {
+    World w;
+    auto lasting = exclusive_job();
+    lasting.runs_for = 50min;
+    const auto job = w.submit(lasting);
+    ASSERT_TRUE(w.reaches(job, kRunning));
+    w.run_for(5s);
+    const Vm& first = w.vm_of(job);
+    if (has_ended) w.callers.meter(w.job(job), {.kind = MeterRecord::Kind::kEpilog});
+    if (has_ended) w.promises.excuse_lost_job(job);
+    w.slurm.cluster.nodes.at(w.job(job).nodes[0]).power = Node::Power::kWaking;
+    w.run_for(3min);
+    EXPECT_EQ(w.job(job).restarts, has_ended ? 1 : 0);
+    EXPECT_EQ(first.node.empty() || first.released, has_ended);
+  }
+}
+
 TEST(Orders, ANodeThatSlurmDrainsAfterItsMachineHasGoneIsResumed) {
   World w;
   auto cluster = w.slurm.cluster;
