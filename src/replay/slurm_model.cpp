@@ -399,7 +399,11 @@ void SlurmModel::set_state(const SetNodeState& action, Time now) {
       fail_jobs_on(action.node, now);
       node.down = node.unblocking = true;
       break;
-    case kResume: node.down = node.timed_out = node.unblocking = false; break;
+    case kResume:
+      node.down = node.timed_out = node.unblocking = false;
+      node.drain = Node::Drain::kNone;
+      node.reason.clear();
+      break;
     case kDrain:
       if (!node.up()) fail_jobs_on(action.node, now);
       node.drain = action.reason == kSeenIdle ? Node::Drain::kIdle : Node::Drain::kAdmin;

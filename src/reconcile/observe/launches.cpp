@@ -15,7 +15,7 @@ constexpr Seconds kLongestLaunch = 5min;
 // The run that Slurm says the machine's node could not start, or null.
 const Run* run_not_launched(const View& view, const Runs& runs, const Machine& machine) {
   const auto* node = view.slurm.node(machine.node);
-  const bool blamed = node != nullptr && node->launch_failed && node->taken_out >= machine.since;
+  const bool blamed = node != nullptr && is_blamed_for_launch(*node, machine);
   const Run* found = nullptr;
   for (const auto* run : recent_runs(runs, machine.node, view.now)) {
     const auto* job = view.slurm.job(run->record.key.job);
@@ -61,6 +61,10 @@ void report_failed_launch(const View& view, const Machine& machine, RunKey key, 
 }
 
 }  // namespace
+
+bool is_blamed_for_launch(const Node& node, const Machine& machine) {
+  return node.launch_failed && node.taken_out >= machine.since;
+}
 
 void watch_launches(const View& view, const Machine& machine, const Runs& runs, Fleet& fleet,
                     Effects& out) {

@@ -5,6 +5,9 @@
 // A machine that joins and then cannot start a job, as when its prolog fails, has failed to boot.
 namespace capacity::reconciling {
 
+// Slurm has taken the node out over a job that this machine could not start. That can come before
+// Slurm requeues the job, or after another of the job's machines has explained it.
+bool is_blamed_for_launch(const Node& node, const Machine& machine);
 // Looks in Slurm for a job that a serving machine could not start, and retires the machine.
 void watch_launches(const View& view, const Machine& machine, const Runs& runs, Fleet& fleet,
                     Effects& out);

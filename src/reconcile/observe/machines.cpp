@@ -120,7 +120,8 @@ struct MachineTender {
     if (node == nullptr) return;
     if (a_launch_failed || node->launch_failed)
       watch_launches(view, machine, jobs.runs, fleet, out);
-    if (node->drain == Node::Drain::kFault && !machine.failed_launch && !machine.faulty &&
+    if (node->drain == Node::Drain::kFault && !is_blamed_for_launch(*node, machine) &&
+        !machine.failed_launch && !machine.faulty &&
         !has_started_a_job(jobs.runs, machine, view.now)) {
       return fail_boot(view, state, out, machine,
                        "was refused by Slurm: " + one_line(node->reason));

@@ -67,5 +67,47 @@ TEST(Launches, OneThatOnlySlurmTellsOfIsAFailedBootAndThreePauseTheSource) {
   EXPECT_TRUE(w.alerted("source-paused"));
 }
 
+// Slurm drains each node, Slurm requeues the job, and each machine reports, in any order.
+TEST(Launches, AFailedPrologHasOneExplanationWhicheverNewsComesFirst) {
+  std::array news{"drain", "report", "requeue"};
+  const auto by_text = [](std::string_view a, std::string_view b) { return a < b; };
+  for (bool more = true; more; more = std::ranges::next_permutation(news, by_text).found) {
+    SCOPED_TRACE(fmt::format("{}, {}, {}", news[0], news[1], news[2]));
+    World w;
+    const auto job = w.submit(exclusive_job({"flex"}, 2));
+    ASSERT_TRUE(w.reaches(job, kWaiting));
+    const auto nodes = w.job(job).nodes;
+    const auto run = w.job(job).run();
+    ASSERT_TRUE(w.run_until([&] { return w.state().fleet.serving(nodes[0]) != nullptr; }));
+    ASSERT_FALSE(w.state().jobs.runs.all().at(run).started);
+    const auto address = w.state().fleet.serving(nodes[0])->addresses.front();
+
+    for (const std::string_view next : news) {
+      if (next == "drain") {
+        for (const auto& name : nodes) {
+          Node& node = w.slurm.cluster.nodes.at(name);
+          node.drain = Node::Drain::kFault;
+          node.reason = "Prolog error";
+          node.launch_failed = true;
+          node.taken_out = w.now;
+        }
+      } else if (next == "report") {
+        w.broker.call(
+            api::Join{.gpus = 8, .errors = "no such prolog", .failed_job = job, .is_report = true},
+            [](const auto& reply) { EXPECT_TRUE(reply); }, address);
+      } else {
+        w.slurm.requeue(job, w.now);
+        w.slurm.cluster.jobs.at(job).held = w.slurm.cluster.jobs.at(job).launch_failed = true;
+      }
+      w.broker.look();
+    }
+    w.run_for(10s);
+    EXPECT_THAT(w.state().jobs.runs.all().at(run).record.evidence,
+                testing::EndsWith("could not start job 1 (slurmd said: no such prolog)"));
+    EXPECT_EQ(w.state().sourcing.sources.get("flex").failed_launches, 1);
+    EXPECT_TRUE(w.run_until([&] { return w.is_clean(); }, 5min));
+  }
+}
+
 }  // namespace
 }  // namespace capacity::model
