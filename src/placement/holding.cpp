@@ -29,9 +29,11 @@ std::int64_t most_gpus(const Pool& pool, const JobRequest& job, const Needs& nee
                                   pool.gpus);
 }
 
-// Newer releases offer a node's tasks no more CPUs than its GPUs bring.
+// Newer releases offer a node's tasks no more CPUs than its GPUs bring. Without GPUs, Slurm keeps
+// --cpus-per-gpu and makes no use of it.
 bool has_too_few_cpus_per_gpu(const JobRequest& job, const Needs& needs) {
-  return job.cpus_per_gpu > 0 && !job.overcommit && needs.tasks > needs.gpus * job.cpus_per_gpu;
+  const auto brought = needs.gpus * job.cpus_per_gpu;
+  return brought > 0 && !job.overcommit && needs.tasks > brought;
 }
 
 // Says in other words what newer releases would spread over more nodes than it needs.

@@ -52,6 +52,18 @@ TEST(Placement, QuotesAndTagsADwsJob) {
             "quote=240.00,20.00,2.50");
 }
 
+TEST(Placement, DropsCpusPerGpuOnlyIfItWouldLeaveATaskWithoutACpu) {
+  const auto drops = [](GpuCount gpus, int tasks) {
+    JobRequest job{.partitions = "a100-excl", .cpus_per_gpu = 2};
+    job.gpus_per_node = gpus;
+    job.tasks = tasks;
+    return placed(job).amendments.drops_cpus_per_gpu;
+  };
+  EXPECT_TRUE(drops(kOneA100, 3));
+  EXPECT_FALSE(drops(kOneA100, 2));
+  EXPECT_FALSE(drops({}, 1));
+}
+
 TEST(Placement, LeavesOtherJobsAlone) {
   check({
       {"no GPUs", {.tasks = 4}, "untouched"},
