@@ -51,35 +51,79 @@ JobId SlurmModel::submit(const Submission& submission, Time now) {
   scripts_.insert_or_assign(
       id, Script(submission.runs_for, resumable ? std::optional(resumable->at_risk) : std::nullopt,
                  submission.habits));
-  const auto& other = submission.other_partition;
-  index(edit(id) = {.id = id,
-                    .family = component ? submission.family : id,
-                    .label = std::to_string(id.value),
-                    .heterogeneous = component && !submission.in_array,
-                    .in_array = submission.in_array,
-                    .submit = now,
-                    .uid = submission.uid,
-                    .user = fmt::format("user{}", submission.uid.value),
-                    .account = submission.account,
-                    .partition = (other.empty() ? "" : other + ",") + partition_of(id),
-                    .requeueable = submission.requeueable,
-                    .priority = 1'000'000 - id.value,
-                    .limit = submission.limit,
-                    .least_time = submission.least_time,
-                    .deadline = resumable ? std::nullopt : submission.deadline,
-                    .node_count = submission.nodes,
-                    .gpus = submission.gpus * submission.nodes,
-                    .cpus = submission.cpus * submission.nodes,
-                    .memory_mb = submission.memory_mb * submission.nodes,
-                    .tres = fmt::format("node={},gres/gpu={}", submission.nodes,
-                                        submission.gpus * submission.nodes),
-                    .admin_comment = format_tag(submission.tag)});
+  index(
+      edit(id) = {.id = id,
+                  .family = component ? submission.family : id,
+                  .label = std::to_string(id.value),
+                  .heterogeneous = component && !submission.in_array,
+                  .in_array = submission.in_array,
+                  .submit = now,
+                  .uid = submission.uid,
+                  .user = fmt::format("user{}", submission.uid.value),
+                  .account = submission.account,
+                  .partition = listed_[id] = first_partitions(submission),
+                  .requeueable = submission.requeueable,
+                  .priority = 1'000'000 - id.value,
+                  .limit = submission.limit,
+                  .least_time = submission.least_time,
+                  .deadline = resumable ? std::nullopt : submission.deadline,
+                  .node_count = submission.nodes,
+                  .gpus = submission.gpus * submission.nodes,
+                  .cpus = submission.cpus * submission.nodes,
+                  .memory_mb = submission.memory_mb * submission.nodes,
+                  .tres = fmt::format("node={},gres/gpu={}", submission.nodes,
+                                      submission.gpus * submission.nodes),
+                  .admin_comment = submission.tag.pool.empty() ? "" : format_tag(submission.tag)});
   return id;
 }
 
-std::string SlurmModel::partition_of(JobId id) const {
-  const Tag& tag = submissions_.at(id).tag;
-  return partition_name(*find_pool(*config_, tag.pool), tag.mode);
+std::string SlurmModel::first_partitions(const Submission& submission) const {
+  const Tag& tag = submission.tag;
+  if (tag.burst || tag.pool.empty()) return tag.site;
+  const auto& site = submission.other_partition.empty() ? tag.site : submission.other_partition;
+  return (site.empty() ? "" : site + ",") +
+         partition_name(*find_pool(*config_, tag.pool), tag.mode);
+}
+
+SlurmModel::Fit SlurmModel::fit_in(JobId id, const Pool* pool) const {
+  const Submission& asked = submissions_.at(id);
+  const auto* choice = pool == nullptr ? nullptr : find_choice(asked.tag, pool->name);
+  if (choice == nullptr)
+    return {pool, asked.tag.mode, asked.nodes, {asked.gpus, asked.cpus, asked.memory_mb}};
+  const auto [machines, gpus, cpus, memory_mb] = choice->size;
+  return {pool, choice->mode, machines, {gpus / machines, cpus / machines, memory_mb / machines}};
+}
+
+void SlurmModel::resize(Job& job, const Fit& fit) {
+  if (submissions_.at(job.id).tag.choices.empty()) return;
+  job.node_count = fit.nodes;
+  job.gpus = static_cast<int>(fit.each.gpus) * fit.nodes;
+  job.cpus = fit.each.cpus * fit.nodes;
+  job.memory_mb = fit.each.memory_mb * fit.nodes;
+  job.tres = fmt::format("node={},gres/gpu={}", job.node_count, job.gpus);
+}
+
+// What a pending job would take in each of the pools that it lists.
+std::vector<SlurmModel::Fit> SlurmModel::fits_of(const Job& job) const {
+  const Tag& tag = submissions_.at(job.id).tag;
+  if (tag.pool.empty() || site_.contains(job.partition)) return {};
+  if (tag.choices.empty()) return {fit_in(job.id, find_pool(*config_, tag.pool))};
+  std::vector<Fit> fits;
+  for (const auto name : split(job.partition, ',')) {
+    const auto partition = find_partition(*config_, name);
+    if (!partition) continue;
+    fits.push_back(fit_in(job.id, partition->pool));
+    fits.back().mode = partition->mode;
+  }
+  return fits;
+}
+
+void SlurmModel::relocate(const Relocate& action) {
+  if (cluster.jobs.at(action.job).state != Job::State::kPending) return;
+  Job& job = edit(action.job);
+  job.partition = listed_[job.id] = action.partitions;
+  const auto fits = fits_of(job);
+  resize(job, fits.empty() ? fit_in(job.id, nullptr) : fits.front());
 }
 
 Job& SlurmModel::edit(JobId id) {
@@ -105,6 +149,7 @@ void SlurmModel::index(const Job& job) {
     case Job::State::kEnded: purges_.emplace(job.end + kMinJobAge, job.id); break;
   }
   if (!job.allocated()) return;
+  if (is_on_site(job)) return take_site_nodes(job);
   for (const auto& name : job.nodes) {
     jobs_on_[name].insert(job.id);
     edit(name).busy = true;
@@ -116,6 +161,7 @@ void SlurmModel::unindex(const Job& job, Time now) {
   waiting_.erase(job.id);
   clear_alarm(job.id);
   if (!job.allocated()) return;
+  if (is_on_site(job)) return give_back_site_nodes(job);
   for (const auto& name : job.nodes) {
     jobs_on_[name].erase(job.id);
     edit(name).busy = !jobs_on_[name].empty();
@@ -128,6 +174,7 @@ void SlurmModel::reindex() {
   pending_ = waiting_ = {};
   alarms_ = purges_ = {};
   alarm_of_ = {};
+  for (auto& [name, partition] : site_) partition.give_back_all();
   for (auto& [name, node] : cluster.nodes) {
     if (node.power != Power::kOff) edit(name);
     node.busy = false;
@@ -188,8 +235,7 @@ void SlurmModel::return_to_queue(Job& job, Time now) {
   job.begin = now + 2min;
   job.end = {};
   ++job.restarts;
-  if (const auto& other = submissions_.at(job.id).other_partition; !other.empty())
-    job.partition = other + "," + partition_of(job.id);
+  job.partition = listed_.at(job.id);
   index(job);
 }
 
@@ -283,6 +329,9 @@ void SlurmModel::set_limit(Job& job, Seconds limit) {
   if (job.state != Job::State::kRunning) return;
   job.end = job.start + limit;
   set_alarm(job);
+  if (!is_on_site(job)) return;
+  give_back_site_nodes(job);
+  take_site_nodes(job);
 }
 
 void SlurmModel::kill_scripts_on(const std::string& name, Time now) {
@@ -298,7 +347,7 @@ void SlurmModel::shrink(JobId id, Time now) {
   if (job.state != Job::State::kRunning || job.nodes.size() < 2) return;
   on_change(job, "RESIZING");
   unindex(job, now);
-  job.gpus -= submissions_.at(id).gpus;
+  job.gpus -= job.gpus / static_cast<int>(job.nodes.size());
   job.nodes.pop_back();
   job.node_count = submissions_.at(id).nodes = static_cast<int>(job.nodes.size());
   job.resized = now;
@@ -317,23 +366,22 @@ void SlurmModel::fail_jobs_on(const std::string& name, Time now) {
   }
 }
 
-bool SlurmModel::accepts(const std::string& name, const Node& node, const Job& job, Mode mode,
+bool SlurmModel::accepts(const std::string& name, const Node& node, const Job& job, const Fit& fit,
                          Time now) const {
   if (node.down || node.drain != Node::Drain::kNone || node.power == Power::kPoweringDown)
     return false;
   // Slurm does not look at the flag when a job leaves a node that is still powering up.
-  if ((node.closing && node.up()) || (node.busy && mode == Mode::kExclusive)) return false;
+  if ((node.closing && node.up()) || (node.busy && fit.mode == Mode::kExclusive)) return false;
   if (node.busy) {
-    const Submission& asked = submissions_.at(job.id);
-    auto [gpus, cpus, memory_mb] = std::tuple(job.gpus, asked.cpus, asked.memory_mb);
+    auto [gpus, cpus, memory_mb] = fit.each;
     for (const auto id : jobs_on_.at(name)) {
-      const Submission& other = submissions_.at(id);
-      if (mode == Mode::kUserExclusive && other.uid != job.uid) return false;
+      if (fit.mode == Mode::kUserExclusive && submissions_.at(id).uid != job.uid) return false;
+      const Share other = fit_in(id, fit.pool).each;
       gpus += other.gpus;
       cpus += other.cpus;
       memory_mb += other.memory_mb;
     }
-    const Pool& pool = *find_pool(*config_, asked.tag.pool);
+    const Pool& pool = *fit.pool;
     if (gpus > pool.gpus || cpus > pool.cpus || memory_mb > usable_memory_mb(pool)) return false;
   }
   return std::ranges::none_of(cluster.reservations, [&](const auto& entry) {
@@ -345,9 +393,8 @@ bool SlurmModel::accepts(const std::string& name, const Node& node, const Job& j
 
 // Slurm prefers the nodes of the job's magnetic reservation, then those that are up, and then those
 // that are on their way up.
-std::vector<std::string> SlurmModel::nodes_for(const Job& job, Time now) const {
-  const Submission& asked = submissions_.at(job.id);
-  const auto prefix = partition_of(job.id);
+std::vector<std::string> SlurmModel::nodes_for(const Job& job, const Fit& fit, Time now) const {
+  const auto prefix = partition_name(*fit.pool, fit.mode);
   std::vector<std::string> magnetic;
   for (const auto& [label, reservation] : cluster.reservations) {
     if (contains(reservation.accounts, job.account))
@@ -355,26 +402,26 @@ std::vector<std::string> SlurmModel::nodes_for(const Job& job, Time now) const {
   }
   std::vector<std::pair<std::tuple<bool, bool, bool>, std::string>> ranked;
   const auto consider = [&](const std::string& name, const Node& node) {
-    if (!accepts(name, node, job, asked.tag.mode, now)) return false;
+    if (!accepts(name, node, job, fit, now)) return false;
     ranked.push_back({{!contains(magnetic, name), !node.up(), node.power == Power::kOff}, name});
     return true;
   };
   int up = 0;
   for (auto it = on_.lower_bound(prefix); it != on_.end() && it->starts_with(prefix); ++it) {
     const Node& node = cluster.nodes.at(*it);
-    if (node.power != Power::kOff && consider(*it, node) && node.up() && ++up == asked.nodes &&
+    if (node.power != Power::kOff && consider(*it, node) && node.up() && ++up == fit.nodes &&
         magnetic.empty())
       break;
   }
   for (auto it = cluster.nodes.lower_bound(prefix);
        it != cluster.nodes.end() && it->first.starts_with(prefix); ++it) {
-    if (magnetic.empty() && std::ssize(ranked) >= asked.nodes) break;
+    if (magnetic.empty() && std::ssize(ranked) >= fit.nodes) break;
     if (it->second.power == Power::kOff) consider(it->first, it->second);
   }
   std::vector<std::string> names;
-  if (std::ssize(ranked) < asked.nodes) return names;
+  if (std::ssize(ranked) < fit.nodes) return names;
   std::ranges::sort(ranked);
-  for (int i = 0; i < asked.nodes; ++i) names.push_back(ranked[i].second);
+  for (int i = 0; i < fit.nodes; ++i) names.push_back(ranked[i].second);
   return names;
 }
 
@@ -387,26 +434,45 @@ void SlurmModel::schedule(JobId id, Time now) {
                           return cluster.jobs.at(one).held;
                         });
   if (job.runnable != runnable) edit(id).runnable = runnable;
+  if (!runnable) return;
+  const auto on_site = find_site_slot(job, now);
+  if (on_site && on_site->slot.start == now) return start_on_site(id, *on_site, now);
+  schedule_in_pools(job, components, now);
+  if (on_site && job.state == Job::State::kPending) plan_on_site(job, *on_site, now);
+}
+
+void SlurmModel::schedule_in_pools(const Job& job, const std::vector<JobId>& components, Time now) {
+  if (site_.contains(job.partition)) return;
   const auto shape = std::tie(job.partition, job.account, job.uid, job.node_count, job.gpus,
                               job.cpus, job.memory_mb, job.limit);
-  if (!runnable || crowded_out_.contains(shape)) return;
-  if (job.heterogeneous && std::ranges::any_of(components, [&](JobId one) {
-        return nodes_for(cluster.jobs.at(one), now).empty();
-      }))
+  if (crowded_out_.contains(shape)) return;
+  const auto find_room = [&](JobId id) -> std::pair<Fit, std::vector<std::string>> {
+    for (const auto& fit : fits_of(cluster.jobs.at(id))) {
+      if (auto names = nodes_for(cluster.jobs.at(id), fit, now); !names.empty())
+        return {fit, std::move(names)};
+    }
+    return {};
+  };
+  if (job.heterogeneous &&
+      std::ranges::any_of(components, [&](JobId one) { return find_room(one).second.empty(); }))
     return;
   for (const auto one : components) {
-    auto names = nodes_for(cluster.jobs.at(one), now);
+    auto [fit, names] = find_room(one);
     if (names.empty()) return void(crowded_out_.insert(shape));
-    allocate(one, std::move(names), now);
+    resize(edit(one), fit);
+    allocate(one, partition_name(*fit.pool, fit.mode), std::move(names), now);
   }
 }
 
-void SlurmModel::allocate(JobId id, std::vector<std::string> names, Time now) {
+void SlurmModel::allocate(JobId id, std::string partition, std::vector<std::string> names,
+                          Time now) {
   Job& job = edit(id);
   unindex(job, now);
   job.nodes = std::move(names);
-  job.partition = partition_of(id);
-  job.state = !gate_is_open && is_ready(job) ? Job::State::kRunning : Job::State::kWaiting;
+  job.partition = std::move(partition);
+  const bool on_site = site_.contains(job.partition);
+  job.state =
+      on_site || (!gate_is_open && is_ready(job)) ? Job::State::kRunning : Job::State::kWaiting;
   job.runnable = false;
   job.start = now;
   if (job.deadline)
@@ -414,7 +480,7 @@ void SlurmModel::allocate(JobId id, std::vector<std::string> names, Time now) {
         std::min<Seconds>(job.limit, std::chrono::floor<std::chrono::minutes>(*job.deadline - now));
   if (job.state == Job::State::kRunning) job.end = now + job.limit;
   for (const auto& name : job.nodes) {
-    if (cluster.nodes.at(name).power == Power::kOff) edit(name).power = Power::kWaking;
+    if (!on_site && cluster.nodes.at(name).power == Power::kOff) edit(name).power = Power::kWaking;
   }
   index(job);
 }
@@ -473,6 +539,7 @@ void SlurmModel::tick(Time now) {
   for (const auto id : pending_) pending.push_back(&cluster.jobs.at(id));
   std::ranges::stable_sort(pending, std::greater{}, &Job::priority);
   crowded_out_.clear();
+  begin_backfill();
   for (const auto* job : pending) schedule(job->id, now);
 }
 
@@ -488,6 +555,7 @@ Time SlurmModel::next_change(Time now) const {
   }
   if (!epilogs_.empty()) return now;
   Time next = alarms_.empty() ? Time::max() : alarms_.begin()->first;
+  if (next_backfill_ > now) next = std::min(next, next_backfill_);
   for (const auto id : pending_) {
     const Job& job = cluster.jobs.at(id);
     next = std::min({next, last_chance(job) + 1s, job.begin > now ? job.begin : next});
@@ -570,6 +638,11 @@ void SlurmModel::perform(const SlurmAction& action, Time now) {
                         [&](const UpdateJob& one) { update_job(one, now); },
                         [&](const SetWorkLeft& one) { set_work_left(one); },
                         [&](const SignalJob& one) { signal_once(one, now); },
+                        [&](const SetTag& one) {
+                          edit(one.job).admin_comment =
+                              with_tag(cluster.jobs.at(one.job).admin_comment, one.tag);
+                        },
+                        [&](const Relocate& one) { relocate(one); },
                         [&](const RequeueJob& one) {
                           one.has_ended ? requeue_ended(one.job, now) : requeue(one.job, now);
                         },

@@ -10,10 +10,14 @@
 #include "model/actions.h"
 #include "model/reading.h"
 #include "replay/script.h"
+#include "replay/site_partition.h"
 
 namespace capacity::model {
 
+// In a pool, a job whose tag has `choices` takes its size from those.
 struct Submission {
+  // With a `burst`, it starts out in the partitions of `site` alone. With no `pool` it stays there,
+  // and carries no tag.
   Tag tag;
   int nodes = 1;
   int gpus = 8;  // on each node
@@ -32,6 +36,7 @@ struct Submission {
   Seconds least_time{};          // Its --time-min.
   std::optional<Time> deadline;  // Slurm is not told that of a resumable job.
   Habits habits;
+  std::string site_gpu;  // The type that it needs of the site's own nodes, if any.
 };
 
 // slurmctld's scheduling and power saving, one second at a time.
@@ -47,6 +52,11 @@ class SlurmModel {
   std::function<void(const Job&, const std::string& state)> on_change = [](auto&&...) {};
   // Whether our epilog requeues a job that has more slices, which old node images do not.
   bool epilog_requeues = true;
+
+  // They are called PARTITION1 and so on, and are not in `cluster.nodes`. Jobs share them, and
+  // start on them with no gate.
+  void add_site_nodes(const std::string& partition, const SiteNodes& nodes);
+  bool is_on_site(const Job& job) const;
 
   JobId next_id() const { return {last_id_.value + 1}; }
   JobId submit(const Submission& submission, Time now);
@@ -74,6 +84,18 @@ class SlurmModel {
   Time next_change(Time now) const;
 
  private:
+  // What a job takes in one place.
+  struct Fit {
+    const Pool* pool = nullptr;  // This is null for the site's own nodes.
+    Mode mode = Mode::kExclusive;
+    int nodes = 1;
+    Share each;
+  };
+  struct SiteSlot {
+    std::string partition;
+    SitePartition::Slot slot;
+  };
+
   Job& edit(JobId id);
   Node& edit(const std::string& name);
   void index(const Job& job);
@@ -89,19 +111,35 @@ class SlurmModel {
   void signal_once(const SignalJob& action, Time now);
   void set_work_left(const SetWorkLeft& action);
   void set_limit(Job& job, Seconds limit);
-  bool accepts(const std::string& name, const Node& node, const Job& job, Mode mode,
+  Fit fit_in(JobId id, const Pool* pool) const;
+  void resize(Job& job, const Fit& fit);
+  std::vector<Fit> fits_of(const Job& job) const;
+  void relocate(const Relocate& action);
+  bool accepts(const std::string& name, const Node& node, const Job& job, const Fit& fit,
                Time now) const;
-  std::vector<std::string> nodes_for(const Job& job, Time now) const;
-  std::string partition_of(JobId id) const;
+  std::vector<std::string> nodes_for(const Job& job, const Fit& fit, Time now) const;
+  std::string first_partitions(const Submission& submission) const;
   std::vector<JobId> components_of(JobId id) const;
   void schedule(JobId id, Time now);
-  void allocate(JobId id, std::vector<std::string> names, Time now);
+  void schedule_in_pools(const Job& job, const std::vector<JobId>& components, Time now);
+  void allocate(JobId id, std::string partition, std::vector<std::string> names, Time now);
   bool is_ready(const Job& job) const;
   void save_power(const std::string& name, Time now);
   void set_state(const SetNodeState& action, Time now);
   void update_job(const UpdateJob& action, Time now);
 
+  void take_site_nodes(const Job& job);
+  void give_back_site_nodes(const Job& job);
+  void begin_backfill();
+  std::optional<SiteSlot> find_site_slot(const Job& job, Time now);
+  void start_on_site(JobId id, const SiteSlot& found, Time now);
+  void plan_on_site(const Job& job, const SiteSlot& found, Time now);
+
   const Config* config_;
+  std::map<std::string, SitePartition, std::less<>> site_;
+  int backfilled_ = 0;                   // How many jobs this tick has planned for.
+  Time next_backfill_;                   // When it will next have a new start to show.
+  std::map<JobId, std::string> listed_;  // The partitions that each job had when last pending.
   std::map<JobId, Submission> submissions_;
   std::map<JobId, Script> scripts_;
   std::set<JobId> epilogs_;  // These have ended, and their epilogs are about to requeue them.

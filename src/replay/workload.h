@@ -3,16 +3,10 @@
 #include "capacity/config.h"
 #include "capacity/tag.h"
 #include "replay/history.h"
+#include "replay/site_partition.h"
 
 // A history's jobs as job_submit places them.
 namespace capacity::model {
-
-// What a job takes of one machine, or what a machine has.
-struct Share {
-  std::int64_t gpus = 0;
-  std::int64_t cpus = 0;
-  std::int64_t memory_mb = 0;
-};
 
 struct PlacedJob {
   const PastJob* past = nullptr;
