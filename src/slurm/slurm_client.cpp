@@ -12,6 +12,8 @@
 
 #include "capacity/cloud_names.h"
 #include "capacity/pool.h"
+#include "capacity/tag.h"
+#include "capacity/text.h"
 #include "slurm/convert.h"
 #include "system/clock.h"
 
@@ -28,6 +30,9 @@ constexpr double kMostCostPerRecord = 20;
 // With no EpilogSlurmctld, Slurm finishes the requeue of a waiting job only if slurmdbd has heard
 // of the job, which it is told every 5 s.
 constexpr Seconds kTimeToReachSlurmdbd = 8s;
+// The bits of AccountingStorageEnforce, which Slurm's public headers do not name.
+constexpr unsigned kEnforcesAssociations = 1;
+constexpr unsigned kEnforcesLimits = 2;
 
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
 constexpr auto kFreeConf = slurm_free_conf;
@@ -70,6 +75,19 @@ std::map<Uid, Viewer> privileged_users(const assoc_mgr_info_msg_t& info) {
   return users;
 }
 
+// Lowers the pool's cap to what this QOS allows one user.
+void apply_qos(const assoc_mgr_info_msg_t& info, const slurmdb_qos_rec_t& qos, const Pool& pool,
+               std::map<std::string, UserCap>& caps) {
+  for (std::uint32_t i = 0; qos.max_tres_pu_ctld != nullptr && i < info.tres_cnt; ++i) {
+    const auto name = text_of(info.tres_names[i]);
+    const bool of_gpus = pool.gpus > 0 && (name == "gres/gpu" || name == "gres/gpu:" + pool.gpu);
+    if (qos.max_tres_pu_ctld[i] >= NO_VAL64 || (!of_gpus && name != "node")) continue;
+    const auto limit = static_cast<std::int64_t>(qos.max_tres_pu_ctld[i]);
+    auto& most = of_gpus ? caps[pool.name].gpus : caps[pool.name].nodes;
+    most = std::min(most.value_or(limit), limit);
+  }
+}
+
 }  // namespace
 
 SlurmClient::SlurmClient() { slurm_init(nullptr); }
@@ -84,7 +102,7 @@ Result<Slurm::Read> SlurmClient::read(const Config& config, bool afresh) {
     refresh_at_ = now + kRefresh;
     outcome = read_rights();
     if (outcome) outcome = read_accounts(config);
-    if (outcome) outcome = read_timeouts();
+    if (outcome) outcome = read_partitions(config);
   }
   if (outcome) outcome = read_reservations();
   if (outcome) outcome = read_nodes(config);
@@ -141,6 +159,8 @@ Result<> SlurmClient::read_rights() {
   setup.slurmd_user = {(*conf)->slurmd_user_id};
   setup.private_jobs = ((*conf)->private_data & PRIVATE_DATA_JOBS) != 0;
   setup.privileged = privileged_users(**users);
+  setup.enforces_associations = ((*conf)->accounting_storage_enforce & kEnforcesAssociations) != 0;
+  enforces_limits_ = ((*conf)->accounting_storage_enforce & kEnforcesLimits) != 0;
   if (setup.viewer({geteuid()}).admin) return {};
   return fail(
       "the broker's user {0} is not a Slurm administrator; run sacctmgr modify user {0} set "
@@ -150,29 +170,53 @@ Result<> SlurmClient::read_rights() {
 
 Result<> SlurmClient::read_accounts(const Config& config) {
   cluster_.setup.accounts.reset();
-  if (!config.budget.per_account) return {};
+  cluster_.setup.associations.clear();
+  if (!config.budget.any()) return {};
   const auto loaded = load("accounts", slurm_free_assoc_mgr_info_msg, [](auto** out) {
     assoc_mgr_info_request_msg_t request{.flags = ASSOC_MGR_INFO_FLAG_ASSOC};
     return slurm_load_assoc_mgr_info(&request, out);
   });
   if (!loaded) return tl::unexpected(loaded.error());
-  auto& accounts = cluster_.setup.accounts.emplace();
+  std::set<std::string> accounts;
   for_each_in<slurmdb_assoc_rec_t>((*loaded)->assoc_list, [&](const slurmdb_assoc_rec_t& entry) {
     accounts.insert(text_of(entry.acct));
+    if (entry.user != nullptr && entry.uid < NO_VAL)
+      cluster_.setup.associations[{entry.uid}].insert(text_of(entry.acct));
   });
+  if (config.budget.per_account) cluster_.setup.accounts = std::move(accounts);
   return {};
 }
 
-Result<> SlurmClient::read_timeouts() {
+Result<> SlurmClient::read_partitions(const Config& config) {
   const auto loaded = load("partitions", slurm_free_partition_info_msg,
                            [](auto** out) { return slurm_load_partitions(0, out, SHOW_ALL); });
   if (!loaded) return tl::unexpected(loaded.error());
   resume_timeouts_.clear();
+  std::multimap<std::string, const Pool*> pools_by_qos;
   for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
     const auto& partition = (*loaded)->partition_array[i];
+    const auto ours = find_partition(config, text_of(partition.name));
+    if (ours && partition.qos_char != nullptr)
+      pools_by_qos.emplace(lower(partition.qos_char), ours->pool);
     if (partition.resume_timeout == NO_VAL16 || partition.resume_timeout == 0) continue;
     resume_timeouts_[text_of(partition.name)] = Seconds{partition.resume_timeout};
   }
+  return read_user_caps(pools_by_qos);
+}
+
+Result<> SlurmClient::read_user_caps(const std::multimap<std::string, const Pool*>& pools_by_qos) {
+  cluster_.setup.user_caps.clear();
+  if (pools_by_qos.empty() || !enforces_limits_) return {};
+  const auto loaded = load("QOSs", slurm_free_assoc_mgr_info_msg, [](auto** out) {
+    assoc_mgr_info_request_msg_t request{.flags = ASSOC_MGR_INFO_FLAG_QOS};
+    return slurm_load_assoc_mgr_info(&request, out);
+  });
+  if (!loaded) return tl::unexpected(loaded.error());
+  for_each_in<slurmdb_qos_rec_t>((*loaded)->qos_list, [&](const slurmdb_qos_rec_t& qos) {
+    const auto [first, last] = pools_by_qos.equal_range(text_of(qos.name));
+    for (auto entry = first; entry != last; ++entry)
+      apply_qos(**loaded, qos, *entry->second, cluster_.setup.user_caps);
+  });
   return {};
 }
 
@@ -203,6 +247,7 @@ Result<> SlurmClient::read_nodes(const Config& config) {
   cluster_.nodes.clear();
   cluster_.setup.site_addresses.clear();
   cluster_.setup.site_nodes_out.clear();
+  cluster_.setup.site_features.clear();
   auto not_responding = std::exchange(not_responding_since_, {});
   for (std::uint32_t i = 0; i < (*loaded)->record_count; ++i) {
     const auto& info = (*loaded)->node_array[i];
@@ -210,6 +255,8 @@ Result<> SlurmClient::read_nodes(const Config& config) {
     const auto partition = partition_of_node(config, info.name);
     if (!partition || (info.node_state & NODE_STATE_CLOUD) == 0) {
       cluster_.setup.site_addresses[info.name] = text_of(info.node_addr);
+      for (const auto feature : split(info.features == nullptr ? "" : info.features, ','))
+        cluster_.setup.site_features.emplace(feature);
       if ((info.node_state & (NODE_STATE_DRAIN | NODE_STATE_FAIL)) != 0 ||
           (info.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN)
         cluster_.setup.site_nodes_out.insert(info.name);
@@ -241,7 +288,8 @@ Result<> SlurmClient::read_jobs(const Config& config) {
     // One that has left our partitions is followed on, so that its note can be taken off.
     const bool wanted = first_cloud_partition(config, text_of(info.partition)) ||
                         may_name_cloud_nodes(text_of(info.nodes)) || gpus_allocated(info) > 0 ||
-                        reported_.jobs.contains({info.job_id});
+                        reported_.jobs.contains({info.job_id}) ||
+                        may_burst(text_of(info.admin_comment));
     if (!wanted) continue;
     Job& job = cluster_.jobs[{info.job_id}] = convert_job(info);
     job.user = users_.of(job.uid, now);

@@ -30,7 +30,8 @@ class SlurmClient : public Slurm {
   void note_cost(std::uint32_t records, std::chrono::steady_clock::time_point began);
   Result<> read_rights();
   Result<> read_accounts(const Config& config);
-  Result<> read_timeouts();
+  Result<> read_partitions(const Config& config);
+  Result<> read_user_caps(const std::multimap<std::string, const Pool*>& pools_by_qos);
   Result<> read_reservations();
   Result<> read_nodes(const Config& config);
   Result<> read_jobs(const Config& config);
@@ -42,6 +43,7 @@ class SlurmClient : public Slurm {
   std::chrono::microseconds cost_{};
   std::array<double, 5> costs_per_record_{};  // Those of the last large reads, in microseconds.
   std::map<std::string, Seconds> resume_timeouts_;  // By partition.
+  bool enforces_limits_ = false;
   Seconds resume_timeout_{};
   Seconds slurmd_timeout_{};  // It is 0 if there is none.
   std::map<std::string, std::chrono::steady_clock::time_point> not_responding_since_;

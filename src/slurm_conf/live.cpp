@@ -208,9 +208,13 @@ std::set<std::string> nodes_in(std::string_view list) {
   return {names.begin(), names.end()};
 }
 
+std::string shown_field(const ConfLine& partition, const std::string& key) {
+  return partition.get(key == "QOS" ? "QoS" : key);
+}
+
 // A field that this release does not show is taken to be right.
 bool field_holds(const ConfLine& now, const ConfLine::Field& wanted) {
-  const auto value = now.get(wanted.key);
+  const auto value = shown_field(now, wanted.key);
   if (wanted.key == "Nodes") return nodes_in(value) == nodes_in(wanted.value);
   if (wanted.key == "OverSubscribe" && !now.get("Exclusive").empty()) return true;
   if (wanted.key == "DefaultTime" || wanted.key == "MaxTime") {
@@ -232,7 +236,7 @@ void compare_partition(const ConfLine& wanted, const LiveSlurm& live, Changes& c
   std::string differing;
   for (const auto& field : fields) {
     if (field.key == "Default" || field_holds(*now, field)) continue;
-    differing += fmt::format(" {}={}", field.key, now->get(field.key));
+    differing += fmt::format(" {}={}", field.key, shown_field(*now, field.key));
   }
   if (differing.empty()) return;
   changes.push_back({"slurm.conf", "PartitionName=" + name + differing, wanted.text(),
@@ -242,6 +246,19 @@ void compare_partition(const ConfLine& wanted, const LiveSlurm& live, Changes& c
 // Without the sockets that Slurm adds in brackets, as it does for "(null)".
 std::string gres_of(const ConfLine& node) {
   return node.get("Gres").substr(0, node.get("Gres").find('('));
+}
+
+// Nodes that an earlier release set up have none, and serve every job that asks for none.
+void compare_features(const CloudNodes& wanted, const ConfLine& now, Changes& changes) {
+  const auto features = now.get("AvailableFeatures");
+  const auto has = [&](const std::string& one) { return contains(items_of(features), one); };
+  if (std::ranges::all_of(items_of(wanted.node.get("Features")), has)) return;
+  changes.push_back(
+      {"slurm.conf", fmt::format("NodeName={} Features={}", now.get("NodeName"), features),
+       wanted.node.text(),
+       "Slurm refuses a job whose --constraint names this pool or its GPU, until `scapacity setup` "
+       "gives the nodes those features.",
+       false});
 }
 
 void compare_nodes(const CloudNodes& wanted, const std::map<std::string, const ConfLine*>& live,
@@ -263,6 +280,7 @@ void compare_nodes(const CloudNodes& wanted, const std::map<std::string, const C
          wanted.node.text(), "The nodes differ from their pool."});
     return;
   }
+  if (!wanted.names.empty()) compare_features(wanted, *live.at(wanted.names.back()), changes);
 }
 
 void find_borrowers(const Config& config, const LiveSlurm& live, Changes& changes) {

@@ -137,10 +137,26 @@ void place_settings(ConfTree& tree, SlurmConf& conf) {
   for (auto& [line, fields] : edits) edit_fields(*line, std::move(fields));
 }
 
+// The GPU type that the nodes had is not the admin's, and may be wrong now.
+void keep_added_features(ConfLine& nodes, const ConfLine& old, const std::string& listed) {
+  const auto ours = nodes.get("Features");
+  const auto gres = old.get("Gres");
+  for (const auto feature : split(listed, ',')) {
+    if (contains(split(ours, ','), feature) || gres.starts_with(fmt::format("gpu:{}:", feature)))
+      continue;
+    nodes.set("Features", fmt::format("{},{}", nodes.get("Features"), feature));
+  }
+}
+
 void keep_added_fields(ConfLine& line, const Disowned& old) {
   const auto found = old.records.find(line_subject(line));
   if (found == old.records.end()) return;
   for (const auto& [key, value] : found->second.fields) {
+    // Slurm takes this key with or without its last letter.
+    if (lower(key).starts_with("feature")) {
+      keep_added_features(line, found->second, value);
+      continue;
+    }
     const bool ours = contains(kOccasionalFields, lower(key)) ||
                       std::ranges::count(line.fields, lower(key), [](const ConfLine::Field& field) {
                         return lower(field.key);
@@ -164,10 +180,20 @@ void note_lost_limits(const ConfLine& line, const Disowned& old, SetupPlan& plan
                       "allow_accounts in its pool",
                       name, value));
     }
+    if (lower(key) == "qos" && lower(value) != line.get("QOS")) {
+      plan.notes.push_back(
+          line.get("QOS").empty()
+              ? fmt::format("Partition {} keeps QOS={}, which capacity.toml does not name. Make it "
+                            "the pool's qos, or take it out of {}.",
+                            name, value, kOwnFile)
+              : fmt::format(
+                    "The QOS of {} goes from {} to {}. Give that the limits of the old one.", name,
+                    value, line.get("QOS")));
+    }
     if (lower(key) == "maxtime" && value != line.get("MaxTime")) {
       plan.notes.push_back(fmt::format(
           "MaxTime of {} follows from capacity.toml, and goes from {} to {}. For a shorter limit, "
-          "give the partition a QOS with MaxWall.",
+          "give the pool a qos with MaxWall.",
           name, value, line.get("MaxTime")));
     }
   }

@@ -87,7 +87,9 @@ CloudNodes cloud_nodes(const Pool& pool, Mode mode) {
       .set("Sockets", std::to_string(sockets))
       .set("CoresPerSocket", std::to_string(cores_of(pool) / sockets))
       .set("ThreadsPerCore", std::to_string(threads_of(pool)))
-      .set("RealMemory", std::to_string(usable_memory_mb(pool)));
+      .set("RealMemory", std::to_string(usable_memory_mb(pool)))
+      .set("Features",
+           pool.gpus == 0 || pool.gpu == pool.name ? pool.name : pool.name + ',' + pool.gpu);
   if (pool.gpus == 0) return nodes;
   nodes.node.set("Gres", fmt::format("gpu:{}:{}", pool.gpu, pool.gpus));
   nodes.gres.set("NodeName", names)
@@ -118,6 +120,7 @@ ConfLine partition_line(const Pool& pool, std::string name, std::string nodes,
            in_whole_minutes(std::min(pool.default_time, limit.value_or(kLongestDuration))))
       .set("MaxTime", limit ? in_whole_minutes(*limit) : "UNLIMITED");
   if (!pool.allow_accounts.empty()) line.set("AllowAccounts", join(pool.allow_accounts, ","));
+  if (!pool.qos.empty()) line.set("QOS", pool.qos);
   return line;
 }
 

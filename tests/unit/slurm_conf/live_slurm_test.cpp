@@ -91,6 +91,28 @@ TEST_F(LiveConfig, FindsAPartitionThatNoLongerMatchesItsPool) {
       ::testing::HasSubstr("\nPartitionName=l4-excl ResumeTimeout=60 AllowAccounts=vision -> "));
 }
 
+TEST_F(LiveConfig, OnlyAdvisesFeatures) {
+  const auto changes_with = [&](const std::string& features) {
+    live.nodes.clear();
+    const auto config = parse();
+    conf = make_slurm_conf(config, {"/opt/bin", "/opt/lib", "/usr/lib/slurm"}).value();
+    for (const auto& nodes : conf.nodes) {
+      for (const auto& name : nodes.names) {
+        live.nodes.emplace_back(nodes.node)
+            .set("NodeName", name)
+            .set("CPUTot", nodes.node.get("CPUs"))
+            .set("AvailableFeatures", features);
+      }
+    }
+    auto changes = fit_to_live(conf, config, live);
+    std::erase_if(changes, [](const auto& one) { return !one.now.starts_with("NodeName=l4"); });
+    return changes;
+  };
+  EXPECT_THAT(changes_with("(null)"),
+              ::testing::ElementsAre(::testing::Field(&SlurmChange::required, false)));
+  EXPECT_THAT(changes_with("small,l4"), ::testing::IsEmpty());
+}
+
 TEST_F(LiveConfig, FindsAPartitionWhoseJobsAPoolOfThatNameTakes) {
   const auto with = [&](const std::string& nodes) {
     live.partitions = parse_live_records("PartitionName=l4 Nodes=" + nodes, "PartitionName=");

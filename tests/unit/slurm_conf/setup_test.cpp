@@ -123,19 +123,43 @@ TEST_F(SetupFiles, IsRepeatableAndUndoneToTheByteHoweverTheFilesAreTyped) {
   }
 }
 
+TEST_F(SetupFiles, GivesNodesTheirPoolAndGpuBesideTheAdminsFeatures) {
+  apply();
+  edit("capacity.conf", "Features=l4 ", "Feature=small ");
+  apply();
+  EXPECT_THAT(files["capacity.conf"],
+              AllOf(HasSubstr(" Features=l4,small Gres=gpu:l4:1\n"), Not(HasSubstr("Feature="))));
+  for (const std::string gpu : {"t4", "a10"}) {
+    edit("capacity.toml", gpu == "t4" ? "gpu = \"l4\"" : "gpu = \"t4\"", "gpu = \"" + gpu + '"');
+    apply();
+    EXPECT_THAT(files["capacity.conf"], HasSubstr(" Features=l4," + gpu + ",small Gres="));
+  }
+}
+
+TEST_F(SetupFiles, PutsAPoolsQosOnEachOfItsPartitionsAndNeverDropsOneUnsaid) {
+  edit("capacity.toml", "[pool.a100]\n", "[pool.a100]\nqos = \"Share\"\n");
+  apply();
+  for (const auto line : split(files["capacity.conf"], '\n'))
+    EXPECT_EQ(line.starts_with("PartitionName=a100-"), line.find(" QOS=share ") < line.size());
+  edit("capacity.toml", "Share", "other");
+  EXPECT_THAT(apply().notes, Contains(HasSubstr("QOS of a100-semi goes from share to other")));
+  edit("capacity.toml", "qos = \"other\"\n", "");
+  EXPECT_THAT(apply().notes, Contains(HasSubstr("a100-semi keeps QOS=other")));
+}
+
 TEST_F(SetupFiles, FollowsTheConfigAndKeepsWhatAnAdminHasAddedSince) {
   apply();
   edit("slurm.conf", "mps,gpu", "mps,gpu,shard");
   edit("slurm.conf", "ResumeRate=0", "ResumeRate=7");
   edit("capacity.conf", "PartitionName=l4-excl ", "PartitionName=l4-excl QOS=cloud ");
-  edit("capacity.conf", "NodeName=l4-excl-[1-8] ", "NodeName=l4-excl-[1-8] Features=small ");
+  edit("capacity.conf", "Features=l4 ", "Features=l4,small ");
   edit("gres.conf", "Type=l4 File=/dev/nvidia0", "Type=l4 File=/dev/dri/renderD128");
   edit("capacity.toml", "max_machines = 8", "max_machines = 9");
   edit("capacity.toml", "allow_accounts = [\"vision\", \"Speech\"]", "");
   edit("capacity.toml", "[pool.class.semi_static]", "");
   apply();
   EXPECT_THAT(files["capacity.conf"],
-              AllOf(HasSubstr("Gres=gpu:l4:1 Features=small\n"), HasSubstr(" QOS=cloud\n"),
+              AllOf(HasSubstr(" Features=l4,small Gres=gpu:l4:1\n"), HasSubstr(" QOS=cloud\n"),
                     HasSubstr("l4-excl-[1-9]"), Not(HasSubstr("AllowAccounts")),
                     Not(HasSubstr("class-semi"))));
   EXPECT_THAT(files["gres.conf"],

@@ -25,9 +25,9 @@ TEST(SlurmConf, GivesEachModeItsOwnNodesAndRules) {
   const auto text = slurm_conf_text(conf);
   for (const auto* line :
        {"NodeName=a100-excl-[1-16] State=CLOUD CPUs=96 Sockets=2 CoresPerSocket=48 "
-        "ThreadsPerCore=1 RealMemory=661504 Gres=gpu:a100:8\n",
+        "ThreadsPerCore=1 RealMemory=661504 Features=a100 Gres=gpu:a100:8\n",
         "NodeName=class-semi-[1-10] State=CLOUD CPUs=16 Sockets=1 CoresPerSocket=16 "
-        "ThreadsPerCore=1 RealMemory=62260\n",
+        "ThreadsPerCore=1 RealMemory=62260 Features=class\n",
         "PartitionName=a100-semi Nodes=a100-semi-[1-4] Default=NO DefaultTime=01:00:00 "
         "MaxTime=6-23:45:00 AllowAccounts=vision,speech OverSubscribe=NO MaxNodes=1 "
         "DefMemPerCPU=6890 DefCpuPerGPU=12 ResumeTimeout=3600 SuspendTimeout=5 "
