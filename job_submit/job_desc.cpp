@@ -96,9 +96,14 @@ Refusable<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
   auto options = read_job_options(text_of(job.comment), environment);
   if (!options) return tl::unexpected(options.error());
 
+  auto defaults = read_default_options(environment);
+  if (!defaults) return tl::unexpected(defaults.error());
+
   JobRequest request{
       .options = std::move(*options),
+      .defaults = std::move(*defaults),
       .partitions = text_of(job.partition),
+      .default_partition = &default_part_name == nullptr ? "" : text_of(default_part_name),
       .account = text_of(job.account),
       .unlimited_time = job.time_limit == INFINITE || job.time_limit == 0,
       .least_time = count_of(job.time_min) * 1min,
@@ -130,10 +135,13 @@ Refusable<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
       .features = text_of(job.features),
       .reservation = text_of(job.reservation),
       .needs_disk = count_of(job.pn_min_tmp_disk) > 0,
+      .other_gres = has_other_gres(text_of(job.tres_per_node)),
       .array_tasks = count_array_tasks(text_of(job.array_inx)),
       .interactive = job.script == nullptr,
       .recurs = (job.bitflags & CRON_JOB) != 0,
       .no_requeue = job.requeue == 0,
+      .site_never_requeues =
+          job.requeue == NO_VAL16 && &slurm_conf != nullptr && slurm_conf.job_requeue == 0,
       .heterogeneous = job.het_job_offset != NO_VAL,
       .later_component = count_of(job.het_job_offset) > 0};
   if (count_of(job.time_limit) > 0) request.time_limit = count_of(job.time_limit) * 1min;

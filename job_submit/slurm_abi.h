@@ -17,4 +17,7 @@ void* slurm_xrecalloc(void** memory, std::size_t count, std::size_t size, bool c
 // slurmctld's own, which needs the partition lock that job_submit runs under. We never look inside
 // the record. It is weak, so that the plugin still loads in a program that lacks it.
 [[gnu::weak]] void* find_part_record(char* name);
+// These are slurmctld's too, and are guarded by the locks that it holds for job_submit.
+[[gnu::weak]] extern char* default_part_name;
+[[gnu::weak]] extern slurm_conf_t slurm_conf;
 }

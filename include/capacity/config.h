@@ -82,6 +82,7 @@ struct Pool {
   Money rate;            // per GPU-hour, or per machine-hour if there are no GPUs
   Seconds default_time = 1h;
   std::vector<std::string> allow_accounts;
+  std::string qos;                 // of its partitions; Slurm's limits in it cap one user's share
   Seconds boot_allowance = 10min;  // a machine that takes longer has failed to boot
   Seconds margin = 5min;           // lease left over after a job's time limit
   Seconds early_failure = 5min;
@@ -104,6 +105,7 @@ struct BrokerConfig {
   int metrics_port = 0;  // 0 serves none
   std::string user = "slurm-capacity";
   std::string ledger = "/var/lib/slurm-capacity/ledger.db";
+  std::string bulletin = "/var/cache/slurm-capacity/bulletin";
   std::string munge_socket;      // empty for munge's own default
   Seconds source_pause = 10min;  // after three failed boots
   // How long the ledger keeps what no bill needs; none for "never" deleting.
@@ -185,6 +187,23 @@ struct BudgetConfig {
   bool any() const { return site || per_account || !accounts.empty(); }
 };
 
+// How long a job waits for the site's own nodes before it may go to a pool.
+struct BurstAfter {
+  enum class Kind { kNever, kAuto, kTime };
+  Kind kind = Kind::kNever;
+  Seconds time{};
+
+  bool operator==(const BurstAfter&) const = default;
+  bool never() const { return kind == Kind::kNever; }
+};
+
+// Which jobs of one of the site's partitions burst without asking, and where to.
+struct BurstRule {
+  BurstAfter after;
+  std::vector<std::string> pools;     // empty for all
+  std::vector<std::string> accounts;  // empty for all
+};
+
 struct Config {
   std::string install_id;
   std::string currency = "USD";
@@ -198,7 +217,8 @@ struct Config {
   BudgetConfig budget;
   BillingConfig billing;
   std::map<std::string, CloudConfig> clouds;
-  std::vector<Pool> pools;  // in the file's order
+  std::vector<Pool> pools;                               // in the file's order
+  std::map<std::string, BurstRule, std::less<>> bursts;  // by partition
 };
 
 // `file` is used only in messages, which name it and the line.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,8 @@ struct GpuCount {
   bool mixed_types = false;  // no one machine can serve it
 };
 GpuCount read_gpus(std::string_view tres);
+// Whether a --gres list has anything else, such as a shard or a local disk.
+bool has_other_gres(std::string_view tres);
 
 // "0-15:2,20%4" has 9. No list, or one that Slurm will refuse, has 1.
 std::int64_t count_array_tasks(std::string_view indexes);
@@ -28,7 +31,11 @@ struct JobRequest {
   enum class Sharing { kAllowed, kOwnJobsOnly, kNone };
 
   JobOptions options;
+  JobOptions defaults;          // from CAPACITY_OPTIONS
   std::string_view partitions;  // comma-separated
+  std::string_view default_partition;
+  // The features that any of the site's own nodes has. Null if they are not known.
+  const std::set<std::string>* site_features = nullptr;
   std::string_view account;
   std::optional<Seconds> time_limit;
   bool unlimited_time = false;
@@ -69,18 +76,20 @@ struct JobRequest {
   std::string_view features;  // --constraint
   std::string_view reservation;
   bool needs_disk = false;  // --tmp
+  bool other_gres = false;  // it asks for a GRES that is no GPU
 
   std::int64_t array_tasks = 1;
   bool interactive = false;  // srun or salloc
   bool recurs = false;       // from scrontab
   bool no_requeue = false;
+  bool site_never_requeues = false;  // JobRequeue=0, and the job has no --requeue
   bool heterogeneous = false;
   bool later_component = false;  // of a heterogeneous job, so its options may be another's
 };
 
 // What job_submit changes in a job's request, so that Slurm allocates what was quoted.
 struct Amendments {
-  enum class Memory { kAsAsked, kPerNode, kPerCpu };
+  using Memory = Layout::Memory;
 
   int min_nodes = 0;  // 0 leaves a count as it is
   int max_nodes = 0;

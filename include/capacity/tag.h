@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "capacity/config.h"
+#include "capacity/choice.h"
 
 namespace capacity {
 
@@ -14,16 +14,6 @@ namespace capacity {
 constexpr std::string_view kTagVariable = "CAPACITY_TAG";
 // The same for the "ADDRESS PORT" at which a job's srun or salloc listens to slurmctld.
 constexpr std::string_view kClientVariable = "CAPACITY_CLIENT";
-
-// What a job was told at submission that it would cost, for one run of one array task. A resumable
-// job's covers all its slices.
-struct Quote {
-  Money most;      // in all
-  Money per_hour;  // for the largest allocation that it counted, at `rate`
-  Money rate;      // the highest that any of its sources can charge
-
-  bool operator==(const Quote&) const = default;
-};
 
 // A job's --signal. Slurm does not show it to its clients.
 struct Signal {
@@ -63,6 +53,13 @@ struct Tag {
   std::optional<Quote> quote;  // none for a scrontab job, whose runs are priced as they come
   std::optional<Signal> signal;
   std::optional<Resumable> resumable;
+  // Every pool that it may run in, in order, if it may change pools or burst. The members above
+  // repeat the one that it is in.
+  std::vector<Choice> choices;
+  std::string site;  // the site's own partitions that such a job lists, with commas between
+  std::optional<Burst> burst;
+  bool shares =
+      false;  // it did not ask for whole nodes, which Slurm forgets in a partition of them
   // These two are written later, so that the job's nodes can act on them with the broker down.
   std::optional<WorkLeft> left;
   std::optional<int> signalled;  // the restart count of the last run that we sent its signal
@@ -72,12 +69,20 @@ struct Tag {
 
 // "capacity:v1 pool=a100 mode=exclusive sources=flex max_wait=2h max_cost=500.00 keep=15m
 // quote=245.00,20.00,2.50 signal=B:10@2m resumable=10d,30m deadline=2027-01-11T08:00:00Z
-// left=3d@1 signalled=1"
+// left=3d@1 signalled=1 site=gpu burst=auto,asked shares=1 choice=... choice=..."
 std::string format_tag(const Tag& tag);
 // The tag anywhere in an AdminComment.
 std::optional<Tag> find_tag(std::string_view comment);
+// A quick test for a tag with a `burst`.
+inline bool may_burst(std::string_view comment) {
+  return comment.find(" burst=") != std::string_view::npos;
+}
 // Puts the tag in place of any old one, and keeps all other text.
 std::string with_tag(std::string_view comment, const Tag& tag);
+// The job's choice of that pool, or null.
+const Choice* find_choice(const Tag& tag, std::string_view pool);
+// The tag of the same job once it is in the pool of that choice.
+Tag with_choice(Tag tag, const Choice& choice);
 // Whether a run that has ended by itself after `ran` was a slice with more to come. That is so if
 // it had its signal, from us or from Slurm, whatever its exit status: it may only have saved and
 // left.

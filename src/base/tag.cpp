@@ -23,15 +23,6 @@ bool assign(Field& field, const Parsed& parsed) {
   return parsed.has_value();
 }
 
-std::optional<Quote> parse_quote(std::string_view text) {
-  const auto amounts = split(text, ',');
-  Quote quote;
-  const bool read = amounts.size() == 3 && assign(quote.most, parse_money(amounts[0])) &&
-                    assign(quote.per_hour, parse_money(amounts[1])) &&
-                    assign(quote.rate, parse_money(amounts[2]));
-  return read ? std::optional(quote) : std::nullopt;
-}
-
 std::optional<int> parse_small(std::string_view text) {
   const auto number = parse_count(text);
   return number && *number <= UINT16_MAX ? std::optional(static_cast<int>(*number)) : std::nullopt;
@@ -61,6 +52,12 @@ std::optional<WorkLeft> parse_left(std::string_view text) {
   return read ? std::optional(left) : std::nullopt;
 }
 
+std::optional<Burst> parse_burst(std::string_view text) {
+  Burst burst{.asked = text.ends_with(",asked")};
+  const bool read = assign(burst.after, parse_burst_after(text.substr(0, text.find(','))));
+  return read ? std::optional(burst) : std::nullopt;
+}
+
 bool read_field(Tag& tag, std::string_view word) {
   const auto equals = word.find('=');
   const auto key = word.substr(0, equals);
@@ -83,7 +80,13 @@ bool read_field(Tag& tag, std::string_view word) {
   if (key == "deadline") return tag.resumable && assign(tag.resumable->deadline, parse_time(value));
   if (key == "left") return assign(tag.left, parse_left(value));
   if (key == "signalled") return assign(tag.signalled, parse_small(value));
-  return false;
+  if (key == "site") return assign(tag.site, std::optional(value));
+  if (key == "burst") return assign(tag.burst, parse_burst(value));
+  if (key == "shares") return assign(tag.shares, std::optional(value == "1"));
+  auto choice = key == "choice" ? parse_choice(value) : std::nullopt;
+  if (!choice) return false;
+  tag.choices.push_back(std::move(*choice));
+  return true;
 }
 
 // The tag ends with the last of its fields in a row of KEY=VALUE words, and the rest is another
@@ -115,10 +118,7 @@ std::string format_tag(const Tag& tag) {
   if (tag.max_cost) text += " max_cost=" + format_exact(*tag.max_cost);
   if (tag.keep > 0s) text += " keep=" + format_duration(tag.keep);
   // The rest come last, because an older broker stops reading at a key that it does not know.
-  if (const auto& quote = tag.quote) {
-    text += fmt::format(" quote={},{},{}", format_exact(quote->most), format_exact(quote->per_hour),
-                        format_exact(quote->rate));
-  }
+  if (tag.quote) text += " quote=" + format_quote(*tag.quote);
   if (const auto& signal = tag.signal) {
     text += fmt::format(" signal={}{}@{}", signal->to_shell ? "B:" : "", signal->number,
                         format_duration(signal->ahead));
@@ -131,6 +131,11 @@ std::string format_tag(const Tag& tag) {
   if (tag.left)
     text += fmt::format(" left={}@{}", format_duration(tag.left->work), tag.left->restarts);
   if (tag.signalled) text += fmt::format(" signalled={}", *tag.signalled);
+  if (!tag.site.empty()) text += " site=" + tag.site;
+  if (tag.burst)
+    text += " burst=" + format_burst_after(tag.burst->after) + (tag.burst->asked ? ",asked" : "");
+  if (tag.shares) text += " shares=1";
+  for (const auto& choice : tag.choices) text += " choice=" + format_choice(choice);
   return text;
 }
 
@@ -143,6 +148,19 @@ std::string with_tag(std::string_view comment, const Tag& tag) {
   const auto old = locate_tag(comment);
   if (!old) return spaced(comment, format_tag(tag));
   return std::string(comment).replace(old->begin, old->end - old->begin, format_tag(tag));
+}
+
+const Choice* find_choice(const Tag& tag, std::string_view pool) {
+  const auto found = std::ranges::find(tag.choices, pool, &Choice::pool);
+  return found == tag.choices.end() ? nullptr : &*found;
+}
+
+Tag with_choice(Tag tag, const Choice& choice) {
+  tag.pool = choice.pool;
+  tag.mode = choice.mode;
+  tag.sources = choice.sources;
+  tag.quote = choice.quote;
+  return tag;
 }
 
 Seconds earliest_warning(const Tag& tag) {

@@ -57,6 +57,7 @@ void SlurmLine::perform(std::vector<SlurmAction> actions) {
       notes.push_back(std::move(action));
     } else if (is_note || std::holds_alternative<UpdateJob>(action) ||
                std::holds_alternative<SetWorkLeft>(action) ||
+               std::holds_alternative<SetTag>(action) || std::holds_alternative<Relocate>(action) ||
                std::holds_alternative<SignalJob>(action)) {
       if (in_line.insert(identity(action)).second) urgent_.push_back(std::move(action));
     } else {

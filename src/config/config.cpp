@@ -52,6 +52,7 @@ void read_broker(TableReader& table, BrokerConfig& broker) {
   }
   table.read_with("user", broker.user, parse_slurm_word);
   table.read_with("ledger", broker.ledger, parse_path);
+  table.read_with("bulletin", broker.bulletin, parse_path);
   table.read("munge_socket", broker.munge_socket);
   table.read("source_pause", broker.source_pause);
   // Budgets add up the present month from the ledger.
@@ -101,6 +102,9 @@ void read_config(TableReader& top, Config& config, const std::vector<CloudKind>&
       "cloud", [&](TableReader& table) { config.clouds[table.name()] = read_cloud(table, kinds); });
   top.named_tables(
       "pool", [&](TableReader& table) { config.pools.push_back(read_pool(table, config, kinds)); });
+  top.named_tables("burst", [&](TableReader& table) {
+    config.bursts[table.name()] = read_burst(table, config);
+  });
   if (top.read_with("default_gpu", config.default_gpu, parse_slurm_word) &&
       std::ranges::count(config.pools, config.default_gpu, &Pool::gpu) == 0) {
     top.refuse("default_gpu", fmt::format("no pool has gpu = \"{}\"", config.default_gpu));

@@ -124,6 +124,7 @@ void read_shape_and_terms(TableReader& table, Pool& pool) {
   table.read("rate", pool.rate);
   table.read("default_time", pool.default_time, 1min);
   pool.default_time = std::chrono::ceil<std::chrono::minutes>(pool.default_time);  // as Slurm does
+  if (table.read_with("qos", pool.qos, parse_slurm_word)) pool.qos = lower(pool.qos);
   read_items(table, "allow_accounts", pool.allow_accounts, parse_account);
   if (table.has("allow_accounts") && pool.allow_accounts.empty()) {
     table.refuse("allow_accounts", "list at least one account, or leave the key out to allow all");

@@ -15,6 +15,7 @@ Source read_source(TableReader& table, const Pool& pool, const Config& config,
 void read_usage(TableReader& table, UsageConfig& usage);
 void read_budget(TableReader& table, BudgetConfig& budget);
 Pool read_pool(TableReader& table, const Config& config, const std::vector<CloudKind>& kinds);
+BurstRule read_burst(TableReader& table, const Config& config);
 BillingConfig read_billing(TableReader& table);
 
 // "a, b", for a message that lists the valid choices.

@@ -23,13 +23,13 @@ Value from_row(std::string_view text) {
   return RowJson::parse(text).get<Value>();
 }
 
-// A purpose is stored as "job 42", "node NAME", "window NAME", "standby POOL" or "".
-inline constexpr std::array<std::string_view, 5> kPurposeWords{"", "job ", "node ", "window ",
-                                                               "standby "};
+// A purpose is stored as "job 42", "node NAME", "window NAME", "standby POOL", "bid 42 POOL" or "".
+inline constexpr std::array<std::string_view, 6> kPurposeWords{"",        "job ",     "node ",
+                                                               "window ", "standby ", "bid "};
 inline void to_json(RowJson& j, const Purpose& purpose) {
-  j = fmt::format(
-      "{}{}", kPurposeWords.at(static_cast<std::size_t>(purpose.kind)),
-      purpose.kind == Purpose::Kind::kJob ? std::to_string(purpose.job.value) : purpose.name);
+  const auto job = purpose.job == JobId{} ? "" : std::to_string(purpose.job.value);
+  j = fmt::format("{}{}{}{}", kPurposeWords.at(static_cast<std::size_t>(purpose.kind)), job,
+                  purpose.kind == Purpose::Kind::kBid ? " " : "", purpose.name);
 }
 inline void from_json(const RowJson& j, Purpose& purpose) {
   const auto text = j.get<std::string>();
@@ -37,8 +37,9 @@ inline void from_json(const RowJson& j, Purpose& purpose) {
   const auto* word = std::ranges::find(kPurposeWords, text.substr(0, text.size() - rest.size()));
   if (word == kPurposeWords.end()) throw std::runtime_error("unknown purpose " + text);
   purpose = {static_cast<Purpose::Kind>(word - kPurposeWords.begin()), {}, rest};
-  if (purpose.kind == Purpose::Kind::kJob)
-    purpose = job_purpose({static_cast<std::uint32_t>(std::stoul(rest))});
+  if (purpose.kind != Purpose::Kind::kJob && purpose.kind != Purpose::Kind::kBid) return;
+  purpose.job = {static_cast<std::uint32_t>(std::stoul(rest))};
+  purpose.name = purpose.kind == Purpose::Kind::kBid ? rest.substr(rest.find(' ') + 1) : "";
 }
 
 // A machine's key is stored as "ORDER/NAME".
@@ -98,18 +99,27 @@ CAPACITY_ROW(Quote, most, per_hour, rate)
 CAPACITY_ROW(Signal, number, ahead, to_shell)
 CAPACITY_ROW(Resumable, work, at_risk, deadline)
 CAPACITY_ROW(WorkLeft, work, restarts)
-CAPACITY_ROW(Tag, pool, mode, sources, max_wait, max_cost, keep, quote, signal, resumable, left,
-             signalled)
-CAPACITY_ROW(Hold, reason, seen, over_budget, offer, machines)
 CAPACITY_ROW(Allocation, machines, gpus, cpus, memory_mb)
+CAPACITY_ROW_WORDS(Layout::Memory, "as-asked", "per-node", "per-cpu")
+CAPACITY_ROW(Layout, min_nodes, max_nodes, cpus_per_task, cpus_per_node, cpus, memory, memory_mb)
+CAPACITY_ROW(Choice, pool, mode, sources, quote, size, layout)
+CAPACITY_ROW_WORDS(BurstAfter::Kind, "never", "auto", "time")
+CAPACITY_ROW(BurstAfter, kind, time)
+CAPACITY_ROW(Burst, after, asked)
+CAPACITY_ROW(Tag, pool, mode, sources, max_wait, max_cost, keep, quote, signal, resumable, left,
+             signalled, choices, site, burst, shares)
+CAPACITY_ROW(Hold, reason, seen, over_budget, offer, machines)
 CAPACITY_ROW(Overtaking, label, source, since, made_room, over)
 CAPACITY_ROW_WORDS(Move::Cause, "loss", "hold", "suspension", "wrong-machine", "overtaken",
-                   "window", "lease-end", "cheaper", "notice", "broken-gpu")
+                   "window", "other-pool", "to-site", "lease-end", "cheaper", "notice",
+                   "broken-gpu")
 CAPACITY_ROW(Move, cause, restarts, due)
+CAPACITY_ROW(Choosing, target, since, declined, home, site, waited, eligible_since, due,
+             first_tried, obstacle, given_up)
 CAPACITY_ROW(JobMemory, tag, failed_boots, preemptions, hold, size, move, held_by_owner, quote,
-             overtaking, last_loss, ending, progress, overlap)
+             overtaking, last_loss, ending, progress, overlap, choosing)
 CAPACITY_ROW(Wait::Place, source, zone, queue, cause, expected)
-CAPACITY_ROW(Wait, kind, name, count, by, since, for_good, places)
+CAPACITY_ROW(Wait, kind, name, count, by, since, for_good, places, reason)
 CAPACITY_ROW(Search, since, tried, failed_boots, outwaited, wait, attempts)
 CAPACITY_ROW(Rest, until, refusals, count, needed, refusal)
 CAPACITY_ROW(Life, ended, length, preempted)
@@ -118,7 +128,7 @@ CAPACITY_ROW(SourceState, rests, paused_until, pause_reason, error, disabled, un
 CAPACITY_ROW(NodeMemory, dead, admin_drain, unlisted, miscounted, blocked)
 CAPACITY_ROW(Window, name, pool, from, to, lead, machines, accounts, sources, recurring, booking,
              unconfirmed)
-CAPACITY_ROW(Pause, by, since, cancels_orders)
+CAPACITY_ROW(Pause, by, since, cancels_orders, reason)
 
 // As much of a config as it takes to give its machines back.
 inline void to_json(RowJson& j, const Settings& settings) {

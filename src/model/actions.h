@@ -59,6 +59,20 @@ struct SignalJob {
   Tag tag;           // It has a `signal`, and `signalled` names the run.
 };
 
+// Replaces the whole tag, for a job whose owner has changed its options.
+struct SetTag {
+  JobId job;
+  Tag tag;
+};
+
+// Gives a pending job other partitions, and the request that fits them.
+struct Relocate {
+  JobId job;
+  std::string partitions;
+  Layout layout;
+  bool shares = false;  // Slurm is to forget that a partition gave the job whole nodes.
+};
+
 struct RequeueJob {
   JobId job;
   std::string name;
@@ -80,8 +94,8 @@ struct DeleteReservation {
 };
 
 using SlurmAction =
-    std::variant<SetAddress, SetNodeState, SetNote, UpdateJob, SetWorkLeft, SignalJob, RequeueJob,
-                 CancelJob, PutReservation, DeleteReservation>;
+    std::variant<SetAddress, SetNodeState, SetNote, UpdateJob, SetWorkLeft, SignalJob, SetTag,
+                 Relocate, RequeueJob, CancelJob, PutReservation, DeleteReservation>;
 
 // For std::visit with one lambda for each kind of action.
 template <class... Lambdas>

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "capacity/ids.h"
+#include "capacity/price.h"
 
 // Slurm as the broker sees it.
 namespace capacity {
@@ -44,7 +45,7 @@ struct Job {
   Seconds least_time{};  // Its --time-min, or 0.
   std::optional<Time> deadline;
   Time begin;  // It may not start earlier.
-  Time start;
+  Time start;  // While it is pending, this is what Slurm expects, or in the past if it has no idea.
   Time end;
   int node_count = 1;  // While it is pending, the fewest that Slurm expects it to need.
   int gpus = 0;
@@ -52,6 +53,7 @@ struct Job {
   std::int64_t memory_mb = 0;
   std::string tres;  // What it is allocated: "cpu=8,mem=64G,node=1,gres/gpu=2"
   std::vector<std::string> nodes;
+  Allocation asked;  // While it is pending, the least that Slurm expects to give it.
   std::string admin_comment;
 
   bool operator==(const Job&) const = default;
@@ -121,6 +123,14 @@ struct Viewer {
   bool may_see(Uid owner, const std::string& account) const;
 };
 
+// A QOS's MaxTRESPerUser.
+struct UserCap {
+  std::optional<std::int64_t> gpus;
+  std::optional<std::int64_t> nodes;
+
+  bool operator==(const UserCap&) const = default;
+};
+
 // What rarely changes in Slurm. Until Slurm has been read, it grants the least.
 struct SlurmSetup {
   Uid slurm_user;
@@ -129,11 +139,16 @@ struct SlurmSetup {
   std::map<Uid, Viewer> privileged;  // The users with more than ordinary rights.
   // Slurm's accounts. They are read only where a budget depends on them.
   std::optional<std::set<std::string>> accounts;
+  std::map<Uid, std::set<std::string>> associations;  // Each user's accounts, likewise.
+  bool enforces_associations = true;
   // How long after its allocation a waiting job can be requeued without leaking GPUs.
   Seconds requeue_safe_after{};
   std::string slurmd_log;                             // SlurmdLogFile, which is empty for syslog.
   std::map<std::string, std::string> site_addresses;  // The NodeAddr of each node that is not ours.
   std::set<std::string> site_nodes_out;               // Of those, the drained and the down.
+  std::set<std::string> site_features;                // The features that any of those has.
+  // The most of each pool that one user may hold, where its partitions' QOS says.
+  std::map<std::string, UserCap> user_caps;
 
   bool operator==(const SlurmSetup&) const = default;
   Viewer viewer(Uid uid) const;
@@ -143,7 +158,7 @@ struct SlurmSetup {
 struct Cluster {
   std::map<std::string, Reservation> reservations;
   std::map<std::string, Node> nodes;  // Only our cloud nodes.
-  std::map<JobId, Job> jobs;          // Those in our partitions, and others that hold GPUs.
+  std::map<JobId, Job> jobs;  // Those that are or may become ours, and others that hold GPUs.
   SlurmSetup setup;
 };
 

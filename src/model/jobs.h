@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -101,6 +102,8 @@ struct Move {
     kWrongMachine,  // It is on a machine that does not suit it, or one of its own will never come.
     kOvertaken,     // It gives its nodes to a job that need not wait.
     kWindow,        // It gives its nodes to a window's team.
+    kOtherPool,     // Another of its pools has machines for it.
+    kToSite,        // It has burst, and the cloud has not delivered.
     // The rest interrupt a job that runs.
     kLeaseEnd,   // Its slice is over, or its next machines are ready.
     kCheaper,    // Cheaper machines are ready for it.
@@ -114,6 +117,28 @@ struct Move {
   bool operator==(const Move&) const = default;
   bool is_planned() const { return cause != Cause::kLoss; }
   bool interrupts() const { return cause >= Cause::kLeaseEnd; }
+};
+
+// How it stands with a job that may change pools or burst.
+struct Choosing {
+  // The pool that the broker has sent it to, and when, until Slurm has allocated it there. A job
+  // that bursts keeps the site's partitions as well.
+  std::string target;
+  Time since;
+  std::set<std::string> declined;  // The pools that would not allocate it, or failed it.
+  std::string home;                // The full pool whose queue it has left, to try another.
+  // When Slurm first allocated it away from its home or the site. It may bid while pending since.
+  std::optional<Time> first_tried;
+
+  // The rest are for a job that bursts.
+  std::optional<std::string> site;  // Its own partitions, as they last were while it was pending.
+  Seconds waited{};                 // How long it was eligible, before `eligible_since`.
+  std::optional<Time> eligible_since;
+  std::optional<Time> due;  // When it may burst, if it stays eligible.
+  std::string obstacle;     // Why it does not burst for now.
+  std::string given_up;     // Why it never will.
+
+  bool operator==(const Choosing&) const = default;
 };
 
 // What is remembered of a job across its runs, for as long as Slurm lists it.
@@ -131,6 +156,7 @@ struct JobMemory {
   std::string ending;    // Why the broker ended it while it was pending.
   SliceTotals progress;  // Of the slices that have stopped.
   Seconds overlap{};     // How long its next machines have waited for it, in all.
+  Choosing choosing;
 
   bool operator==(const JobMemory&) const = default;
 };
@@ -170,8 +196,8 @@ struct Jobs {
   Table<JobId, Money> spent;  // What each family has been charged for runs that have ended.
   // How many sweeps in a row have not found a job or a family in Slurm. This is not stored.
   std::map<JobId, int> absences;
-  // The pools of the jobs that want their next machines. Every sweep finds these again.
-  std::map<JobId, std::string> looking_ahead;
+  // The pools in which each job wants its next machines, or may bid. Every sweep finds these again.
+  std::map<JobId, std::set<std::string>> looking_ahead;
 };
 
 }  // namespace capacity

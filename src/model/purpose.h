@@ -15,6 +15,7 @@ struct Purpose {
     kNode,     // A node of a warm set.
     kWindow,   // A team's window.
     kStandby,  // The jobs that a pool expects.
+    kBid,      // A job that is elsewhere, and would come to this pool.
   };
   Kind kind = Kind::kStray;
   JobId job;
@@ -35,9 +36,14 @@ inline Purpose standby_purpose(const std::string& pool) {
   return {Purpose::Kind::kStandby, {}, pool};
 }
 
+inline Purpose bid_purpose(JobId job, const std::string& pool) {
+  return {Purpose::Kind::kBid, job, pool};
+}
+
 // "job 42", "node a100-semi-1", "window weekly" or "standby a100". It is empty for a stray.
 inline std::string describe(const Purpose& purpose) {
   switch (purpose.kind) {
+    case Purpose::Kind::kBid:
     case Purpose::Kind::kJob: return "job " + std::to_string(purpose.job.value);
     case Purpose::Kind::kNode: return "node " + purpose.name;
     case Purpose::Kind::kWindow: return "window " + purpose.name;

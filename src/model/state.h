@@ -34,6 +34,7 @@ struct Pause {
   std::string by;
   Time since;
   bool cancels_orders = false;  // Otherwise those already placed keep their place, and may deliver.
+  std::string reason;
 
   bool operator==(const Pause&) const = default;
 };

@@ -16,6 +16,7 @@ struct PoolStatus {
   int max_machines = 0;
   int jobs_waiting = 0;
   std::string paused;  // "by USER since TIME", if it is
+  std::string pause_reason;
 };
 
 struct SourceStatus {
@@ -77,6 +78,7 @@ struct BudgetStatus {
   Money limit;
   Money spent;
   Money committed;  // the most that what has already been ordered may still add
+  Money left;
 };
 
 struct Status {

@@ -53,8 +53,8 @@ std::string describe(const Wait& wait) {
     case kCheck: return "for a machine to pass its health check";
     case kSiblings: return "for the machines of its other components";
     case kPause:
-      return fmt::format("for pool {}, which {} paused at {}", wait.name, wait.by,
-                         format_time(wait.since));
+      return fmt::format("for pool {}, which {} paused at {}{}", wait.name, wait.by,
+                         format_time(wait.since), wait.reason.empty() ? "" : ": " + wait.reason);
     case kRoomInPool:
       return fmt::format("for room in pool {}, which may hold {}", wait.name,
                          counted(wait.count, "machine"));

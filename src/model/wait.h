@@ -22,7 +22,7 @@ struct Wait {
     kBoot,        // `count` machines from the source `name` are booting.
     kHandOver,    // Its machine is leaving another node.
     kSiblings,    // The other components of its heterogeneous job lack machines.
-    kPause,       // The admin `by` paused the pool `name` at `since`.
+    kPause,       // The admin `by` paused the pool `name` at `since`, for `reason`.
     kRoomInPool,  // The pool `name` holds its `count` machines.
     kRoomInSet,   // The warm set of the partition `name` is full.
     kTally,       // The month's spending has yet to be added up.
@@ -45,6 +45,7 @@ struct Wait {
   int count = 0;
   std::string by;
   Time since;
+  std::string reason;
   bool for_good = false;  // Even the whole budget is too little.
   std::vector<Place> places;
 

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
+#include "capacity/choice.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
+#include "placement/sources.h"
 
 namespace capacity {
 namespace {
 
 constexpr std::size_t kLongestValue = 1024;
+constexpr std::string_view kComment = "--comment";
 constexpr Seconds kUsualWorkAtRisk = 30min;
 
 Result<> set_value(JobOptions& options, std::string_view name, std::string_view value) {
@@ -34,6 +37,8 @@ Result<> set_value(JobOptions& options, std::string_view name, std::string_view 
   if (name == "keep") return parse_duration(value).map([&](Seconds v) { options.keep = v; });
   if (name == "resumable")
     return parse_duration(value).map([&](Seconds v) { options.resumable = v; });
+  if (name == "burst-after")
+    return parse_burst_after(value).map([&](BurstAfter v) { options.burst_after = v; });
   if (name == "max-wait") {
     const auto wait = parse_duration(value);
     if (!wait) return tl::unexpected(wait.error());
@@ -71,8 +76,10 @@ std::string_view take_word(std::string_view& text) {
   return word;
 }
 
-Result<> read_comment(JobOptions& options, std::string_view comment) {
-  for (auto rest = options_in_comment(comment); !rest.empty();) {
+}  // namespace
+
+Result<> read_option_words(JobOptions& options, std::string_view words, std::string_view where) {
+  for (auto rest = trim(words); !rest.empty();) {
     const auto word = take_word(rest);
     const auto name = word.substr(0, word.find('='));
     const auto* option = name.starts_with("--") ? find_option(name.substr(2)) : nullptr;
@@ -80,8 +87,8 @@ Result<> read_comment(JobOptions& options, std::string_view comment) {
       std::vector<std::string> names;
       names.reserve(kJobOptions.size());
       for (const auto& known : kJobOptions) names.push_back(std::string("--") + known.name);
-      return fail("'{}' in --comment is not one of {}; put other text after a semicolon",
-                  one_line(word, 40), join(names, ", "));
+      return fail("'{}' in {} is not one of {}{}", one_line(word, 40), where, join(names, ", "),
+                  where == kComment ? "; put other text after a semicolon" : "");
     }
     const bool has_value = name.size() < word.size();
     if (option->argument == nullptr && has_value) return fail("--{} takes no value", option->name);
@@ -93,8 +100,6 @@ Result<> read_comment(JobOptions& options, std::string_view comment) {
   }
   return {};
 }
-
-}  // namespace
 
 Result<> set_option(JobOptions& options, std::string_view name, std::string_view value) {
   if (name == "dws") {
@@ -114,7 +119,8 @@ Result<> set_option(JobOptions& options, std::string_view name, std::string_view
 Result<JobOptions> read_job_options(std::string_view comment,
                                     const std::vector<std::string_view>& spank_environment) {
   JobOptions options;
-  if (const auto read = read_comment(options, comment); !read) return tl::unexpected(read.error());
+  if (const auto read = read_option_words(options, options_in_comment(comment), kComment); !read)
+    return tl::unexpected(read.error());
   for (auto entry : spank_environment) {
     if (!entry.starts_with(kOptionVariablePrefix)) continue;
     entry.remove_prefix(kOptionVariablePrefix.size());
@@ -132,6 +138,34 @@ Result<JobOptions> read_job_options(std::string_view comment,
     }
   }
   return options;
+}
+
+Result<JobOptions> read_default_options(const std::vector<std::string_view>& spank_environment) {
+  JobOptions options;
+  for (const auto entry : spank_environment) {
+    const auto equals = entry.find('=');
+    if (equals == std::string_view::npos || entry.substr(0, equals) != kDefaultsVariable) continue;
+    auto words = trim(entry.substr(equals + 1));
+    if (!words.starts_with("--") && !options_in_comment(words).empty())
+      words = options_in_comment(words);
+    if (const auto read = read_option_words(options, words.substr(0, words.find(';')), "it"); !read)
+      return fail("{}: {}; mend the variable, or unset it", kDefaultsVariable, read.error());
+  }
+  return options;
+}
+
+JobOptions with_defaults(JobOptions given, const JobOptions& defaults) {
+  if (!narrows_sources(given)) {
+    given.dws = defaults.dws;
+    given.reservation_pool = defaults.reservation_pool;
+    given.capacity = defaults.capacity;
+  }
+  const auto fill = [&](auto... members) {
+    ((given.*members = given.*members ? given.*members : defaults.*members), ...);
+  };
+  fill(&JobOptions::mode, &JobOptions::max_wait, &JobOptions::max_cost, &JobOptions::keep,
+       &JobOptions::resumable, &JobOptions::burst_after);
+  return given;
 }
 
 }  // namespace capacity

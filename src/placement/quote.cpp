@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "placement/candidates.h"
 
 namespace capacity {
 namespace {
@@ -45,10 +46,10 @@ std::string describe_budget(const Submission& submission, const Terms& terms) {
 
 // Slurm judges a job after us, and shows our line as an error if it refuses. These options are the
 // ones for which its own words do not name the cause.
-std::string describe_unchecked(const JobRequest& job) {
+std::string describe_unchecked(const JobRequest& job, const Pool& pool) {
   std::vector<std::string> options;
   if (job.needs_disk) options.emplace_back("--tmp");
-  if (!job.features.empty()) options.emplace_back("--constraint");
+  if (!meets_constraint(pool, job)) options.emplace_back("--constraint");
   if (!job.reservation.empty()) options.emplace_back("--reservation");
   if (options.empty()) return "";
   return "; a quote only: Slurm refuses the job unless these nodes suit its " +
@@ -81,20 +82,28 @@ std::string describe_charge(const Submission& submission, const Terms& terms) {
   return fmt::format("{} to {}", money(terms.least), money(terms.quote.most));
 }
 
-}  // namespace
-
-std::string quote_line(const Submission& submission, const Terms& terms) {
+std::string describe_terms(const Submission& submission, const Terms& terms) {
   const auto& job = submission.job;
   auto quote = fmt::format("{} x {} ({}), {}; {}", terms.holding.most.machines, terms.pool->name,
                            describe_holding(terms), describe_route(job, terms),
                            describe_charge(submission, terms));
   if (job.array_tasks > 1) quote += fmt::format(" for {} tasks", job.array_tasks);
-  quote += describe_budget(submission, terms) + describe_share(terms);
+  return quote + describe_budget(submission, terms) + describe_share(terms);
+}
+
+}  // namespace
+
+std::string quote_line(const Submission& submission, std::span<const Terms> pools) {
+  const auto& job = submission.job;
+  const Terms& terms = pools.front();
+  auto quote = describe_terms(submission, terms);
   if (job.time_limit != terms.time_limit)
     quote += "; time limit " + format_duration(terms.time_limit);
   if (job.options.keep > 0s) quote += "; counts --keep=" + format_duration(*job.options.keep);
   for (const auto& note : terms.notes) quote += "; " + note;
-  return quote + describe_unchecked(job);
+  for (const auto& other : pools.subspan(1))
+    quote += "; or, if it delivers first, " + describe_terms(submission, other);
+  return quote + describe_unchecked(job, *terms.pool);
 }
 
 std::string caution_line(const JobRequest& job, const Terms& terms) {

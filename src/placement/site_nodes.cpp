@@ -65,7 +65,8 @@ Result<const Pool*> find_site_pool(const Config& config, const JobRequest& job) 
 }
 
 Refusable<Placement> place_on_site_nodes(const Pool& pool, const JobRequest& job) {
-  if (!job.later_component && job.options != JobOptions{.node_class = job.options.node_class}) {
+  if (!job.later_component && job.options != JobOptions{.node_class = job.options.node_class,
+                                                        .burst_after = job.options.burst_after}) {
     return fail(
         "pool {} is the site's own nodes, so options about cloud machines and their cost "
         "do not apply; drop them",
@@ -75,6 +76,10 @@ Refusable<Placement> place_on_site_nodes(const Pool& pool, const JobRequest& job
                       .time_limit = job.unlimited_time ? 0s : time_limit_of(pool, job),
                       .amendments = {.least_time = least_time_of(job)},
                       .quote = fmt::format("{}, class {}", pool.name, pool.node_class)};
+  if (job.options.burst_after && !job.options.burst_after->never() &&
+      job.options.burst_after != job.defaults.burst_after)
+    placement.caution =
+        fmt::format("does not burst: no pool has nodes of class {}", pool.node_class);
   auto placed = check_account(pool, job);
   if (placed && pool.node_class == kMpiClass) placed = fill_mpi_nodes(placement, pool, job);
   if (!placed) return refuse(placed.error().cause, "pool {} {}", pool.name, placed.error().text);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "capacity/placement.h"
 #include "capacity/text.h"
@@ -29,15 +30,22 @@ std::optional<std::int64_t> read_tres_count(std::string_view text) {
   return count;
 }
 
+// The name of the list's first entry, and the type and count that follow it.
+std::pair<std::string_view, std::string_view> take_gres(std::string_view& tres) {
+  auto entry = take_until(tres, ",;");
+  if (entry.starts_with("gres:") || entry.starts_with("gres/")) entry.remove_prefix(5);
+  const auto name = take_until(entry, ":=");
+  return {name, entry};
+}
+
 }  // namespace
 
 GpuCount read_gpus(std::string_view tres) {
   GpuCount gpus;
   std::int64_t untyped = 0;
   while (!tres.empty()) {
-    auto entry = take_until(tres, ",;");
-    if (entry.starts_with("gres:") || entry.starts_with("gres/")) entry.remove_prefix(5);
-    if (take_until(entry, ":=") != "gpu") continue;
+    auto [name, entry] = take_gres(tres);
+    if (name != "gpu") continue;
     auto type = take_until(entry, ":=");
     auto count = read_tres_count(entry.empty() ? type : entry);
     if (entry.empty() && count) type = {};
@@ -52,6 +60,14 @@ GpuCount read_gpus(std::string_view tres) {
   }
   gpus.count = std::max(gpus.count, untyped);
   return gpus;
+}
+
+bool has_other_gres(std::string_view tres) {
+  while (!tres.empty()) {
+    const auto name = take_gres(tres).first;
+    if (name != "gpu" && name != "none") return true;
+  }
+  return false;
 }
 
 std::int64_t count_array_tasks(std::string_view indexes) {

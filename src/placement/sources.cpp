@@ -11,10 +11,6 @@ namespace {
 // --dws is short for --capacity=dws.
 constexpr std::string_view kDwsKind = "dws";
 
-bool answers_to(const Source& source, std::string_view word) {
-  return source.name == word || source.kind == word;
-}
-
 bool any_answers_to(const Config& config, std::string_view word) {
   return std::ranges::any_of(config.pools, [&](const Pool& pool) {
     return std::ranges::any_of(pool.sources,
@@ -34,6 +30,10 @@ std::string list_sources(const Config& config, bool reservations_only) {
 }
 
 }  // namespace
+
+bool answers_to(const Source& source, std::string_view word) {
+  return source.name == word || source.kind == word;
+}
 
 bool narrows_sources(const JobOptions& options) {
   return options.dws || !options.reservation_pool.empty() || !options.capacity.empty();

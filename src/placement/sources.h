@@ -10,6 +10,8 @@ namespace capacity {
 
 using Sources = std::vector<const Source*>;
 
+// Whether a word of --capacity means this source.
+bool answers_to(const Source& source, std::string_view word);
 // Whether the options say where machines may come from.
 bool narrows_sources(const JobOptions& options);
 // Whether they name one of this pool's sources by its own name, which picks the pool as well.

@@ -156,6 +156,7 @@ Refusable<> choose_holding(const Submission& submission, Terms& terms, Fit fit) 
     auto holding = hold_whole(pool, submission.job, fit, submission.alone);
     if (!holding) return tl::unexpected(std::move(holding.error()));
     terms.holding = *holding;
+    terms.has_range = fit.machines < fit.most_machines;
   } else {
     terms.holding = hold_shared(pool, submission.job, fit, submission.alone);
   }
@@ -265,6 +266,7 @@ Refusable<Terms> terms_of(const Submission& submission, const Pool& pool,
   if (!fit) return tl::unexpected(fit.error());
   Terms terms{.pool = &pool,
               .time_limit = job.unlimited_time ? Seconds::max() : time_limit_of(pool, job),
+              .gpus_asked = fit->needs.gpus,
               .sources = accepted_sources(pool, job.options)};
   auto made = choose_mode(submission, terms, mode, *fit)
                   .and_then([&] { return choose_sources(terms, job); })

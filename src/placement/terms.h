@@ -23,10 +23,12 @@ struct Submission {
 struct Terms {
   const Pool* pool = nullptr;
   Mode mode = Mode::kExclusive;
-  Seconds time_limit{};   // of a resumable job, all its work
-  Seconds first_slice{};  // the limit that Slurm is given for such a job
+  Seconds time_limit{};         // of a resumable job, all its work
+  Seconds first_slice{};        // the limit that Slurm is given for such a job
+  std::int64_t gpus_asked = 0;  // on its fullest machine
   Holding holding;
-  Share share;  // the most that it pays for
+  bool has_range = false;  // Slurm may give it fewer machines than it can hold
+  Share share;             // the most that it pays for
   Sources sources;
   Quote quote;
   Money least;                     // what the whole limit costs on the cheapest source

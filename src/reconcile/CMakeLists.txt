@@ -1,1 +1,1 @@
-capacity_library(reconcile model pricing IN observe admit supply steer)
+capacity_library(reconcile model pricing IN observe admit choose supply steer)

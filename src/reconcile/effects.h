@@ -21,6 +21,7 @@ class Effects {
   Plan plan;
   std::map<JobId, std::string> notes;               // What each job's AdminComment should say.
   std::map<std::string, Reservation> reservations;  // Those of ours that should exist, by name.
+  std::set<JobId> relocating;  // These must not start until Slurm shows their new partitions.
 
   void act(SlurmAction action) { plan.actions.push_back(std::move(action)); }
   // Time alone will then change a decision about a job that has no other news.

@@ -13,10 +13,12 @@ bool may_use(const View& view, const Fleet& fleet, const Machine& machine, const
     return fleet.order_of(machine).purpose == need.purpose;
   if (!machine.earmark) return true;
   const auto* window = view.window(machine.earmark->window);
-  return need.for_jobs() && std::ranges::all_of(need.jobs, [&](const Job* job) {
-           if (!machine.in_window()) return job->uid == machine.earmark->uid;
-           return window != nullptr && contains(window->accounts, job->account);
-         });
+  const auto is_for = [&](const Job* job) {
+    if (!machine.in_window()) return job->uid == machine.earmark->uid;
+    return window != nullptr && contains(window->accounts, job->account);
+  };
+  if (need.bidder != nullptr) return is_for(need.bidder);
+  return need.for_jobs() && std::ranges::all_of(need.jobs, is_for);
 }
 
 }  // namespace

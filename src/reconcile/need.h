@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@ struct Need {
     kWindow,   // `window` is short of machines.
     kStandby,  // The pool wants a free machine for the jobs that it expects.
     kNext,     // `ahead_of` runs or is being requeued, and will want these for its next run.
+    kBid,      // `bidder` waits elsewhere, and comes here if these are ready first.
   };
   Kind kind;
   Purpose purpose;
@@ -32,6 +34,8 @@ struct Need {
   std::vector<const Job*> jobs;
   const Window* window = nullptr;
   const Job* ahead_of = nullptr;
+  const Job* bidder = nullptr;
+  Money charge;                  // The most that the bidder would be charged.
   bool paced = false;            // A deadline has chosen `sources`, so their `wait` does not apply.
   Time last_call = Time::max();  // By then it must order, to be on time.
   // The zones to ask, best first, of the sources for which that is not the config's list.
@@ -50,6 +54,14 @@ using Needs = std::vector<Need>;
 Seconds margin_at_join(const Pool& pool);
 // Whether its source, earmark and lease let the machine serve that need.
 bool fits(const View& view, const Fleet& fleet, const Machine& machine, const Need& need);
+// Whether there are some, and each could join now.
+template <class Machines>
+bool all_ready(const Machines& machines) {
+  return !machines.empty() && std::ranges::all_of(machines, [](const Machine* machine) {
+    return machine->state == Machine::State::kSpare && !machine->addresses.empty() &&
+           !machine->health.bars_jobs();
+  });
+}
 // Whether what the order will deliver can serve that need.
 bool suits(const Order& order, const Need& need);
 

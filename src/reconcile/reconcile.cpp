@@ -5,6 +5,7 @@
 #include "reconcile/admit/admission.h"
 #include "reconcile/admit/interruptions.h"
 #include "reconcile/admit/moves.h"
+#include "reconcile/choose/choosing.h"
 #include "reconcile/observe/clouds.h"
 #include "reconcile/observe/health.h"
 #include "reconcile/observe/idle.h"
@@ -54,6 +55,7 @@ void decide(const View& view, const Scope& scope, State& state, Effects& out) {
   admit_jobs(view, scope, sourcing, nodes, fleet, jobs, needs, out);
   plan_warm_sets(view, scope, fleet, sourcing, needs, out);
   plan_next_machines(view, scope, sourcing, fleet, jobs, needs, out);
+  choose_pools(view, scope, sourcing, state.outlook, fleet, jobs, needs, out);
   interrupt_jobs(view, scope, fleet, jobs, out);
   plan_standby(view, scope, sourcing, needs);
 

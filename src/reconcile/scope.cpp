@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "capacity/cloud_names.h"
 #include "capacity/text.h"
@@ -51,8 +52,13 @@ Scope::Scope(const View& view, const State& state)
     if (machine->serves()) add_node(view, machine->node);
   }
   // Whoever looks at a pool must know of all its needs, or would give their machines away.
-  for (const auto& [id, pool] : state.jobs.looking_ahead) {
-    if (covers(pool)) add_job(view, id);
+  for (std::size_t before = SIZE_MAX; std::exchange(before, pools.size()) != pools.size();) {
+    for (const auto& [id, names] : state.jobs.looking_ahead) {
+      const auto is_covered = [&](const std::string& name) { return covers(name); };
+      if (!job_ids_.contains(id) && std::ranges::none_of(names, is_covered)) continue;
+      add_job(view, id);
+      for (const auto& name : names) widen_to(view, find_pool(view.config, name));
+    }
   }
   std::ranges::sort(pools);
   list_some_jobs(view, state.jobs);

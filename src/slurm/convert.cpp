@@ -184,6 +184,9 @@ Job convert_job(const slurm_job_info_t& info) {
     job.runnable = !job.held && contains(kForNodes, info.state_reason);
     job.launch_failed = job.held && text_of(info.state_desc).starts_with("launch failed");
     job.too_wide = info.state_reason == WAIT_PART_NODE_LIMIT;
+    const auto asked = text_of(info.tres_req_str);
+    job.asked = {job.node_count, tres_amount(asked, "gres/gpu="), tres_amount(asked, "cpu="),
+                 tres_amount(asked, "mem=")};
   } else {
     job.gpus = gpus_allocated(info);
     job.tres = text_of(info.tres_alloc_str);

@@ -109,6 +109,28 @@ int call_slurm(const SetWorkLeft& action) {
   return put_comment(*job, with_tag(job->admin_comment, tag));
 }
 
+int call_slurm(const SetTag& action) {
+  const auto job = load_job(action.job);
+  return job ? put_comment(*job, with_tag(job->admin_comment, action.tag)) : SLURM_ERROR;
+}
+
+int call_slurm(const Relocate& action) {
+  const Layout& layout = action.layout;
+  auto update = update_of(action.job);
+  update.partition = borrowed(action.partitions);
+  if (layout.min_nodes > 0) update.min_nodes = layout.min_nodes;
+  if (layout.max_nodes > 0) update.max_nodes = layout.max_nodes;
+  if (layout.cpus_per_task > 0) update.cpus_per_task = layout.cpus_per_task;
+  if (layout.cpus_per_node > 0) update.pn_min_cpus = layout.cpus_per_node;
+  if (layout.cpus > 0) update.min_cpus = layout.cpus;
+  if (layout.memory != Layout::Memory::kAsAsked) update.pn_min_memory = layout.memory_mb;
+  if (layout.memory == Layout::Memory::kPerCpu) update.pn_min_memory |= MEM_PER_CPU;
+  if (action.shares) update.shared = JOB_SHARED_OK;
+  const int status = slurm_update_job(&update);
+  // Slurm has allocated the job meanwhile, which the next pass will see.
+  return status != SLURM_SUCCESS && errno == ESLURM_JOB_NOT_PENDING ? SLURM_SUCCESS : status;
+}
+
 // A broker that dies between the two calls sends a second signal, which is better than none.
 int call_slurm(const SignalJob& action) {
   const auto job = load_job(action.job);

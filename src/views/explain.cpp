@@ -8,7 +8,9 @@
 #include "capacity/pool.h"
 #include "capacity/text.h"
 #include "model/charges.h"
+#include "model/choosing.h"
 #include "model/slices.h"
+#include "views/choices.h"
 #include "views/slices.h"
 
 namespace capacity {
@@ -206,9 +208,11 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
                     Time now) {
   Explanation why{.job = job != nullptr ? job->label : run->label};
   if (run != nullptr) why.attempts = run->attempts;
-  const bool ours = (run != nullptr && !run->record.pool.empty()) ||
-                    (job != nullptr && first_cloud_partition(config, job->partition));
   const JobMemory& memory = state.jobs.memory.get(job == nullptr ? JobId{} : job->id);
+  const bool is_pending = job != nullptr && job->state == Job::State::kPending;
+  const bool in_pool = job != nullptr && first_cloud_partition(config, job->partition);
+  const bool ours =
+      in_pool || (run != nullptr && !run->record.pool.empty()) || (is_pending && bursts(memory));
   const auto& hold = memory.hold;
   if (job == nullptr || job->state == Job::State::kEnded) {
     why.state = "ended";
@@ -229,7 +233,7 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
                            hold->reason);
   } else if (job->state == Job::State::kPending) {
     why.state = job->held ? "held" : "pending";
-    why.text = why_pending(*job, run, ours);
+    why.text = why_pending(*job, run, in_pool && !memory.choosing.first_tried);
   } else if (job->state == Job::State::kRunning) {
     why.state = job->slurm_state == "SUSPENDED" ? "suspended" : "running";
     why.text = why_running(state, *job, run);
@@ -242,6 +246,8 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
       why.attempts = without_repeats(search->attempts, details_of(search->wait));
     }
   }
+  if (!hold && (is_pending || (job != nullptr && job->state == Job::State::kWaiting)))
+    why.text += describe_choices(config, state, *job, now);
   if (job != nullptr && resumable_of(memory) != nullptr) {
     // Its first line sums it up, and the rest come after what is happening to it now.
     const auto whole = describe_slices(config, state, *job, run, now);

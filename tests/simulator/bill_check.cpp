@@ -20,12 +20,12 @@ constexpr Seconds kTimeToBill = 1h;
 constexpr Seconds kLookBack = 2min;
 
 const Pool& pool_of(const World& w, const TrueRun& run) {
-  return *find_pool(w.config, w.asked(run.job.id).tag.pool);
+  return *find_pool(w.config, w.terms_of(run.job).pool);
 }
 
 // The GPUs that nobody else could use for its sake alone.
 std::int64_t gpus_of(const World& w, const TrueRun& run) {
-  const bool is_exclusive = w.asked(run.job.id).tag.mode == Mode::kExclusive;
+  const bool is_exclusive = w.terms_of(run.job).mode == Mode::kExclusive;
   return is_exclusive ? pool_of(w, run).gpus * std::ssize(run.job.nodes) : run.job.gpus;
 }
 
@@ -162,7 +162,8 @@ class Judge {
       check_stored(run);
     }
     for (const auto& [id, cost] : by_job) {
-      if (w_.asked(id).tag.resumable && cost > billing::to_cost(most_quoted(id) + Money{100}))
+      const Tag& tag = w_.asked(id).tag;
+      if (tag.resumable && cost > billing::to_cost(most_quoted(id, *tag.quote) + Money{100}))
         promises_.fail("one price", "job {}'s slices cost more than its quote", id.value);
     }
     for (const auto& [family, cost] : by_family) {
@@ -183,9 +184,9 @@ class Judge {
   }
 
  private:
-  Money most_quoted(JobId id) const {
+  Money most_quoted(JobId id, const Quote& first) const {
     const auto later = w_.requoted.find(id);
-    return later != w_.requoted.end() ? later->second : w_.asked(id).tag.quote->most;
+    return later != w_.requoted.end() ? later->second : first.most;
   }
 
   bool is_excused(const TrueRun& run) const {
@@ -225,7 +226,7 @@ class Judge {
   // Returns all that the run is charged.
   Wide check_run(const TrueRun& run) {
     const Job& job = run.job;
-    const auto& quote = w_.asked(job.id).tag.quote;
+    const auto quote = w_.terms_of(job).quote;
     Wide cost = 0;
     Wide time = 0;
     for (const auto& [line, amounts, when, seconds, node] : bill_.charges) {
@@ -239,7 +240,7 @@ class Judge {
         promises_.fail("the bill is true", "job {} is charged more than its quoted rate",
                        job.label);
     }
-    if (quote && cost > billing::to_cost(most_quoted(job.id) + Money{1}))
+    if (quote && cost > billing::to_cost(most_quoted(job.id, *quote) + Money{1}))
       promises_.fail("spending is bounded", "job {} is charged more than its quote", job.label);
     const auto charged = billing::to_seconds(time);
     const auto [least, most] = bounds_of(run);

@@ -130,7 +130,7 @@ void Callers::sample_gpus() {
   const auto span = w_.config.node.sample_interval;
   const auto before = std::exchange(sampled_, w_.now);
   for (const auto& [id, job] : w_.slurm.cluster.jobs) {
-    if (job.state != kRunning || w_.now <= job.start) continue;
+    if (job.state != kRunning || w_.now <= job.start || w_.slurm.is_on_site(job)) continue;
     // Machines do not keep step with each other.
     const Seconds offset{std::hash<std::string>()(job.nodes.front()) % span.count()};
     if (to_epoch(before + offset) / span.count() == to_epoch(w_.now + offset) / span.count())

@@ -92,9 +92,9 @@ bool Promises::was_unlisted(const std::string& name, Time since) const {
 }
 
 void Promises::check_start(const Job& job) {
-  if (lost_jobs_.contains(job.id)) return;
+  if (lost_jobs_.contains(job.id) || w_.slurm.is_on_site(job)) return;
   const Vm& first = w_.vm_of(job.id);
-  const auto& sources = w_.asked(job.id).tag.sources;
+  const auto sources = w_.terms_of(job).sources;
   for (const auto& node : job.nodes) {
     const Vm& vm = w_.cloud.vms.at(w_.slurm.cluster.nodes.at(node).address);
     if (vm.released) fail("only ours", "job {} starts on a released machine", job.label);
@@ -148,6 +148,7 @@ void Promises::check_world() {
     w_.slices.check_world();
     w_.deadlines.check_world();
   }
+  if (w_.has_choices) w_.choices.check_world();
   const Cluster& cluster = w_.slurm.cluster;
   for (const auto& [id, job] : cluster.jobs) {
     if (job.state == kRunning && started_.insert(job.run()).second) check_start(job);
@@ -192,8 +193,11 @@ void Promises::check_budgets(const Order& order) {
   const Source& source = *find_source(pool, order.source);
   if (const auto limit = config.budget.per_account) {
     // The order of a job that may get a shorter limit, or is not alone, says the least.
-    const Submission& asked = w_.asked(job->id);
-    const auto gpus = asked.tag.mode == Mode::kExclusive ? pool.gpus * order.count : job->gpus;
+    const Tag& tag = w_.asked(job->id).tag;
+    const auto* choice = find_choice(tag, pool.name);
+    const auto gpus = choice != nullptr              ? choice->size.gpus
+                      : tag.mode == Mode::kExclusive ? pool.gpus * order.count
+                                                     : job->gpus;
     const auto time = std::min(job->limit, order.needed - lease_needed(pool, 0s));
     const auto next = cost_of(rate_of(pool, source), gpus, time);
     if (least_charged(w_, job->account) + next > *limit)
@@ -240,8 +244,9 @@ void Promises::check_withdrawal(const State& state, const Order& order) {
   const auto* job = job_for(w_.slurm.cluster, order.purpose);
   const auto run = ordered_for_.find(order.key);
   // Any other order has been refused, or been replaced by a better one.
-  if (!order.orphaned || job == nullptr || job->state != kWaiting || run == ordered_for_.end() ||
-      job->run() != run->second || lost_jobs_.contains(job->id))
+  if (!order.orphaned || order.purpose.kind == Purpose::Kind::kBid || job == nullptr ||
+      job->state != kWaiting || run == ordered_for_.end() || job->run() != run->second ||
+      lost_jobs_.contains(job->id))
     return;
   // A machine that a lost ledger no longer lists has joined after all.
   if (is_excused(*job) && w_.slurm.cluster.nodes.at(job->nodes.front()).up()) return;
@@ -322,6 +327,7 @@ void Promises::check_action(const SlurmAction& action) {
     w_.slices.check_action(action);
     w_.deadlines.check_action(action);
   }
+  if (w_.has_choices) w_.choices.check_action(action);
   const auto check_reservation = [&](const std::string& name) {
     if (!name.starts_with("capacity_" + w_.config.install_id + "_"))
       fail("only ours", "it changes the reservation {}", name);

@@ -5,6 +5,7 @@
 #include "capacity/pool.h"
 #include "capacity/text.h"
 #include "tests/simulator/bill_check.h"
+#include "tests/simulator/choosing_jobs.h"
 #include "tests/simulator/long_jobs.h"
 #include "tests/simulator/world.h"
 
@@ -199,7 +200,8 @@ void spoil_boots(World& w) {
 }
 
 void shrink_a_job(World& w) {
-  if (const auto* job = job_to_change(w)) w.slurm.shrink(job->id, w.now);
+  const auto* job = job_to_change(w);
+  if (job != nullptr && !w.slurm.is_on_site(*job)) w.slurm.shrink(job->id, w.now);
 }
 
 void break_a_gpu(World& w) {
@@ -315,7 +317,7 @@ bool tidy_up(World& w) {
   return ended;
 }
 
-void calm_down(World& w) {
+void stop_faults(World& w) {
   w.note("CALM");
   w.broker.odds = {};
   w.broker.clock_error = 0s;
@@ -329,6 +331,10 @@ void calm_down(World& w) {
   w.cloud.stock.clear();
   recover(w);
   call(w, api::SetPause{.paused = false});
+}
+
+void calm_down(World& w) {
+  stop_faults(w);
   // At least once, for the calls of a dead broker to arrive.
   for (const auto end = w.now + 6h;;) {
     w.run_for(40s);
@@ -382,6 +388,32 @@ void make_long_jobs_and_trouble(World& w, bool churns) {
   }
 }
 
+// Half of these seeds have only the pools' whims. All end with one pool dry, and no other trouble.
+void make_choosers_and_trouble(World& w) {
+  w.has_choices = true;
+  w.stride = 10s;
+  w.cloud.time_to_delete = 1s * w.dice.below(8);
+  w.sweeps_first = w.dice.chance(20);
+  add_site(w);
+  const bool is_rough = w.dice.chance(50);
+  if (is_rough) set_odds(w);
+  for (int pools = w.dice.below(5); pools > 0; --pools) change_pools(w);
+  for (int step = 0; step < kTroubles; ++step) {
+    for (int jobs = w.dice.below(3); jobs > 0 && w.slurmctld_up; --jobs) submit_chooser(w);
+    w.run_for(w.dice.up_to(40s));
+    is_rough&& w.dice.chance(60) ? make_trouble(w) : change_pools(w);
+    w.run_for(w.dice.up_to(20s));
+  }
+  stop_faults(w);
+  const auto dry = dry_one_pool(w);
+  for (const auto end = w.now + 2h; w.choices.kept_waiting(dry) != JobId{}; tidy_up(w)) {
+    w.run_for(40s);
+    if (w.now < end) continue;
+    throw std::runtime_error(
+        fmt::format("job {} waits for a dry pool", w.choices.kept_waiting(dry).value));
+  }
+}
+
 void note_what_is_left(World& w) {
   for (const auto& [id, job] : w.slurm.cluster.jobs) {
     if (job.state == Job::State::kEnded) continue;
@@ -402,17 +434,27 @@ void note_what_is_left(World& w) {
 Life live_through(unsigned seed, bool tells_all) {
   Dice dice(~seed);
   auto config = troubled_config(dice);
-  if (seed > kLongJobsAbove) shorten_leases(config, dice);
+  if (seed > kChoicesAbove) {
+    add_pools(config, dice);
+  } else if (seed > kLongJobsAbove) {
+    shorten_leases(config, dice);
+  }
   World w(std::move(config), seed);
   w.tells_all = tells_all;
   const auto began = w.now;
   Life life;
   try {
-    seed > kLongJobsAbove ? make_long_jobs_and_trouble(w, seed % kChurnEvery == 0)
-                          : make_jobs_and_trouble(w, seed % kLongEvery == 0);
+    if (seed > kChoicesAbove) {
+      make_choosers_and_trouble(w);
+    } else if (seed > kLongJobsAbove) {
+      make_long_jobs_and_trouble(w, seed % kChurnEvery == 0);
+    } else {
+      make_jobs_and_trouble(w, seed % kLongEvery == 0);
+    }
     calm_down(w);
     w.slices.check_end();
     life.deadlines = w.deadlines.check_end();
+    life.choices = w.choices.check_end();
     check_bill(w);
   } catch (const std::exception& error) {
     life.broken = error.what();

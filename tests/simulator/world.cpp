@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capacity/pool.h"
 #include "capacity/text.h"
 
 namespace capacity::model {
@@ -69,12 +70,20 @@ JobId World::submit(const Submission& submission) {
   return id;
 }
 
+Tag World::terms_of(const Job& job) const {
+  const Tag& tag = asked(job.id).tag;
+  const auto partition = find_partition(config, job.partition);
+  const auto* choice = partition ? find_choice(tag, partition->pool->name) : nullptr;
+  return choice == nullptr ? tag : with_choice(tag, *choice);
+}
+
 Vm* World::vm_serving(const std::string& node) {
   const auto vm = cloud.vms.find(slurm.cluster.nodes.at(node).address);
   return vm != cloud.vms.end() && vm->second.node == node ? &vm->second : nullptr;
 }
 
 void World::follow(const Job& job, const std::string& state) {
+  if (slurm.is_on_site(job)) return;
   if (state == "RUNNING") {
     if (!job.resized) callers.meter(job, {.kind = MeterRecord::Kind::kProlog});
     if (!job.resized) running_.erase(job.id);
@@ -93,7 +102,7 @@ void World::follow(const Job& job, const std::string& state) {
     run = running_[job.id];
     if (state != "RESIZING") running_.erase(job.id);
   }
-  const bool held_gpus = job.state == kWaiting && asked(job.id).tag.mode != Mode::kExclusive &&
+  const bool held_gpus = job.state == kWaiting && terms_of(job).mode != Mode::kExclusive &&
                          slurm.cluster.nodes.at(job.nodes.front()).up();
   if (keeps_record)
     history.push_back({job, run.from, now, state, run.vms, run.had_gpu_fault, held_gpus});
@@ -192,9 +201,10 @@ void World::note_slurm() {
   constexpr std::array kStates{"pending", "waiting", "running", "ended"};
   for (const auto& [id, job] : slurm.cluster.jobs) {
     tell("job " + job.label,
-         fmt::format("{}{} on [{}] from {}, priority {} {}",
+         fmt::format("{}{} in {} on [{}] from {}, priority {} {}",
                      kStates.at(static_cast<int>(job.state)), job.held ? ", held" : "",
-                     join(job.nodes, ","), to_epoch(job.begin) % 100'000, job.priority,
+                     job.partition, join(job.nodes, ","), to_epoch(job.begin) % 100'000,
+                     job.priority,
                      job.admin_comment.substr(0, job.admin_comment.find("capacity:v1"))));
   }
   constexpr std::array kPowers{"off", "waking", "powering up", "up", "powering down"};

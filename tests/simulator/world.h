@@ -6,6 +6,7 @@
 #include "replay/slurm_model.h"
 #include "tests/simulator/broker_model.h"
 #include "tests/simulator/callers.h"
+#include "tests/simulator/choice_check.h"
 #include "tests/simulator/cloud_model.h"
 #include "tests/simulator/deadline_check.h"
 #include "tests/simulator/dice.h"
@@ -53,6 +54,7 @@ class World {
   Promises promises{*this};
   SliceCheck slices{*this};
   DeadlineCheck deadlines{*this};
+  ChoiceCheck choices{*this};
   Callers callers{*this};
   BrokerModel broker;
 
@@ -73,12 +75,15 @@ class World {
   // Scripts die with their machines, the clock stops at every event, and slices and deadlines are
   // judged.
   bool has_long_jobs = false;
+  bool has_choices = false;  // Jobs with several pools, and bursts, are judged.
   bool slurmctld_up = true;
   Seconds stride = 1s;  // The clock takes such steps while nothing happens.
 
   State& state() { return broker.state(); }
   JobId submit(const Submission& submission);
   const Submission& asked(JobId id) const { return asked_.at(id); }
+  // Its tag, for the pool that it is allocated in.
+  Tag terms_of(const Job& job) const;
   // This outlasts Slurm's record of it.
   const Job& as_submitted(JobId id) const { return submitted_.at(id); }
   const Job& job(JobId id) const { return slurm.cluster.jobs.at(id); }

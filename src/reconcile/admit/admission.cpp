@@ -4,6 +4,7 @@
 
 #include "capacity/text.h"
 #include "model/charges.h"
+#include "model/choosing.h"
 #include "model/slices.h"
 #include "reconcile/admit/expiry.h"
 #include "reconcile/admit/holds.h"
@@ -93,6 +94,7 @@ struct Admission {
       return missed + last_wait(listed);
     if (has_used_its_time(jobs.runs, job, *listed.memory)) return kHadItsTime;
     if (resumable_of(*listed.memory) != nullptr && listed.memory->progress.slices > 0) return "";
+    if (bursts(*listed.memory) && can_take_back(job)) return "";
     const auto max_wait = listed.memory->tag ? listed.memory->tag->max_wait : std::nullopt;
     if (has_machines || !max_wait || view.now < run.allocated + *max_wait) return "";
     return fmt::format("no machine came within its --max-wait of {}{}", format_duration(*max_wait),

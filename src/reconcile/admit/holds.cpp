@@ -1,5 +1,8 @@
 #include "reconcile/admit/holds.h"
 
+#include <utility>
+
+#include "model/choosing.h"
 #include "reconcile/admit/moves.h"
 
 namespace capacity::reconciling {
@@ -8,6 +11,19 @@ namespace {
 // A requeue turns an owner's hold into an admin's within this time. A later one is really an
 // admin's.
 constexpr Seconds kTimeToRequeue = 2min;
+
+// The site's own nodes could still run the job, and a hold would keep it from them too.
+void return_to_site(Jobs& jobs, Effects& out, const Job& job) {
+  JobMemory& memory = jobs.memory.edit(job.id);
+  const Hold ours = *std::exchange(memory.hold, std::nullopt);
+  // What follows the cause says how to release the job.
+  const auto cause =
+      ours.reason.substr(0, std::min(ours.reason.find("; it "), ours.reason.find("`scontrol")));
+  const auto words = cause.substr(0, cause.find_last_not_of(";. ") + 1);
+  memory.size.reset();
+  if (!ours.over_budget) memory.choosing.given_up = words;
+  if (job.state == Job::State::kWaiting) send_back(jobs, out, job, Move::Cause::kToSite, words);
+}
 
 }  // namespace
 
@@ -28,6 +44,8 @@ void enforce_hold(Jobs& jobs, Effects& out, const Job& job) {
     return;
   }
   if (!pending && !can_take_back(job)) return cancel(jobs, out, job, ours.reason);
+  if (!job.held && job.state != Job::State::kRunning && bursts(jobs.memory.at(job.id)))
+    return return_to_site(jobs, out, job);
   out.notes[job.id] = "held: " + ours.reason;
   if (!job.held) {
     out.act(UpdateJob{job.id, Change::kHold});

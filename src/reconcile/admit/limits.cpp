@@ -7,10 +7,6 @@
 namespace capacity::reconciling {
 namespace {
 
-// New machines wait for the job to save and be requeued. With this much extra lease they still have
-// room for all its work.
-constexpr Seconds kTimeToArrive = 2min;
-
 Seconds minutes_up(Seconds time) {
   return std::max<Seconds>(std::chrono::ceil<std::chrono::minutes>(time), 1min);
 }

@@ -10,6 +10,10 @@
 // The time limits that the broker chooses: each slice's, and that of a job with --time-min.
 namespace capacity::reconciling {
 
+// Machines that are got ahead of a job wait for it to be requeued. With this much extra lease they
+// still have room for all its work.
+constexpr Seconds kTimeToArrive = 2min;
+
 // The longest limit that a new machine of the source can serve in that partition.
 Seconds longest_served(const Partition& partition, const Source& source);
 

@@ -80,6 +80,15 @@ void take_back(Jobs& jobs, const Job& job, Move::Cause cause) {
     jobs.memory.set(job.id, &JobMemory::move, Move{cause, job.restarts});
 }
 
+void send_back(Jobs& jobs, Effects& out, const Job& job, Move::Cause cause,
+               const std::string& words) {
+  if (is_being_taken_back(job, jobs.memory.get(job.id))) return;
+  const Run& run = jobs.runs.all().at(job.run());
+  if (run.record.verdict == Verdict::kNone) jobs.runs.edit(run).record.evidence = words;
+  out.log("", job_purpose(job.id), "requeued: " + words);
+  take_back(jobs, job, cause);
+}
+
 void interrupt(Jobs& jobs, Effects& out, const Listed& listed, Move::Cause cause,
                const std::string& words) {
   const Job& job = *listed.job;
@@ -135,7 +144,7 @@ void carry_out_moves(const View& view, const Scope& scope, Fleet& fleet, Jobs& j
     const Move& move = *listed.memory->move;
     if (job.state == Job::State::kPending) {
       // Slurm's delay starts again when a requeued job leaves its last node.
-      if (job.slurm_state == "COMPLETING") continue;
+      if (job.slurm_state == "COMPLETING" || out.relocating.contains(job.id)) continue;
       // slurmd may skip the prolog of a job that comes back to it before Slurm's delay is over.
       const auto* last = warm_machine_left(view, fleet, jobs, listed);
       if (last != nullptr && last->retiring) {

@@ -13,6 +13,9 @@ bool can_take_back(const Job& job);
 // Plans the requeue of a waiting job that can be taken back. It leaves other jobs on its nodes
 // alone, and fails no node, so the run is nobody's fault. A job that is held stays held.
 void take_back(Jobs& jobs, const Job& job, Move::Cause cause);
+// The same, with `words` that complete "its last run ended because ...".
+void send_back(Jobs& jobs, Effects& out, const Job& job, Move::Cause cause,
+               const std::string& words);
 // Plans the signal and requeue of a job that runs, or has ended on its signal. `words` complete
 // "its last run ended because ...". A move that is under way keeps its own.
 void interrupt(Jobs& jobs, Effects& out, const Listed& listed, Move::Cause cause,

@@ -238,14 +238,25 @@ struct RunTracker {
       const bool may_go_on = listed.memory != nullptr && resumable_of(*listed.memory) != nullptr;
       if (!may_go_on) return;
     }
-    if (!listed.partition && !listed.borrows) return;
+    if (!listed.partition && !listed.borrows && listed.memory == nullptr &&
+        (listed.state != Job::State::kPending || !may_burst(job.admin_comment)))
+      return;
     if (listed.memory == nullptr) listed.memory = &jobs.memory.edit(job.id);
     if (listed.memory->tag && !view.in.touched.jobs.contains(job.id)) return;
     auto tag = find_tag(job.admin_comment);
     if (const auto sent = view.in.tags.find(job.id);
         !tag && !listed.memory->tag && sent != view.in.tags.end())
       tag = sent->second;
-    if (tag) jobs.memory.set(job.id, &JobMemory::tag, std::move(tag));
+    const auto& known = listed.memory->tag;
+    if (!tag) tag = known;
+    if (!tag) return;
+    const auto* choice =
+        listed.partition ? find_choice(*tag, listed.partition->pool->name) : nullptr;
+    if (choice != nullptr) tag = with_choice(*tag, *choice);
+    // A quote that was accepted in place of the tag's is no use once that has changed.
+    if (known && known->quote != tag->quote)
+      jobs.memory.set(job.id, &JobMemory::quote, std::optional<Quote>());
+    jobs.memory.set(job.id, &JobMemory::tag, std::move(tag));
   }
 
   void follow_run(Listed& listed) {
@@ -266,7 +277,9 @@ struct RunTracker {
     follow_resize(run, job);
     if (!run.started && !run.stranded && job.state != Job::State::kWaiting)
       note_start(jobs.runs.edit(run), job);
-    const auto quote = listed.memory == nullptr ? std::nullopt : quote_of(*listed.memory);
+    const auto quote = listed.memory == nullptr || run.record.pool.empty()
+                           ? std::nullopt
+                           : quote_of(*listed.memory);
     if (quote && run.quoted != quote->most) jobs.runs.edit(run).quoted = quote->most;
     // It has its bounds while it waits, since we may be away when it starts.
     if (quote && !run.started && run.record.most_rate != quote->rate)

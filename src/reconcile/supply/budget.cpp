@@ -6,6 +6,7 @@
 
 #include "capacity/text.h"
 #include "model/charges.h"
+#include "model/choosing.h"
 #include "model/slices.h"
 #include "reconcile/admit/holds.h"
 #include "reconcile/admit/limits.h"
@@ -74,7 +75,27 @@ bool has_open_window(const View& view, const Fleet& fleet, const Job& job, const
   });
 }
 
+std::optional<Money> limit_of(const View& view, const std::string& account) {
+  const auto& budget = view.config.budget;
+  const auto own = budget.accounts.find(account);
+  return own != budget.accounts.end() ? own->second : budget.per_account;
+}
+
+Money amount_of(const Cost& cost, const std::string& account) {
+  const auto found = cost.charged.find(account);
+  return found == cost.charged.end() ? Money{} : found->second;
+}
+
 }  // namespace
+
+std::optional<Money> left_in_budget(const View& view, const Outlook& outlook,
+                                    const std::string& account) {
+  const auto name = budget_name(view.config, view.slurm.cluster().setup, account);
+  const auto limit = limit_of(view, name);
+  if (!limit) return std::nullopt;
+  if (!outlook.committed) return Money{};
+  return *limit - amount_of(outlook.spent, name) - amount_of(*outlook.committed, name);
+}
 
 void count_until_tallied(const View& view, const Run& run, Outlook& outlook) {
   if (!view.config.budget.any() || !run.started || is_free(run)) return;
@@ -110,6 +131,12 @@ Budgets::Budgets(const View& view, const Scope& scope, const Needs& needs, const
   } else if (outlook.committed) {
     committed_ = *outlook.committed;
   }
+}
+
+template <class Visit>
+void Budgets::for_each_charge(const Need& need, Visit visit) const {
+  for (const auto* job : need.jobs) visit(*job, jobs_.runs.all().at(job->run()).ceiling);
+  if (need.bidder != nullptr) visit(*need.bidder, need.charge);
 }
 
 std::string Budgets::budget_of(const std::string& account) const {
@@ -195,16 +222,34 @@ void Budgets::commit_needs(const Needs& needs) {
   std::set<Purpose> ordered;
   for (const auto* order : scope_.open_orders(fleet_)) ordered.insert(order->purpose);
   for (const auto& need : needs) {
-    if (ordered.contains(need.purpose) || !fleet_.claimed_by(need.purpose).empty())
-      committed_ += cost_of_need(need);
+    if (ordered.contains(need.purpose) || !fleet_.claimed_by(need.purpose).empty()) commit(need);
   }
+}
+
+// A job runs in one pool only, so its account is committed for its dearest need, and not for all.
+Cost Budgets::further_cost(const Need& need) const {
+  Cost cost = cost_of_need(need);
+  for_each_charge(need, [&](const Job& job, Money amount) {
+    const auto pledged = pledged_.find(job.id);
+    if (pledged == pledged_.end()) return;
+    Money& charged = cost.charged[budget_of(job.account)];
+    charged = charged - std::min(amount, pledged->second);
+  });
+  return cost;
+}
+
+void Budgets::commit(const Need& need) {
+  committed_ += further_cost(need);
+  for_each_charge(need, [&](const Job& job, Money amount) {
+    if (has_choices(jobs_.memory.get(job.id)))
+      pledged_[job.id] = std::max(pledged_[job.id], amount);
+  });
 }
 
 Cost Budgets::cost_of_need(const Need& need) const {
   Cost cost{.paid = most_paid(need, view_.now)};
-  for (const auto* job : need.jobs) {
-    cost.charged[budget_of(job->account)] += jobs_.runs.all().at(job->run()).ceiling;
-  }
+  for_each_charge(
+      need, [&](const Job& job, Money amount) { cost.charged[budget_of(job.account)] += amount; });
   if (const auto* job = need.ahead_of) {
     // What its present run can still cost has been committed already.
     const JobMemory& memory = jobs_.memory.get(job->id);
@@ -273,24 +318,15 @@ Cost Budgets::cost_of_company(const Listed& listed) const {
   return cost;
 }
 
-std::optional<Money> Budgets::limit_of(const std::string& account) const {
-  const auto& budget = view_.config.budget;
-  const auto own = budget.accounts.find(account);
-  return own != budget.accounts.end() ? own->second : budget.per_account;
-}
-
 BudgetStatus Budgets::status_of(const std::string& account, Money limit) const {
   if (account.empty()) return {"", limit, outlook_.spent.paid, committed_.paid};
-  const auto share = [&](const std::map<std::string, Money>& all) {
-    return all.contains(account) ? all.at(account) : Money{};
-  };
-  return {account, limit, share(outlook_.spent.charged), share(committed_.charged)};
+  return {account, limit, amount_of(outlook_.spent, account), amount_of(committed_, account)};
 }
 
 std::optional<Budgets::Shortfall> Budgets::shortfall(const Cost& cost) const {
   const auto money = [&](Money amount) { return format_money(amount, view_.config.currency); };
   for (const auto& [account, amount] : cost.charged) {
-    const auto limit = limit_of(account);
+    const auto limit = limit_of(view_, account);
     if (!limit || amount == Money{}) continue;
     const auto budget = status_of(account, *limit);
     if (budget.spent + budget.committed + amount <= *limit) continue;
@@ -326,16 +362,16 @@ void Budgets::hold_for(const Job& job, const Shortfall& shortfall) {
 }
 
 bool Budgets::allows(const Need& need) const {
-  return !view_.config.budget.any() || (outlook_.committed && !shortfall(cost_of_need(need)));
+  return !view_.config.budget.any() || (outlook_.committed && !shortfall(further_cost(need)));
 }
 
 std::optional<Wait> Budgets::admit(const Need& need) {
   if (!view_.config.budget.any()) return std::nullopt;
   if (!outlook_.committed) return Wait{Wait::Kind::kTally};
-  const auto cost = cost_of_need(need);
+  const auto cost = further_cost(need);
   const auto lack = shortfall(cost);
   if (!lack) {
-    committed_ += cost;
+    commit(need);
     return std::nullopt;
   }
   // The sums may have counted an order twice since the last sweep, so the next one judges.
@@ -366,8 +402,9 @@ void Budgets::hold_pending_jobs() {
     // The site's own nodes may yet take a job that lists them.
     if (!job.runnable || !listed.partition || listed.has_other_partitions || listed.memory->hold)
       continue;
+    if (pledged_.contains(job.id)) continue;
     if (job.interactive && view_.now < job.submit + kTimeToAllocate) continue;
-    if (!limit_of(budget_of(job.account)) ||
+    if (!limit_of(view_, budget_of(job.account)) ||
         has_open_window(view_, fleet_, job, *listed.partition->pool))
       continue;
     const auto lack = shortfall({cost_of_pending(listed).charged});
@@ -410,7 +447,7 @@ void Budgets::show_budgets() {
   }
   if (budget.site) out_.plan.budgets.push_back(status_of("", *budget.site));
   for (const auto& account : accounts) {
-    if (const auto limit = limit_of(account))
+    if (const auto limit = limit_of(view_, account))
       out_.plan.budgets.push_back(status_of(account, *limit));
   }
 }

@@ -14,6 +14,10 @@ namespace capacity::reconciling {
 void count_until_tallied(const View& view, const Run& run, Outlook& outlook);
 void count_until_tallied(const View& view, const Stint& stint, Outlook& outlook);
 
+// What an account may yet commit, as of the last sweep. None if it has no budget.
+std::optional<Money> left_in_budget(const View& view, const Outlook& outlook,
+                                    const std::string& account);
+
 // Keeps new orders within the monthly budgets, for the length of one pass. What is left of a budget
 // is its limit, less the last tally, less the most that can be added from that tally on. Only a
 // sweep adds that up and holds jobs. Any other pass goes by the last sweep and the orders since.
@@ -45,10 +49,13 @@ class Budgets {
   void commit_machines();
   void commit_needs(const Needs& needs);
   Time latest_end(const Run& run, const Job* job) const;
+  template <class Visit>
+  void for_each_charge(const Need& need, Visit visit) const;
   Cost cost_of_need(const Need& need) const;
+  Cost further_cost(const Need& need) const;
+  void commit(const Need& need);
   Cost cost_of_pending(const Listed& listed) const;
   Cost cost_of_company(const Listed& listed) const;
-  std::optional<Money> limit_of(const std::string& account) const;
   BudgetStatus status_of(const std::string& account, Money limit) const;
   std::optional<Shortfall> shortfall(const Cost& cost) const;
   void hold_for(const Job& job, const Shortfall& shortfall);
@@ -64,6 +71,7 @@ class Budgets {
   Outlook& outlook_;
   Effects& out_;
   Cost committed_;
+  std::map<JobId, Money> pledged_;  // How much of that is for each job that has choices.
   // What each shared partition had a need refused for, in this sweep.
   std::map<std::pair<const Pool*, Mode>, Cost> refused_;
 };

@@ -60,7 +60,7 @@ struct NextMachines {
   }
 
   void add(Need need) {
-    jobs.looking_ahead[need.ahead_of->id] = need.pool->name;
+    jobs.looking_ahead[need.ahead_of->id] = {need.pool->name};
     needs.push_back(std::move(need));
   }
 

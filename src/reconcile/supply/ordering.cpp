@@ -220,7 +220,8 @@ struct Ordering {
       return {.kind = Wait::Kind::kPause,
               .name = need.pool->name,
               .by = pause->by,
-              .since = pause->since};
+              .since = pause->since,
+              .reason = pause->reason};
     if (live.empty()) {
       if (auto refusal = room.admit(need)) return std::move(*refusal);
     }

@@ -82,10 +82,11 @@ bool Orphans::awaits_job(const Machine& machine) {
 }
 
 const Order* find_orphan(const std::vector<const Order*>& orphans, const Need& need) {
+  if (!need.for_jobs() && need.kind != Need::Kind::kBid) return nullptr;
   const Order* oldest = nullptr;
   for (const auto* order : orphans) {
     // A place in another source's queue could keep the need from the one that it prefers.
-    if (!order->open() || !order->orphaned || !need.for_jobs() || !suits(*order, need) ||
+    if (!order->open() || !order->orphaned || !suits(*order, need) ||
         order->source != need.sources.front())
       continue;
     if (oldest == nullptr || order->created < oldest->created) oldest = order;

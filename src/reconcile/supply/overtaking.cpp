@@ -111,11 +111,9 @@ bool overtake(const View& view, Jobs& jobs, Effects& out, const Pool& pool, cons
   if (!std::ranges::all_of(*displaced, is_settled)) return true;
   turn->made_room = true;
   for (const auto* waiter : *displaced) {
-    auto& cause = jobs.runs.edit(jobs.runs.all().at(waiter->run())).record.evidence;
-    cause = fmt::format("it only waited, and gave its nodes to a job that {} could serve at once",
-                        turn->source);
-    out.log("", job_purpose(waiter->id), "requeued: " + cause);
-    take_back(jobs, *waiter, Move::Cause::kOvertaken);
+    send_back(jobs, out, *waiter, Move::Cause::kOvertaken,
+              fmt::format("it only waited, and gave its nodes to a job that {} could serve at once",
+                          turn->source));
   }
   return true;
 }

@@ -98,7 +98,7 @@ Machines Spares::confirm_claims(const Need& need, const Machines& claimed, Jobs&
       fleet_.order_of(first).purpose == need.purpose) {
     sourcing_.searches.edit(need.purpose).outwaited = true;
     count_failure(view_, jobs, sourcing_, out_, need.purpose,
-                  need.for_jobs() || need.ahead_of != nullptr ? "" : first.stint.source,
+                  need.for_jobs() || need.purpose.job != JobId{} ? "" : first.stint.source,
                   "its machines' lease no longer covered its time limit when it could start");
   }
   return {};

@@ -105,7 +105,8 @@ bool Standby::wants_spares(const Pool& pool, const Unmet& unmet) const {
   }
   return std::ranges::all_of(unmet, [&](const Need* need) {
     return need->pool != &pool || need->kind == Need::Kind::kStandby ||
-           need->kind == Need::Kind::kNext || hopeful.contains(need->purpose) ||
+           need->kind == Need::Kind::kNext || need->kind == Need::Kind::kBid ||
+           hopeful.contains(need->purpose) ||
            sourcing_.searches.at(need->purpose).since == view_.now;
   });
 }

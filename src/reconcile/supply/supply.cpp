@@ -14,13 +14,6 @@
 namespace capacity::reconciling {
 namespace {
 
-bool all_ready(const Machines& machines) {
-  return !machines.empty() && std::ranges::all_of(machines, [](const Machine* machine) {
-    return machine->state == Machine::State::kSpare && !machine->addresses.empty() &&
-           !machine->health.bars_jobs();
-  });
-}
-
 struct Supply {
   const View& view;
   const Scope& scope;
@@ -73,7 +66,12 @@ struct Supply {
     const auto end = [&](const Purpose& purpose) {
       if (is_over(purpose)) searches.erase(purpose);
     };
-    for (const auto& listed : scope.jobs) end(job_purpose(listed.job->id));
+    for (const auto& listed : scope.jobs) {
+      end(job_purpose(listed.id));
+      if (listed.memory == nullptr || !listed.memory->tag) continue;
+      for (const auto& choice : listed.memory->tag->choices)
+        end(bid_purpose(listed.id, choice.pool));
+    }
     for (const auto& listed : scope.nodes) end(node_purpose(listed.name));
     for (const auto* pool : scope.pools) end(standby_purpose(pool->name));
   }
@@ -112,14 +110,15 @@ struct Supply {
         });
       }
     } else if (need.kind == Need::Kind::kNext) {
+      const bool is_ready = all_ready(set);
       for (const auto* machine : set) {
-        if (all_ready(set) && !machine->overlaps)
+        if (is_ready && !machine->overlaps)
           fleet.update(*machine, [&](Machine& next) {
             next.overlaps = true;
             next.since = view.now;
           });
       }
-    } else if (all_ready(set)) {
+    } else if (need.kind != Need::Kind::kBid && all_ready(set)) {
       const auto overlap = set.front()->overlaps ? view.now - set.front()->since : 0s;
       const bool may_start = !need.for_jobs() || !incomplete.contains(need.jobs.front()->family);
       wait = {may_start ? Wait::Kind::kNothing : Wait::Kind::kSiblings};

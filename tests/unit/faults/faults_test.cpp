@@ -22,11 +22,12 @@ std::vector<unsigned> seeds_in(std::string_view list) {
 // CAPACITY_STORIES set, every seed prints its story, which a mere restructuring must not change.
 TEST(Faults, ThePromisesHoldAndOnceFaultsStopEveryJobEndsAndNothingIsLeft) {
   const char* chosen = std::getenv("CAPACITY_SEEDS");
-  const auto seeds = seeds_in(chosen != nullptr ? chosen : "1-1200,1000001-1000650");
+  const auto seeds = seeds_in(chosen != nullptr ? chosen : "1-1200,1000001-1000650,2000001-2000500");
   const bool tells = seeds.size() == 1 || std::getenv("CAPACITY_STORIES") != nullptr;
   const char* most = std::getenv("CAPACITY_FAILURES");
   auto failures = parse_count(most != nullptr ? most : "20").value();
   std::map<std::string, int> deadlines;
+  std::map<std::string, int> choices;
   int all = 0;
   for (const auto seed : seeds) {
     const auto life = live_through(seed, tells);
@@ -35,6 +36,7 @@ TEST(Faults, ThePromisesHoldAndOnceFaultsStopEveryJobEndsAndNothingIsLeft) {
       deadlines[excuse] += jobs;
       all += jobs;
     }
+    for (const auto& [what, times] : life.choices) choices[what] += times;
     if (life.broken.empty()) continue;
     ADD_FAILURE() << "CAPACITY_SEEDS=" << seed << " breaks: " << life.broken;
     if (--failures == 0) break;
@@ -43,6 +45,11 @@ TEST(Faults, ThePromisesHoldAndOnceFaultsStopEveryJobEndsAndNothingIsLeft) {
     fmt::print("{:6} deadlines: {}\n", jobs, excuse.empty() ? "no excuse" : excuse);
   // A judge that excuses nearly every job would pass any broker.
   EXPECT_TRUE(all < 500 || 4 * deadlines[""] > all);
+  for (const auto& [what, times] : choices) fmt::print("{:6} times: {}\n", times, what);
+  for (const auto* what : {"ran in its first pool", "ran in another pool", "went back to a full pool",
+                           "ran at the site", "burst", "came back and burst",
+                           "came back and ran at the site", "lost a race"})
+    EXPECT_TRUE(chosen != nullptr || choices[what] >= 10) << what;
 }
 
 // These are too rare for the seeds above. A change to the dice gives a seed another history.
@@ -67,7 +74,7 @@ TEST(Faults, ThePromisesHoldInRareHistories) {
 }
 
 TEST(Faults, ASeedReplaysExactly) {
-  for (const auto seed : seeds_in("1-15,1000001-1000005")) {
+  for (const auto seed : seeds_in("1-15,1000001-1000005,2000001-2000005")) {
     const auto story = live_through(seed).story;
     EXPECT_EQ(story, live_through(seed).story);
     EXPECT_NE(story, live_through(seed + 1).story);

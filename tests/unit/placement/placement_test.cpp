@@ -4,42 +4,10 @@
 
 #include "capacity/pool.h"
 #include "capacity/price.h"
-#include "tests/unit/placement/site.h"
+#include "tests/unit/placement/outcomes.h"
 
 namespace capacity::test {
 namespace {
-
-using ::testing::HasSubstr;
-using Sharing = JobRequest::Sharing;
-
-constexpr GpuCount kOneA100{1, "a100"};
-constexpr GpuCount kAllA100{8, "a100"};
-
-JobOptions with(const std::string& words) {
-  return read_job_options("capacity: " + words, {}).value();
-}
-
-// The quote, the refusal, or "untouched".
-std::string outcome(const Config& config, const JobRequest& job,
-                    PartitionTest slurm_has = has_every_partition) {
-  const auto placed = place(config, job, slurm_has);
-  if (!placed) return "refused: " + placed.error().text;
-  return *placed ? (*placed)->quote : "untouched";
-}
-
-Placement placed(const JobRequest& job) { return place(parse(), job).value().value(); }
-
-struct Case {
-  const char* why;
-  JobRequest job;
-  const char* start;  // of its outcome
-};
-
-void check(const std::vector<Case>& cases, const Config& config = parse()) {
-  for (const auto& c : cases) {
-    EXPECT_THAT(outcome(config, c.job), ::testing::StartsWith(c.start)) << c.why;
-  }
-}
 
 TEST(Placement, QuotesAndTagsADwsJob) {
   const auto placement = placed({.options = with("--dws --max-wait=2h --max-cost=500"),
@@ -161,7 +129,7 @@ TEST(Placement, PicksTheCheapestPoolThatFits) {
       {"--gpus may spread", {.gpus_per_job = {2}}, "2 x l4 (2 GPUs)"},
       {"but not past --nodes", {.gpus_per_job = {2}, .max_nodes = 1}, "1 x a100 (2 GPUs)"},
       {"the account is not allowed", {.account = "bio", .gpus_per_node = {2}}, "1 x h100"},
-      {"-p narrows", {.partitions = "h100,a100", .gpus_per_node = {1}}, "1 x a100"},
+      {"-p narrows", {.partitions = "a100,h100", .gpus_per_node = {1}}, "1 x a100"},
       {"-p needs no GPUs", {.partitions = "l4"}, "1 x l4"},
       {"nor does a named source", {.options = with("--reservation-pool=team")}, "1 x h100"},
       {"no GPUs", {.options = with("--capacity=on-demand")}, "1 x class (1 CPU), semi-static"},
@@ -326,11 +294,6 @@ TEST(Placement, NeverHalvesTheMemoryOfAListedJobThatHasACoreWithTwoThreads) {
 TEST(Placement, BindsTheNodeCountUnlessTheSitesNodesMayNeedMore) {
   EXPECT_EQ(placed({.partitions = "l4", .tasks = 20}).amendments.max_nodes, 3);
   EXPECT_EQ(placed({.partitions = "l4,small", .tasks = 20}).amendments, Amendments{});
-}
-
-TEST(Placement, SaysWhichCloudPartitionsItDrops) {
-  EXPECT_THAT(placed({.partitions = "l4-excl,h100-excl", .gpus_per_node = {1}}).quote,
-              HasSubstr("; drops h100-excl: "));
 }
 
 TEST(Placement, NamedNodesPickThePoolAndTheMode) {
