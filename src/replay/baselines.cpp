@@ -162,7 +162,7 @@ Config with_whole_machines(Config config, bool only_largest) {
 JobsByPool place_again(const Config& config, const Workload& workload) {
   JobsByPool pools;
   for (const auto& job : workload.jobs) {
-    auto placed = place_past_job(config, *job.past).value_or(job);
+    auto placed = place_past_job(config, *job.past, job.gpu).value_or(job);
     pools[placed.pool].push_back(std::move(placed));
   }
   return pools;

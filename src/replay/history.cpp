@@ -24,7 +24,9 @@ PastJob past_job(const billing::SacctRow& run, const billing::Names& names) {
               .cpus = run.cpus,
               .memory_mb = run.memory_mb,
               .nodes = run.node_count,
-              .failed = run.state == billing::RowState::kJobError};
+              .failed = run.state == billing::RowState::kJobError,
+              .partition = names[run.partition]};
+  if (run.submit != Time{} && !run.continues()) job.waited = run.held.from - run.submit;
   for (const auto& gres : billing::list_gres(names[run.gres])) {
     // No pool divides a GPU, so a share of one takes it all.
     job.gpus += gres.kind == billing::Gres::Kind::kGpu ? gres.count : 1;
@@ -36,6 +38,20 @@ PastJob past_job(const billing::SacctRow& run, const billing::Names& names) {
     job.cpus = job.memory_mb = 0;
   }
   return job;
+}
+
+// Until a job is eligible it waits for no node, so that time stands in for its submission. The
+// reader of sacct knows only Submit, so the two columns change names.
+void prefer_eligible(std::string& header) {
+  const auto names = lower(header.substr(0, header.find('\n')));
+  const auto eligible = names.find("eligible");
+  if (eligible == std::string::npos || names.find("alloctres") == std::string::npos ||
+      names.find('{') != std::string::npos)
+    return;
+  for (auto at = names.find("submit"); at != std::string::npos; at = names.find("submit", at + 1)) {
+    if (names.compare(at, 10, "submitline") != 0) header.replace(at, 6, "Unused");
+  }
+  header.replace(eligible, 8, "Submit");
 }
 
 void add_job(History& history, PastJob job) {
@@ -66,6 +82,7 @@ Result<History> read_history(std::vector<InputFile> files, billing::SacctOptions
       jobs += trace->size();
       for (auto& job : *trace) add_job(history, std::move(job));
     } else {
+      prefer_eligible(file.text);
       std::istringstream input(std::move(file.text));
       const auto read = billing::read_sacct(input, file.name, options, {names, problems, keep_row});
       if (!read) {

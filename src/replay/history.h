@@ -28,6 +28,8 @@ struct PastJob {
   std::int64_t memory_mb = 0;
   std::int64_t nodes = 0;
   bool failed = false;
+  std::string partition;          // empty if not known
+  std::optional<Seconds> waited;  // for its start, as it really did
   std::optional<Time> deadline;
   std::optional<Seconds> resumable;  // the most work that an unannounced loss can cost it
 };
@@ -36,7 +38,8 @@ struct History {
   std::vector<PastJob> jobs;  // in order of submission
   std::int64_t without_gpus = 0;
   std::int64_t never_started = 0;
-  std::optional<Time> start;  // from which its traces count seconds, if it has any
+  std::optional<Time> start;                // from which its traces count seconds, if it has any
+  std::optional<billing::Interval> period;  // for which sacct was asked
 };
 
 // Each file is sacct's output in any form that sbill reads, or a trace. A sacct record that cannot

@@ -41,6 +41,9 @@ void Outcome::add(const Outcome& other) {
   resumable += other.resumable;
   slices += other.slices;
   lost_gpu_seconds += other.lost_gpu_seconds;
+  site_jobs += other.site_jobs;
+  site_gpu_seconds += other.site_gpu_seconds;
+  rentals.insert(other.rentals.begin(), other.rentals.end());
 }
 
 double Outcome::waste_percent() const {

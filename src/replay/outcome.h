@@ -35,6 +35,13 @@ struct Bought {
   std::int64_t preemptions = 0;  // of machines
 };
 
+// A stretch for which one machine was paid for as it went.
+struct Rental {
+  Time from;
+  Time to;
+  Money price;
+};
+
 struct LateJob {
   std::string label;
   std::optional<Seconds> by;  // none if it never finished
@@ -43,7 +50,7 @@ struct LateJob {
 struct Outcome {
   Money cost;
   std::int64_t paid_gpu_seconds = 0;
-  std::int64_t used_gpu_seconds = 0;        // requested and run
+  std::int64_t used_gpu_seconds = 0;        // requested and run, in the cloud
   std::map<Use, std::int64_t> paid_by_use;  // only the broker keeps such books
   std::vector<Seconds> waits;               // from submission to start, of each job that ran
   // The baselines have none of the rest.
@@ -53,6 +60,9 @@ struct Outcome {
   std::int64_t resumable = 0;
   std::int64_t slices = 0;
   std::int64_t lost_gpu_seconds = 0;  // of work that was not saved
+  std::int64_t site_jobs = 0;         // that ran on the site's own nodes
+  std::int64_t site_gpu_seconds = 0;
+  std::map<std::string, std::vector<Rental>> rentals;  // by pool
 
   void pay(const Pool& pool, Money price, Seconds time);
   void run(const PastJob& job, Time start);

@@ -17,8 +17,8 @@ struct ReplayOptions {
 };
 
 // Runs the jobs through the broker's pass, between models of Slurm and the cloud, each pool on a
-// thread of its own. Budgets do not apply. A job that the broker holds, or ends unstarted, is moved
-// to the workload's refusals.
+// thread of its own unless jobs tie them together. Budgets do not apply. A job that the broker
+// holds, or ends unstarted, is moved to the workload's refusals.
 Result<Outcome> replay(const Config& config, Workload& workload, const Assumptions& assumed,
                        const ReplayOptions& options = {});
 

@@ -19,12 +19,12 @@ OrderView& show(Inputs& inputs, const Order& order, OrderView::Phase phase) {
 }  // namespace
 
 bool ReplayedCloud::is_preemptible(const std::string& source) const {
-  return find_source(pool_, source)->traits.preemptible;
+  return find_source(config_, source)->traits.preemptible;
 }
 
 // A trace has no price for a queue's machines, or for those that are paid for in advance.
 const SpotZone* ReplayedCloud::zone_of(const Order& order) const {
-  const Traits& traits = find_source(pool_, order.source)->traits;
+  const Traits& traits = find_source(config_, order.source)->traits;
   const auto zone = assumed_.spot.zones.find(order.zone);
   const bool is_traced = traits.preemptible || (traits.reliable() && !traits.prepaid);
   return is_traced && zone != assumed_.spot.zones.end() ? &zone->second : nullptr;
@@ -96,25 +96,30 @@ void ReplayedCloud::report(const Fleet& fleet, Inputs& inputs) {
     }
   }
   std::erase_if(due_, [&](const auto& entry) { return entry.second <= inputs.now; });
-  for (const auto* machine : fleet.off_duty(pool_.name)) {
-    if (machine->state == Machine::State::kBooting &&
-        inputs.now >= machine->since + assumed_.boot) {
-      inputs.check_ins.push_back({.machine = machine->id, .gpus = machine->stint.gpus});
-    } else if (machine->state == Machine::State::kReleasing &&
-               fleet.order_of(*machine).delivered()) {
-      show(inputs, fleet.order_of(*machine), OrderView::Phase::kGranted)
-          .machines.push_back({.name = machine->id.name, .state = CloudMachine::State::kGone});
-    }
+  for (const auto& pool : config_.pools) {
+    for (const auto* machine : fleet.off_duty(pool.name)) report_machine(fleet, *machine, inputs);
+  }
+}
+
+void ReplayedCloud::report_machine(const Fleet& fleet, const Machine& machine,
+                                   Inputs& inputs) const {
+  if (machine.state == Machine::State::kBooting && inputs.now >= machine.since + assumed_.boot) {
+    inputs.check_ins.push_back({.machine = machine.id, .gpus = machine.stint.gpus});
+  } else if (machine.state == Machine::State::kReleasing && fleet.order_of(machine).delivered()) {
+    show(inputs, fleet.order_of(machine), OrderView::Phase::kGranted)
+        .machines.push_back({.name = machine.id.name, .state = CloudMachine::State::kGone});
   }
 }
 
 Time ReplayedCloud::next_change(const Fleet& fleet, Time now) const {
   Time next = preemptions_.empty() ? Time::max() : preemptions_.begin()->first;
   for (const auto& [key, due] : due_) next = std::min(next, due);
-  for (const auto* machine : fleet.off_duty(pool_.name)) {
-    if (machine->state == Machine::State::kReleasing) return now;
-    if (machine->state == Machine::State::kBooting)
-      next = std::min(next, machine->since + assumed_.boot);
+  for (const auto& pool : config_.pools) {
+    for (const auto* machine : fleet.off_duty(pool.name)) {
+      if (machine->state == Machine::State::kReleasing) return now;
+      if (machine->state == Machine::State::kBooting)
+        next = std::min(next, machine->since + assumed_.boot);
+    }
   }
   return next;
 }

@@ -9,8 +9,8 @@ namespace capacity::model {
 // a Spot trace has the last word on preemptible sources.
 class ReplayedCloud {
  public:
-  ReplayedCloud(const Assumptions& assumed, std::uint64_t stream, const Pool& pool)
-      : assumed_(assumed), delays_(assumed, stream), pool_(pool) {}
+  ReplayedCloud(const Assumptions& assumed, std::uint64_t stream, const Config& config)
+      : assumed_(assumed), delays_(assumed, stream), config_(config) {}
 
   // Takes the orders that the last pass has made or withdrawn. Call it before the fleet settles.
   void take_orders(const Fleet& fleet);
@@ -28,11 +28,12 @@ class ReplayedCloud {
   // The zone whose offers decide on an order, or null.
   const SpotZone* zone_of(const Order& order) const;
   bool is_preemptible(const std::string& source) const;
+  void report_machine(const Fleet& fleet, const Machine& machine, Inputs& inputs) const;
   void deliver(Inputs& inputs, const Order& order);
 
   const Assumptions& assumed_;
   QueueDelays delays_;
-  const Pool& pool_;
+  const Config& config_;
   std::map<OrderKey, Time> due_;  // When each order that is open or releasing next has news.
   std::set<std::pair<Time, OrderKey>> preemptions_;
   std::map<std::string, const SpotZone*> priced_in_;  // By machine.

@@ -21,7 +21,15 @@ bool holds(const Share& size, const Share& load) {
          (size.memory_mb == 0 || load.memory_mb <= size.memory_mb);
 }
 
+bool is_of_type(const std::string& gpu, const SiteAsk& ask) {
+  return ask.gpu.empty() || gpu.empty() || ask.gpu == gpu;
+}
+
 }  // namespace
+
+bool SiteNodes::suit(const SiteAsk& ask) const {
+  return is_of_type(gpu, ask) && holds(each, ask.each);
+}
 
 void SitePartition::add(const SiteNodes& nodes) {
   nodes_.insert(nodes_.end(), nodes.count, {.size = nodes.each, .gpu = nodes.gpu});
@@ -48,10 +56,11 @@ void SitePartition::give_back_all() {
 
 void SitePartition::forget_plans() {
   for (auto& node : nodes_) node.plans.clear();
+  far_off_.clear();
 }
 
 Time SitePartition::has_room_from(const SiteNode& node, const SiteAsk& ask, Time now) {
-  if (!ask.gpu.empty() && !node.gpu.empty() && ask.gpu != node.gpu) return Time::max();
+  if (!is_of_type(node.gpu, ask)) return Time::max();
   Share load = node.used;
   add_to(load, ask.each, 1);
   if (holds(node.size, load)) return now;
@@ -79,6 +88,7 @@ std::vector<SitePartition::Opening> SitePartition::openings(const SiteAsk& ask, 
 }
 
 SitePartition::Slot SitePartition::find(const SiteAsk& ask, Time now) const {
+  if (const auto known = far_off_.find(ask); known != far_off_.end()) return known->second;
   auto open = openings(ask, now);
   const auto opens = [](const Opening& one) { return one.starts.from; };
   std::optional<Time> start;
@@ -106,12 +116,12 @@ SitePartition::Slot SitePartition::find(const SiteAsk& ask, Time now) const {
   return slot;
 }
 
-void SitePartition::plan(const Slot& slot, Seconds limit, Time now) {
-  if (slot.start > now + kBackfillWindow) return;
+void SitePartition::plan(const SiteAsk& ask, const Slot& slot, Time now) {
+  if (slot.start > now + kBackfillWindow) return void(far_off_.try_emplace(ask, slot));
   for (const int node : slot.nodes) {
     auto& plans = nodes_[node].plans;
     plans.insert(std::ranges::upper_bound(plans, slot.start, {}, &Span::from),
-                 {slot.start, slot.start + limit});
+                 {slot.start, slot.start + ask.limit});
   }
 }
 

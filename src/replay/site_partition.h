@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,14 +14,13 @@ struct Share {
   std::int64_t gpus = 0;
   std::int64_t cpus = 0;
   std::int64_t memory_mb = 0;
+
+  auto operator<=>(const Share&) const = default;
 };
 
-// Some of the site's own nodes, all alike.
-struct SiteNodes {
-  int count = 0;
-  Share each;       // With 0 CPUs or memory, those never run out.
-  std::string gpu;  // If it is empty, they suit jobs that name any type.
-};
+inline std::int64_t each_of(std::int64_t total, std::int64_t parts) {
+  return (total + parts - 1) / parts;
+}
 
 // What a job asks of the site's own nodes.
 struct SiteAsk {
@@ -28,6 +28,17 @@ struct SiteAsk {
   Share each;
   std::string gpu;  // It is empty for any type.
   Seconds limit{};
+
+  auto operator<=>(const SiteAsk&) const = default;
+};
+
+// Some of the site's own nodes, all alike.
+struct SiteNodes {
+  int count = 0;
+  Share each;       // With 0 CPUs or memory, those never run out.
+  std::string gpu;  // If it is empty, they suit jobs that name any type.
+
+  bool suit(const SiteAsk& ask) const;
 };
 
 // One partition of the site's own nodes, planned as Slurm's backfill does with its defaults. It
@@ -49,7 +60,7 @@ class SitePartition {
   void forget_plans();
   Slot find(const SiteAsk& ask, Time now) const;
   // Keeps later jobs out of a slot, unless that is too far off for Slurm to care.
-  void plan(const Slot& slot, Seconds limit, Time now);
+  void plan(const SiteAsk& ask, const Slot& slot, Time now);
 
  private:
   struct Holding {
@@ -78,6 +89,8 @@ class SitePartition {
   std::vector<Opening> openings(const SiteAsk& ask, Time now) const;
 
   std::vector<SiteNode> nodes_;
+  // The slots that were too far off to plan. A long queue asks for the same few again and again.
+  std::map<SiteAsk, Slot> far_off_;
 };
 
 }  // namespace capacity::model

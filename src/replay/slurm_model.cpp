@@ -122,6 +122,7 @@ void SlurmModel::relocate(const Relocate& action) {
   if (cluster.jobs.at(action.job).state != Job::State::kPending) return;
   Job& job = edit(action.job);
   job.partition = listed_[job.id] = action.partitions;
+  replans_ = true;
   const auto fits = fits_of(job);
   resize(job, fits.empty() ? fit_in(job.id, nullptr) : fits.front());
 }
@@ -158,6 +159,7 @@ void SlurmModel::index(const Job& job) {
 
 void SlurmModel::unindex(const Job& job, Time now) {
   pending_.erase(job.id);
+  if (expected_.erase(job.id) > 0) replans_ = true;
   waiting_.erase(job.id);
   clear_alarm(job.id);
   if (!job.allocated()) return;
@@ -175,6 +177,8 @@ void SlurmModel::reindex() {
   alarms_ = purges_ = {};
   alarm_of_ = {};
   for (auto& [name, partition] : site_) partition.give_back_all();
+  expected_.clear();
+  replans_ = true;
   for (auto& [name, node] : cluster.nodes) {
     if (node.power != Power::kOff) edit(name);
     node.busy = false;
@@ -236,6 +240,7 @@ void SlurmModel::return_to_queue(Job& job, Time now) {
   job.end = {};
   ++job.restarts;
   job.partition = listed_.at(job.id);
+  replans_ = true;
   index(job);
 }
 
@@ -541,6 +546,7 @@ void SlurmModel::tick(Time now) {
   crowded_out_.clear();
   begin_backfill();
   for (const auto* job : pending) schedule(job->id, now);
+  show_expected_starts(now);
 }
 
 Time SlurmModel::next_change(Time now) const {
@@ -555,7 +561,8 @@ Time SlurmModel::next_change(Time now) const {
   }
   if (!epilogs_.empty()) return now;
   Time next = alarms_.empty() ? Time::max() : alarms_.begin()->first;
-  if (next_backfill_ > now) next = std::min(next, next_backfill_);
+  if (replans_ && !expected_.empty()) return now;
+  next = std::min(next, next_backfill(now));
   for (const auto id : pending_) {
     const Job& job = cluster.jobs.at(id);
     next = std::min({next, last_chance(job) + 1s, job.begin > now ? job.begin : next});
@@ -617,6 +624,7 @@ void SlurmModel::set_state(const SetNodeState& action, Time now) {
 void SlurmModel::update_job(const UpdateJob& action, Time now) {
   using enum UpdateJob::Change;
   Job& job = edit(action.job);
+  replans_ = replans_ || job.state == Job::State::kPending;
   switch (action.change) {
     case kHold: job.held = true; break;
     case kRelease: job.held = false; break;

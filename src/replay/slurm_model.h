@@ -93,6 +93,7 @@ class SlurmModel {
   };
   struct SiteSlot {
     std::string partition;
+    SiteAsk ask;
     SitePartition::Slot slot;
   };
 
@@ -131,14 +132,18 @@ class SlurmModel {
   void take_site_nodes(const Job& job);
   void give_back_site_nodes(const Job& job);
   void begin_backfill();
-  std::optional<SiteSlot> find_site_slot(const Job& job, Time now);
+  void show_expected_starts(Time now);
+  std::optional<SiteSlot> find_site_slot(const Job& job, Time now) const;
   void start_on_site(JobId id, const SiteSlot& found, Time now);
+  Time next_backfill(Time now) const;
   void plan_on_site(const Job& job, const SiteSlot& found, Time now);
 
   const Config* config_;
   std::map<std::string, SitePartition, std::less<>> site_;
-  int backfilled_ = 0;                   // How many jobs this tick has planned for.
-  Time next_backfill_;                   // When it will next have a new start to show.
+  std::map<JobId, Time> expected_;  // When each job that has been planned for is to start.
+  // Nodes have come free, or the queue has changed other than at its end, so all is planned anew.
+  bool replans_ = false;
+  bool has_news_ = false;                // Some expected start is not shown yet.
   std::map<JobId, std::string> listed_;  // The partitions that each job had when last pending.
   std::map<JobId, Submission> submissions_;
   std::map<JobId, Script> scripts_;

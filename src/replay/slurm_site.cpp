@@ -1,4 +1,6 @@
 // The part of SlurmModel that deals with the site's own nodes.
+#include <utility>
+
 #include "capacity/text.h"
 #include "replay/slurm_model.h"
 
@@ -7,7 +9,7 @@ namespace {
 
 // Slurm's bf_interval and bf_max_job_test.
 constexpr Seconds kBackfillRound = 30s;
-constexpr int kBackfillDepth = 500;
+constexpr std::size_t kBackfillDepth = 500;
 
 int number_of(const std::string& node, const std::string& partition) {
   return std::stoi(node.substr(partition.size())) - 1;
@@ -17,6 +19,7 @@ int number_of(const std::string& node, const std::string& partition) {
 
 void SlurmModel::add_site_nodes(const std::string& partition, const SiteNodes& nodes) {
   site_[partition].add(nodes);
+  replans_ = true;
 }
 
 bool SlurmModel::is_on_site(const Job& job) const {
@@ -31,26 +34,30 @@ void SlurmModel::take_site_nodes(const Job& job) {
 }
 
 void SlurmModel::give_back_site_nodes(const Job& job) {
+  replans_ = true;
   for (const auto& name : job.nodes)
     site_.at(job.partition).give_back(job.id, number_of(name, job.partition));
 }
 
 void SlurmModel::begin_backfill() {
+  if (!std::exchange(replans_, false)) return;
   for (auto& [name, partition] : site_) partition.forget_plans();
-  backfilled_ = 0;
+  expected_.clear();
 }
 
-std::optional<SlurmModel::SiteSlot> SlurmModel::find_site_slot(const Job& job, Time now) {
-  if (site_.empty() || job.heterogeneous || backfilled_ >= kBackfillDepth) return std::nullopt;
+std::optional<SlurmModel::SiteSlot> SlurmModel::find_site_slot(const Job& job, Time now) const {
+  if (site_.empty() || job.heterogeneous || expected_.size() >= kBackfillDepth ||
+      expected_.contains(job.id))
+    return std::nullopt;
   std::optional<SiteSlot> first;
   for (const auto name : split(job.partition, ',')) {
     const auto partition = site_.find(name);
     if (partition == site_.end()) continue;
     const Fit fit = fit_in(job.id, nullptr);
-    auto slot = partition->second.find(
-        {fit.nodes, fit.each, submissions_.at(job.id).site_gpu, job.limit}, now);
+    SiteAsk ask{fit.nodes, fit.each, submissions_.at(job.id).site_gpu, job.limit};
+    auto slot = partition->second.find(ask, now);
     if (!slot.nodes.empty() && (!first || slot.start < first->slot.start))
-      first = {partition->first, std::move(slot)};
+      first = {partition->first, std::move(ask), std::move(slot)};
   }
   return first;
 }
@@ -65,17 +72,24 @@ void SlurmModel::start_on_site(JobId id, const SiteSlot& found, Time now) {
   on_change(cluster.jobs.at(id), "RUNNING");
 }
 
-// Slurm shows what it expects only after a round of backfill.
 void SlurmModel::plan_on_site(const Job& job, const SiteSlot& found, Time now) {
-  site_.at(found.partition).plan(found.slot, job.limit, now);
-  ++backfilled_;
-  if (job.start == found.slot.start) return;
-  const auto into_round = now.time_since_epoch() % kBackfillRound;
-  if (into_round == 0s) {
-    edit(job.id).start = found.slot.start;
-  } else {
-    next_backfill_ = now - into_round + kBackfillRound;
+  site_.at(found.partition).plan(found.ask, found.slot, now);
+  expected_[job.id] = found.slot.start;
+  has_news_ = has_news_ || (job.start != found.slot.start && !job.admin_comment.empty());
+}
+
+// Slurm shows what it expects only after a round of backfill. Nobody asks of a job with no tag.
+void SlurmModel::show_expected_starts(Time now) {
+  if (next_backfill(now - 1s) != now) return;
+  has_news_ = false;
+  for (const auto& [id, start] : expected_) {
+    const Job& job = cluster.jobs.at(id);
+    if (job.start != start && !job.admin_comment.empty()) edit(id).start = start;
   }
+}
+
+Time SlurmModel::next_backfill(Time now) const {
+  return has_news_ ? now - now.time_since_epoch() % kBackfillRound + kBackfillRound : Time::max();
 }
 
 }  // namespace capacity::model

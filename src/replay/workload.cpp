@@ -2,11 +2,10 @@
 
 #include "capacity/placement.h"
 #include "capacity/pool.h"
+#include "capacity/text.h"
 
 namespace capacity::model {
 namespace {
-
-std::int64_t each_of(std::int64_t total, std::int64_t parts) { return (total + parts - 1) / parts; }
 
 Share share_of(const PastJob& job, const Pool& pool, int machines) {
   Share share{.gpus = each_of(job.gpus, machines),
@@ -17,37 +16,97 @@ Share share_of(const PastJob& job, const Pool& pool, int machines) {
   return share;
 }
 
-}  // namespace
-
-Result<PlacedJob> place_past_job(const Config& config, const PastJob& job) {
+// The request points into `job` and `gpu`.
+JobRequest request_of(const PastJob& job, const std::string& gpu) {
   const auto nodes = std::max<std::int64_t>(job.nodes, 1);
-  // Any option sends a job to the pools, with or without route_gpu_jobs, and this one is harmless.
-  const JobRequest request{.options = {.keep = 0s, .resumable = job.resumable},
-                           .account = job.account,
-                           .time_limit = time_limit_of(job),
-                           .earliest_start = job.submit,
-                           .deadline = job.deadline,
-                           .gpus_per_job = {.count = job.gpus, .type = job.gpu},
-                           .min_nodes = job.nodes,
-                           .max_nodes = job.nodes,
-                           .cpus_per_node = each_of(job.cpus, nodes),
-                           .mb_per_node = each_of(job.memory_mb, nodes)};
-  const auto placed = place(config, request);
-  if (!placed) return tl::unexpected(placed.error().text);
-  const Placement& placement = placed->value();
-  const auto* pool = find_pool(config, placement.tag->pool);
-  return PlacedJob{.past = &job,
-                   .pool = pool,
-                   .tag = *placement.tag,
-                   .limit = placement.time_limit,
-                   .machines = placement.machines,
-                   .share = share_of(job, *pool, placement.machines)};
+  return {.options = {.resumable = job.resumable},
+          .account = job.account,
+          .time_limit = time_limit_of(job),
+          .earliest_start = job.submit,
+          .deadline = job.deadline,
+          .gpus_per_job = {.count = job.gpus, .type = gpu},
+          .min_nodes = job.nodes,
+          .max_nodes = job.nodes,
+          .cpus_per_node = each_of(job.cpus, nodes),
+          .mb_per_node = each_of(job.memory_mb, nodes)};
 }
 
-Workload place_history(const Config& config, const History& history) {
-  Workload workload;
+Result<PlacedJob> place_request(const Config& config, const PastJob& job,
+                                const JobRequest& request) {
+  const auto placed = place(config, request);
+  if (!placed) return tl::unexpected(placed.error().text);
+  if (!*placed || !(*placed)->tag) return fail("no pool can take it");
+  const Placement& placement = **placed;
+  const auto* pool = find_pool(config, placement.tag->pool);
+  const int machines = std::max(placement.machines, 1);
+  return PlacedJob{.past = &job,
+                   .pool = pool,
+                   .gpu = std::string(request.gpus_per_job.type),
+                   .tag = *placement.tag,
+                   .limit = placement.time_limit > 0s ? placement.time_limit : time_limit_of(job),
+                   .machines = machines,
+                   .share = share_of(job, *pool, machines)};
+}
+
+// A history with no partitions goes by the first [burst] table.
+std::string_view partition_for(const Config& config, const PastJob& job) {
+  if (config.bursts.contains(job.partition)) return job.partition;
+  if (job.partition.empty() && !config.bursts.empty()) return config.bursts.begin()->first;
+  return kSitePartition;
+}
+
+BurstAfter burst_after(const Config& config, const Site& site, const PastJob& job) {
+  if (site.burst) {
+    auto after = site.burst->after;
+    if (!site.burst->per_gpu_hour) return after;
+    const auto hours = std::chrono::duration<double>(time_limit_of(job)) / 1h;
+    const auto time = after.time * (hours * static_cast<double>(job.gpus));
+    after.time = time < kLongestDuration ? std::chrono::round<Seconds>(time) : kLongestDuration;
+    return after;
+  }
+  if (config.bursts.empty()) return {BurstAfter::Kind::kAuto};
+  const auto* rule = find_burst_rule(config, partition_for(config, job));
+  const bool applies = rule != nullptr && (rule->accounts.empty() || job.account.empty() ||
+                                           contains(rule->accounts, job.account));
+  return applies ? rule->after : BurstAfter{};
+}
+
+// A job that no pool would take is added to `grounded`.
+PlacedJob place_on_site(const Config& config, const Site& site, const PastJob& job, SiteAsk ask,
+                        std::vector<Refusal>& grounded) {
+  PlacedJob placed{.past = &job, .limit = ask.limit};
+  if (const auto after = burst_after(config, site, job); !after.never()) {
+    const auto gpu = site.pool_gpu(job.gpu);
+    auto request = request_of(job, gpu);
+    request.options.burst_after = after;
+    request.partitions = partition_for(config, job);
+    if (auto bursting = place_request(config, job, request)) {
+      placed = std::move(*bursting);
+    } else {
+      grounded.push_back({&job, bursting.error()});
+    }
+  }
+  placed.tag.site = kSitePartition;
+  placed.on_site = std::move(ask);
+  return placed;
+}
+
+}  // namespace
+
+Result<PlacedJob> place_past_job(const Config& config, const PastJob& job, const std::string& gpu) {
+  auto request = request_of(job, gpu);
+  // Any option sends a job to the pools, with or without route_gpu_jobs, and this one is harmless.
+  request.options.keep = 0s;
+  return place_request(config, job, request);
+}
+
+Workload place_history(const Config& config, const History& history, const Site& site) {
+  Workload workload{.site = site.nodes};
   for (const auto& job : history.jobs) {
-    if (auto placed = place_past_job(config, job)) {
+    auto ask = find_partition(config, job.partition) ? std::nullopt : ask_of_site(site, job);
+    if (ask) {
+      workload.jobs.push_back(place_on_site(config, site, job, std::move(*ask), workload.grounded));
+    } else if (auto placed = place_past_job(config, job, site.pool_gpu(job.gpu))) {
       workload.jobs.push_back(std::move(*placed));
     } else {
       workload.refusals.push_back({&job, placed.error()});

@@ -27,7 +27,7 @@ TEST(HandOver, AJobWhoseMachineStillBootsTakesOneThatComesFree) {
 }
 
 TEST(Standby, AtOnePriceAJobGoesToTheSmallestMachine) {
-  EXPECT_EQ(place_past_job(two_shapes(kAuto), past(0s, 1min)).value().tag.pool, "g1");
+  EXPECT_EQ(place_past_job(two_shapes(kAuto), past(0s, 1min), "").value().tag.pool, "g1");
 }
 
 TEST(Standby, ALargeMachineIdlesForLessThanASmallOneAndAGivenTimeIsKept) {
