@@ -7,11 +7,13 @@
 namespace capacity {
 
 LiveConfig::LiveConfig(std::filesystem::path path) : path_(std::move(path)) {
-  publish(fail("{} has not been read", path_.string()));
-  reload();
+  reload(true);
   watcher_ = std::thread([this] {
     std::unique_lock lock(mutex_);
-    while (!stop_requested_.wait_for(lock, 1s, [this] { return stopping_; })) reload();
+    // The config is read once a second.
+    for (int look = 1; !stop_requested_.wait_for(lock, kBulletinLook, [this] { return stopping_; });
+         look = (look + 1) % static_cast<int>(1s / kBulletinLook))
+      reload(look == 0);
   });
 }
 
@@ -24,35 +26,46 @@ LiveConfig::~LiveConfig() {
   watcher_.join();
 }
 
-void LiveConfig::reload() noexcept {
+void LiveConfig::reload(bool with_config) noexcept {
   try {
-    // A reader that starts after this check can see only the last config.
-    if (readers_ == 0) configs_.erase(configs_.begin(), configs_.end() - 1);
-
-    // Contents are compared because file times are coarse, and tools restore them.
-    auto text = read_file(path_);
-    if (last_read_ == text) return;
-    last_read_ = text;
-    auto config = text.and_then([&](const std::string& contents) {
-      return parse_config(contents, path_.string(), cloud_kinds());
-    });
-    if (config) {
-      slurm_info("capacity: read %s", path_.c_str());
-    } else if (configs_.back()->has_value()) {
-      slurm_error("capacity: keeping the running config: %s", config.error().c_str());
-      return;
-    } else {
-      slurm_error("capacity: no valid config: %s", config.error().c_str());
+    // A reader that starts after this check can see only the last of each.
+    if (readers_ == 0) {
+      config_.forget_old();
+      bulletin_.forget_old();
     }
-    publish(std::move(config));
+    if (with_config) read_config();
+    read_bulletin();
   } catch (const std::exception& error) {
     slurm_error("capacity: cannot reload %s: %s", path_.c_str(), error.what());
   }
 }
 
-void LiveConfig::publish(Result<Config> config) {
-  configs_.push_back(std::make_unique<const Result<Config>>(std::move(config)));
-  published_ = configs_.back().get();
+void LiveConfig::read_config() {
+  // Contents are compared because file times are coarse, and tools restore them.
+  auto text = read_file(path_);
+  if (last_read_ == text) return;
+  last_read_ = text;
+  auto config = text.and_then([&](const std::string& contents) {
+    return parse_config(contents, path_.string(), cloud_kinds());
+  });
+  if (config) {
+    slurm_info("capacity: read %s", path_.c_str());
+  } else if (config_.all.back()->has_value()) {
+    slurm_error("capacity: keeping the running config: %s", config.error().c_str());
+    return;
+  } else {
+    slurm_error("capacity: no valid config: %s", config.error().c_str());
+  }
+  config_.publish(std::move(config));
+}
+
+void LiveConfig::read_bulletin() {
+  const auto& config = *config_.all.back();
+  if (!config) return;
+  auto text = read_file(config->broker.bulletin).value_or("");
+  if (text == last_bulletin_) return;
+  bulletin_.publish(parse_bulletin(text));
+  last_bulletin_ = std::move(text);
 }
 
 }  // namespace capacity

@@ -26,17 +26,34 @@ Refusable<std::optional<Placement>> place_without_config(const JobRequest& reque
   return fail("cloud jobs cannot be placed until an admin mends the config: {}", cause);
 }
 
-Refusable<std::optional<Placement>> place_by_live_config(const JobRequest& request) {
+std::vector<std::string> pools_of(const Tag& tag) {
+  if (tag.choices.empty()) return {tag.pool};
+  std::vector<std::string> pools;
+  pools.reserve(tag.choices.size());
+  for (const auto& choice : tag.choices) pools.push_back(choice.pool);
+  return pools;
+}
+
+// `paused` gets a line for the user, if any of the job's pools is.
+Refusable<std::optional<Placement>> place_by_live_config(JobRequest request, std::string& paused) {
   if (live_config == nullptr) return place_without_config(request, "see slurmctld's log");
   const LiveConfig::Reader reader(*live_config);
   const auto& config = reader.get();
-  return config ? place(*config, request, slurm_has_partition)
-                : place_without_config(request, config.error());
+  if (!config) return place_without_config(request, config.error());
+  const auto& bulletin = reader.bulletin();
+  if (bulletin) request.site_features = &bulletin->site_features;
+  auto placed = place(*config, request, slurm_has_partition);
+  if (bulletin && !bulletin->pauses.empty() && placed && *placed && (*placed)->tag)
+    paused = pause_line(*bulletin, pools_of(*(*placed)->tag));
+  return placed;
 }
 
 int submit(job_desc_msg_t& job, char** message) {
   remove_our_variables(job);
-  const auto placement = read_request(job, wall_clock()).and_then(place_by_live_config);
+  std::string paused;
+  const auto placement = read_request(job, wall_clock()).and_then([&](JobRequest&& request) {
+    return place_by_live_config(std::move(request), paused);
+  });
   if (!placement) {
     tell_user(message, placement.error().text);
     return error_code_of(placement.error());
@@ -45,6 +62,7 @@ int submit(job_desc_msg_t& job, char** message) {
     apply_placement(*ours, job);
     tell_user(message, ours->quote);
     if (!ours->caution.empty()) tell_user(message, ours->caution);
+    if (!paused.empty()) tell_user(message, paused);
   }
   return SLURM_SUCCESS;
 }

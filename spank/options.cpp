@@ -62,4 +62,15 @@ void register_options(spank_t spank) {
   }
 }
 
+void pass_on_defaults(spank_t spank) {
+  // Only job_submit reads the value, so a bad one cannot harm a step. Slurm hands a job's SPANK
+  // environment on to the jobs that it submits, which is wrong once the variable has been unset.
+  const char* value = std::getenv(kDefaultsVariable);
+  if (value == nullptr || *value == '\0') {
+    spank_job_control_unsetenv(spank, kDefaultsVariable);
+  } else {
+    spank_job_control_setenv(spank, kDefaultsVariable, value, 1);
+  }
+}
+
 }  // namespace capacity

@@ -23,9 +23,10 @@ extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments
   return ESPANK_SUCCESS;
 }
 
-extern "C" int slurm_spank_init_post_opt(spank_t /*spank*/, int /*count*/, char** /*arguments*/) {
+extern "C" int slurm_spank_init_post_opt(spank_t spank, int /*count*/, char** /*arguments*/) {
   if (spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR) {
     capacity::wait_longer_for_nodes();
+    capacity::pass_on_defaults(spank);
   }
   return ESPANK_SUCCESS;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 #include <csignal>
+#include <set>
 #include <thread>
 
 #include "capacity/text.h"
@@ -117,6 +118,7 @@ Cluster::Cluster(const Setup& setup) : setup_(setup) {
 
 void Cluster::start_slurm() {
   make_folder(setup_.home.state("broker"), setup_.broker_user, fs::perms::owner_all);
+  make_folder(setup_.home.state("public"), setup_.broker_user, fs::perms(0755));
   write_munge_key(setup_.home.state("munge.key"));
   launch("munged");
   start_database();
@@ -142,6 +144,11 @@ void Cluster::register_cluster() {
   output_of({sacctmgr, "-i", "add", "cluster", std::string(kClusterName)});
   output_of({sacctmgr, "-i", "add", "user", setup_.broker_user, "account=root",
              "adminlevel=Administrator"});
+  // slurmctld would not start without them. Their limits are for the rehearsal to set.
+  std::set<std::string> known{"", "normal"};
+  for (const auto& pool : setup_.config.pools) {
+    if (known.insert(pool.qos).second) output_of({sacctmgr, "-i", "add", "qos", pool.qos});
+  }
   // Slurm swaps an unknown --account for the user's default one, and records it as typed only if
   // there is none. sacctmgr cannot take a default away.
   run_sql(setup_, fmt::format("UPDATE slurm_acct_db.{}_assoc_table SET is_def = 0", kClusterName));

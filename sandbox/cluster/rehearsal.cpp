@@ -70,6 +70,7 @@ std::string rehearsal_config(const Setup& setup, const std::string& text, const 
       {{"broker"}, "port", std::int64_t{setup.network.broker_port()}},
       {{"broker"}, "user", setup.broker_user},
       {{"broker"}, "ledger", home.state("broker/ledger.db").string()},
+      {{"broker"}, "bulletin", home.state("public/bulletin").string()},
       {{"broker"}, "munge_socket", home.run("munge").string()},
       // Each machine's copy names a command that ends that machine. Nothing may end the host.
       {{"node"}, "poweroff_command", Command{"false"}},

@@ -35,13 +35,13 @@ CAPACITY_JSON(JobMessage, node, job, restarts, time, text)
 CAPACITY_JSON(Notice, at, preemption, words)
 CAPACITY_JSON(GpuFault, gpu, xid, time, job)
 CAPACITY_JSON(HealthReport, timeout, passed, failure, gpu_fault)
-CAPACITY_JSON(PoolStatus, name, machines, max_machines, jobs_waiting, paused)
+CAPACITY_JSON(PoolStatus, name, machines, max_machines, jobs_waiting, paused, pause_reason)
 CAPACITY_JSON(SourceStatus, name, pool, problem)
 CAPACITY_JSON(OrderStatus, key, source, zone, state, machines, lease, created, purpose, reason)
 CAPACITY_JSON(MachineStatus, name, pool, source, state, address, node, lease_end, purpose)
 CAPACITY_JSON(WindowStatus, name, pool, recurring, from, to, machines, held, accounts, guaranteed)
 CAPACITY_JSON(IdleStatus, job, user, account, gpus, idle_gpus, since, per_hour, cancel_at)
-CAPACITY_JSON(BudgetStatus, account, limit, spent, committed)
+CAPACITY_JSON(BudgetStatus, account, limit, spent, committed, left)
 CAPACITY_JSON(Status, now, problems, pools, sources, orders, machines, windows, idle, budgets,
               version, currency)
 CAPACITY_JSON(Attempt, time, source, zone, outcome)
@@ -228,9 +228,34 @@ struct SetPause {
   std::string pool;  // empty for all
   bool paused = true;
   bool cancel_orders = false;
+  std::string reason;  // for all users to read
 };
 
-CAPACITY_JSON(SetPause, pool, paused, cancel_orders)
+struct BudgetsReply {
+  std::vector<BudgetStatus> budgets;
+  std::vector<std::string> notes;
+  std::string currency;
+};
+
+// The budgets that the caller's jobs can be charged to, or all for an admin.
+struct GetBudgets {
+  static constexpr const char* kRoute = "/v1/budgets";
+  using Reply = BudgetsReply;
+  std::string account;  // empty for all of those
+};
+
+// Changes a waiting job's options. The reply has the new quote, and comes once Slurm shows it.
+struct UpdateOptions {
+  static constexpr const char* kRoute = "/v1/update";
+  using Reply = Done;
+  std::string job;                   // as for Why
+  std::vector<std::string> options;  // "--dws", "--max-cost=500"
+};
+
+CAPACITY_JSON(BudgetsReply, budgets, notes, currency)
+CAPACITY_JSON(GetBudgets, account)
+CAPACITY_JSON(UpdateOptions, job, options)
+CAPACITY_JSON(SetPause, pool, paused, cancel_orders, reason)
 CAPACITY_JSON(FindOffers, window)
 CAPACITY_JSON(AddWindow, window, offer)
 CAPACITY_JSON(CancelWindow, name)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "capacity/text.h"
+#include "model/amend.h"
 
 namespace capacity {
 namespace {
@@ -185,6 +186,7 @@ void Broker::follow_up(Plan plan, bool with_slurm) {
     waiters.wake(Waiter::AllNames{});
   }
   if (plan.swept) update_metrics();
+  if (plan.swept) update_bulletin();
 }
 
 bool Broker::commit() {
@@ -240,6 +242,16 @@ void Broker::update_metrics() {
                                   {"slurm", is_slurm_down() || has(Part::kJobList)},
                                   {"ledger", has(Part::kLedger)},
                                   {"budget", has(Part::kBudget)}}});
+}
+
+void Broker::update_bulletin() {
+  if (seen_ == 0) return;
+  Bulletin now{.site_features = slurm.reading().cluster().setup.site_features};
+  for (const auto& pool : config_->pools) {
+    const auto* pause = pause_of(state.paused, pool.name);
+    if (pause != nullptr && !pool.sources.empty()) now.pauses[pool.name] = pause->reason;
+  }
+  if (!bulletin_ || *bulletin_ != now) bulletin_ = std::make_shared<const Bulletin>(std::move(now));
 }
 
 std::vector<std::string> Broker::problems() const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/bulletin.h"
 #include "api/messages.h"
 #include "broker/config_watch.h"
 #include "broker/lookups.h"
@@ -38,6 +39,8 @@ class Broker {
   bool knows_callers() const { return slurm.last_reading() > 0 || !slurm.problem().empty(); }
   // The metrics, if they have changed since the last call.
   std::optional<std::string> take_metrics() { return std::exchange(metrics_page_, std::nullopt); }
+  // What the job_submit plugin should know. There is none until Slurm has been read.
+  const std::shared_ptr<const Bulletin>& bulletin() const { return bulletin_; }
 
   // The rest is for the routes.
   const Config& config() const { return *config_; }
@@ -67,6 +70,8 @@ class Broker {
   void note_change(std::optional<JobId> job = std::nullopt);
   // Adds an event to the next commit.
   void record(Event event);
+  // Sweeps do this anyway, but a pause must not wait for one.
+  void update_bulletin();
   // Commits at once, and returns whether that worked.
   bool commit();
 
@@ -121,6 +126,7 @@ class Broker {
   Metrics metrics_{host.clock.now()};
   Time metrics_at_;
   std::optional<std::string> metrics_page_;
+  std::shared_ptr<const Bulletin> bulletin_;
 };
 
 }  // namespace capacity

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "api/credential.h"
+#include "broker/bulletin_board.h"
 #include "broker/routes.h"
 #include "broker/systemd.h"
 #include "broker/threads.h"
@@ -111,6 +112,7 @@ class Daemon {
       const std::lock_guard lock(page_mutex_);
       page_ = std::move(*page);
     }
+    board_.post(broker_->config().broker.bulletin, broker_->bulletin());
     // Only the loop's own thread says this, so systemd notices if the loop is stuck.
     if (clock_.instant() >= next_heartbeat_) {
       notify_systemd("WATCHDOG=1");
@@ -129,6 +131,7 @@ class Daemon {
   SlurmClient slurm_;
   std::unique_ptr<Broker> broker_;
   ThreadPerName threads_;  // It is destroyed first, since its work uses all of the above.
+  BulletinBoard board_{clock_, threads_};
   Instant next_heartbeat_ = Instant::max();
   std::mutex page_mutex_;
   std::string page_;  // A scrape gets this copy, and so costs the loop nothing.

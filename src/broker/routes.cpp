@@ -51,8 +51,8 @@ void accept_call(Broker& broker, const api::Call& call) {
   try {
     if (!refusal)
       refusal = route<Wake, Gate, Boot, Join, Meter, Listen, ReportNotice, GetHosts, GetStatus, Why,
-                      GetBooks, Release, GetLog, FindOffers, AddWindow, CancelWindow, SetPause>(
-          broker, waiter);
+                      GetBooks, Release, GetLog, FindOffers, AddWindow, CancelWindow, SetPause,
+                      GetBudgets, UpdateOptions>(broker, waiter);
   } catch (const Json::exception& e) {
     refusal = Answer{400, "cannot read the request: " + one_line(e.what())};
   }

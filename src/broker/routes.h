@@ -33,6 +33,9 @@ Refusal handle(Broker& broker, const api::GetBooks& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::Release& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::GetLog& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::SetPause& request, Waiter& waiter);
+Refusal handle(Broker& broker, const api::GetBudgets& request, Waiter& waiter);
+// This one is in update_route.cpp.
+Refusal handle(Broker& broker, const api::UpdateOptions& request, Waiter& waiter);
 // These are in window_routes.cpp.
 Refusal handle(Broker& broker, const api::FindOffers& request, Waiter& waiter);
 Refusal handle(Broker& broker, const api::AddWindow& request, Waiter& waiter);

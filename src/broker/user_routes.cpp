@@ -1,11 +1,13 @@
 #include <algorithm>
 
+#include "api/bulletin.h"
 #include "broker/routes.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
 #include "ledger/history.h"
 #include "model/amend.h"
 #include "model/charges.h"
+#include "views/budgets.h"
 #include "views/explain.h"
 #include "views/status.h"
 
@@ -51,20 +53,10 @@ void note_unknown_pools(const Config& config, const Cluster& cluster, Status& st
   }
 }
 
-// Admins see all. Others see the accounts that they coordinate or have a job in.
-std::vector<BudgetStatus> budgets_for(const Broker& broker, const Viewer& viewer) {
-  auto budgets = broker.budgets();
-  if (viewer.admin || budgets.empty()) return budgets;
-  const Cluster& cluster = broker.slurm.reading().cluster();
-  std::set<std::string> accounts(viewer.coordinates.begin(), viewer.coordinates.end());
-  for (const auto& [id, job] : cluster.jobs) {
-    if (job.uid == viewer.uid)
-      accounts.insert(budget_name(broker.config(), cluster.setup, job.account));
-  }
-  std::erase_if(budgets, [&](const BudgetStatus& budget) {
-    return budget.account.empty() || !accounts.contains(budget.account);
-  });
-  return budgets;
+// Until the month has been added up, an account with no row may have spent anything.
+bool knows_spending(const Broker& broker) {
+  return !broker.config().budget.any() ||
+         (broker.state.outlook.committed && broker.has_seen_slurm_after(0));
 }
 
 Answer answer_why(const Broker& broker, const Reading& slurm, const Viewer& viewer,
@@ -140,9 +132,33 @@ Refusal handle(Broker& broker, const api::GetStatus& request, Waiter& waiter) {
       note_unknown_pools(broker.config(), slurm->cluster(), status);
     if (viewer.admin)
       std::ranges::copy(broker.slurm.refusals(), std::back_inserter(status.problems));
-    status.budgets = budgets_for(broker, viewer);
+    if (knows_spending(broker)) {
+      status.budgets = budgets_of_viewer(broker.config(), broker.budgets(),
+                                         broker.slurm.reading().cluster(), viewer)
+                           .rows;
+    }
     if (pool != nullptr) narrow_to_pool(status, *pool);
     return hand_on(broker, "replies", call, [status = std::move(status)] { return reply(status); });
+  };
+  return std::nullopt;
+}
+
+Refusal handle(Broker& broker, const api::GetBudgets& request, Waiter& waiter) {
+  waiter.needs_commit = false;
+  waiter.is_question = true;
+  waiter.answer = [&broker, account = lower(request.account),
+                   viewer = viewer_of(broker, waiter)](bool last) -> std::optional<Answer> {
+    if (!knows_spending(broker)) {
+      if (!last && !broker.is_slurm_down()) return std::nullopt;
+      return Answer{503, "this month's spending has not been added up; see `scapacity status`"};
+    }
+    const Config& config = broker.config();
+    const Cluster& cluster = broker.slurm.reading().cluster();
+    const auto view = account.empty()
+                          ? budgets_of_viewer(config, broker.budgets(), cluster, viewer)
+                          : budget_of_account(config, broker.budgets(), cluster, viewer, account);
+    if (!view) return Answer{403, view.error()};
+    return reply(api::BudgetsReply{view->rows, view->notes, config.currency});
   };
   return std::nullopt;
 }
@@ -225,30 +241,39 @@ Refusal handle(Broker& broker, const api::SetPause& request, Waiter& waiter) {
   if (auto refusal = unless_admin(broker, waiter, "pause or resume orders")) return refusal;
   if (!request.pool.empty() && find_pool(broker.config(), request.pool) == nullptr)
     return no_such_pool(request.pool);
+  // A long reason is cut and not refused, since nothing may stand in the way of a pause.
+  const auto given = trim(request.reason);
+  const auto reason =
+      one_line(given, kLongestPauseReason - (given.size() > kLongestPauseReason ? 3 : 0));
   // A slow directory must not delay a stop to spending, so the name gets only a moment.
   const auto patience = broker.host.clock.instant() + 500ms;
-  amend(
-      broker, waiter,
-      [&broker, request, patience, uid = waiter.call.caller](bool) -> std::optional<Answer> {
-        const auto user = name_of(broker, uid, broker.host.clock.instant() >= patience);
-        if (!user) return std::nullopt;
-        const auto now = broker.host.clock.now();
-        const auto what = request.pool.empty() ? "every pool" : "pool " + request.pool;
-        broker.record(
-            {.time = now,
-             .topic = "pause",
-             .text = fmt::format("{} {} {}", *user, request.paused ? "paused" : "resumed", what)});
-        if (!request.paused) {
-          resume_orders(broker.config(), broker.state.paused, request.pool);
-          return Answer{200, fmt::format("Resumed {}.", what)};
-        }
-        pause_orders(broker.state.paused, request.pool, {*user, now, request.cancel_orders});
-        return Answer{
-            200, fmt::format("Paused {}: nothing more is ordered, and running jobs go on. {}", what,
-                             request.cancel_orders
-                                 ? "Orders that wait are cancelled."
-                                 : "Orders that wait keep their place, and may deliver.")};
-      });
+  amend(broker, waiter,
+        [&broker, request, reason, patience,
+         uid = waiter.call.caller](bool) -> std::optional<Answer> {
+          const auto user = name_of(broker, uid, broker.host.clock.instant() >= patience);
+          if (!user) return std::nullopt;
+          const auto now = broker.host.clock.now();
+          const auto what = request.pool.empty() ? "every pool" : "pool " + request.pool;
+          broker.record(
+              {.time = now,
+               .topic = "pause",
+               .text = fmt::format("{} {} {}{}{}", *user, request.paused ? "paused" : "resumed",
+                                   what, reason.empty() ? "" : ": ", reason)});
+          if (!request.paused) {
+            resume_orders(broker.config(), broker.state.paused, request.pool);
+            broker.update_bulletin();
+            return Answer{200, fmt::format("Resumed {}.", what)};
+          }
+          pause_orders(broker.state.paused, request.pool,
+                       {*user, now, request.cancel_orders, reason});
+          broker.update_bulletin();
+          return Answer{
+              200,
+              fmt::format("Paused {}: nothing more is ordered, and running jobs go on. {}", what,
+                          request.cancel_orders
+                              ? "Orders that wait are cancelled."
+                              : "Orders that wait keep their place, and may deliver.")};
+        });
   return std::nullopt;
 }
 

@@ -1,9 +1,11 @@
 #include <filesystem>
 
+#include "api/bulletin.h"
 #include "capacity/text.h"
 #include "scapacity/checks.h"
 #include "scapacity/plugin_file.h"
 #include "scapacity/scontrol.h"
+#include "system/files.h"
 #include "system/network.h"
 
 namespace capacity::cli {
@@ -66,6 +68,16 @@ std::string installed_release(const Config& config, const LiveSlurm& live) {
                       : std::string(line.substr(line.rfind(' ') + 1));
 }
 
+void check_bulletin(const Config& config, Findings& findings) {
+  const auto text = read_file(config.broker.bulletin);
+  if (text && parse_bulletin(*text)) return;
+  findings.warn("plugins",
+                fmt::format("{}, so if slurmctld runs here, sbatch shows no pauses",
+                            text ? config.broker.bulletin + " is no bulletin" : text.error()),
+                "start the broker, and set bulletin in [broker] to a file that it can write and "
+                "slurmctld can read");
+}
+
 void check_plugins(const Config& config, const LiveSlurm& live, Findings& findings) {
   const auto own = this_site(nullptr).plugin_dir;
   const auto installed = installed_release(config, live);
@@ -76,6 +88,7 @@ void check_plugins(const Config& config, const LiveSlurm& live, Findings& findin
     if (std::error_code error; !fs::exists(plugin, error)) continue;
     check_plugin(plugin, installed, "this host's Slurm", "slurmctld would not start here",
                  findings);
+    check_bulletin(config, findings);
     break;
   }
   check_plugin(fs::path(own) / "spank_capacity.so", installed, "this host's Slurm",
@@ -129,6 +142,8 @@ void check_slurm(const Config& config, Findings& findings) {
   check_rights(config, *live, findings);
   check_reach(config, *live, findings);
   check_accounts(config, *live, findings);
+  check_user_caps(config, *live, findings);
+  check_bursts(config, *live, findings);
 }
 
 }  // namespace capacity::cli

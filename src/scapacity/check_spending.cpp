@@ -2,6 +2,7 @@
 
 #include "capacity/text.h"
 #include "scapacity/checks.h"
+#include "scapacity/qos.h"
 #include "scapacity/scontrol.h"
 
 // Whether the bounds on spending that the config sets can hold.
@@ -21,6 +22,10 @@ std::map<std::string, std::string> named_accounts(const Config& config) {
     for (const auto& window : pool.windows) {
       for (const auto& account : window.accounts) named.emplace(account, "window " + window.name);
     }
+  }
+  for (const auto& [partition, rule] : config.bursts) {
+    for (const auto& account : rule.accounts)
+      named.emplace(account, fmt::format("[burst.{}]", partition));
   }
   return named;
 }
@@ -59,7 +64,53 @@ void check_enforcement(const LiveSlurm& live, Findings& findings) {
                 "AccountingStorageEnforce in slurm.conf and restart slurmctld");
 }
 
+void check_user_cap(const Pool& pool, const QosLimits& limits, Findings& findings) {
+  const auto subject = "pool " + pool.name;
+  const auto found = limits.find(pool.qos);
+  if (found == limits.end()) {
+    findings.error(subject,
+                   fmt::format("Slurm has no QOS {}, and slurmctld does not start with a partition "
+                               "that names it",
+                               pool.qos),
+                   command_for_cap(pool, false));
+  } else if (found->second.empty()) {
+    findings.warn(
+        subject,
+        fmt::format("its QOS {} has no MaxTRESPerUser, so one user can take all of it", pool.qos),
+        command_for_cap(pool, true));
+  } else {
+    findings.ok(subject, fmt::format("its QOS {} allows one user {}", pool.qos, found->second));
+  }
+}
+
 }  // namespace
+
+void check_user_caps(const Config& config, const LiveSlurm& live, Findings& findings) {
+  if (std::ranges::all_of(config.pools, &std::string::empty, &Pool::qos)) return;
+  const auto limits = read_qos_limits(config);
+  if (!limits) return findings.warn("qos", limits.error(), "start slurmdbd, and run this again");
+  for (const auto& pool : config.pools) {
+    if (!pool.qos.empty()) check_user_cap(pool, *limits, findings);
+  }
+  const auto enforced = lower(live.setting("AccountingStorageEnforce"));
+  if (contains(split(enforced, ','), "limits")) return;
+  findings.warn(
+      "qos", "AccountingStorageEnforce lacks limits, so Slurm caps nobody",
+      fmt::format("give every user an association with sacctmgr, then set "
+                  "AccountingStorageEnforce={},limits in slurm.conf and restart slurmctld",
+                  enforced.empty() ? "associations" : enforced));
+}
+
+void check_bursts(const Config& config, const LiveSlurm& live, Findings& findings) {
+  const auto name_of = [](const ConfLine& line) { return line.get("PartitionName"); };
+  for (const auto& [partition, rule] : config.bursts) {
+    if (std::ranges::count(live.partitions, partition, name_of) > 0) continue;
+    findings.warn(
+        "burst",
+        fmt::format("Slurm has no partition {0}, so no job bursts under [burst.{0}]", partition),
+        "name the table after one of your own partitions, as `sinfo` spells it");
+  }
+}
 
 void check_prices(const Config& config, Findings& findings) {
   for (const auto& pool : config.pools) {

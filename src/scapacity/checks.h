@@ -42,6 +42,8 @@ void check_programs(const Config& config, Findings& findings);
 // check_spending.cpp
 void check_prices(const Config& config, Findings& findings);
 void check_accounts(const Config& config, const LiveSlurm& live, Findings& findings);
+void check_user_caps(const Config& config, const LiveSlurm& live, Findings& findings);
+void check_bursts(const Config& config, const LiveSlurm& live, Findings& findings);
 
 // check_slurm.cpp: its settings, our plugins' releases, and the broker's rights in it
 void check_slurm(const Config& config, Findings& findings);

@@ -13,6 +13,7 @@
 namespace capacity::cli {
 
 void add_backup(CLI::App& app);
+void add_budget(CLI::App& app);
 void add_check(CLI::App& app);
 void add_classify(CLI::App& node);
 void add_conformance(CLI::App& app);
@@ -29,10 +30,12 @@ void add_simulate(CLI::App& app);
 void add_slurm_conf(CLI::App& app);
 void add_status(CLI::App& app);
 void add_teardown(CLI::App& app);
+void add_update(CLI::App& app);
 void add_why(CLI::App& app);
 void add_window(CLI::App& app);
 
 Table window_table(const Status& status);
+Table budget_table(const std::vector<BudgetStatus>& budgets, const std::string& currency);
 
 // Adds a command that runs `action`. An error is printed, and the exit status is then 1. The action
 // is skipped if one of the command's own subcommands was given.

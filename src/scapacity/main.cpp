@@ -17,6 +17,8 @@ int main(int argc, char** argv) {
 
   add_status(app);
   add_why(app);
+  add_budget(app);
+  add_update(app);
   add_release(app);
   add_window(app);
   add_log(app);
@@ -35,6 +37,13 @@ int main(int argc, char** argv) {
   add_node(app);
   app.footer(
       "Example:\n  scapacity why 42\n\n"
+      "To stop all spending, as an admin:\n"
+      "  scapacity pause --cancel-orders --reason TEXT\n"
+      "That orders nothing more, and gives up the orders that wait. Machines that are up still\n"
+      "cost money: they finish their jobs, may take new ones, and stay while they are kept.\n"
+      "To end those too, and with --force also the ones on which jobs run:\n"
+      "  sudo -u slurm-capacity scapacity teardown --force\n"
+      "Stopping capacityd alone ends no machine. Reservations and bookings are still paid for.\n\n"
       "Exit status: 0 on success, 1 on failure, 2 for a wrong command line.");
 
   try {

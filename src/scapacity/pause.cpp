@@ -1,3 +1,6 @@
+#include <thread>
+
+#include "api/bulletin.h"
 #include "scapacity/command.h"
 
 namespace capacity::cli {
@@ -10,16 +13,22 @@ struct PauseOptions {
 
 Result<> set_pause(const Config& config, const PauseOptions& options) {
   return show_reply(config, options.request, options.json,
-                    [](const api::Done& done) { fmt::print("{}\n", done.message); });
+                    [](const api::Done& done) { fmt::print("{}\n", done.message); })
+      // The sbatch that comes next should show the change.
+      .map([] { std::this_thread::sleep_for(3 * kBulletinLook); });
 }
 
 }  // namespace
 
 void add_pause(CLI::App& app) {
-  auto [command, options] =
-      add_command(app, "pause", "Order no more machines; running jobs go on (admins only)",
-                  "scapacity pause a100", set_pause, Reads::kContacts);
+  auto [command, options] = add_command(
+      app, "pause", "Order no more machines; running jobs go on (admins only)",
+      "scapacity pause a100 --reason 'quota review until Monday'", set_pause, Reads::kContacts);
   command.add_option("pool", options.request.pool, "Only this pool");
+  command
+      .add_option("-r,--reason", options.request.reason,
+                  "One line for every user to read, in sbatch, why and status")
+      ->type_name("TEXT");
   command.add_flag("--cancel-orders", options.request.cancel_orders,
                    "Also give up the orders that wait, and with them their places in the queue");
   add_json_flag(command, options.json);

@@ -7,6 +7,7 @@
 #include "providers/kinds.h"
 #include "scapacity/colour.h"
 #include "scapacity/command.h"
+#include "scapacity/qos.h"
 #include "scapacity/restart.h"
 #include "scapacity/scontrol.h"
 #include "slurm_conf/harm.h"
@@ -212,6 +213,9 @@ Result<> run_setup(const SetupOptions& options) {
     fmt::print("Slurm's files {}.\n",
                options.undo ? "hold nothing of ours" : "have all that capacity.toml implies");
 
+  // Not even --force goes on, since the cluster would be down.
+  if (const auto known = options.undo ? Result<>() : require_qos(*config); !known)
+    return fail("nothing was changed: {}", known.error());
   const bool needs_restart = work->needs_restart();
   if (const auto harm = harm_of(*config, *work, live, options.undo);
       !harm.empty() && !options.force)

@@ -3,6 +3,7 @@
 #include "capacity/text.h"
 #include "scapacity/colour.h"
 #include "scapacity/command.h"
+#include "scapacity/qos.h"
 #include "scapacity/scontrol.h"
 #include "system/files.h"
 
@@ -59,6 +60,10 @@ Result<> print_slurm_conf(const Config& config, const SlurmConfOptions& options)
   if (options.file == "gres.conf" || options.file == "plugstack.conf") {
     fmt::print("{}", options.file == "gres.conf" ? gres : plugstack);
     return {};
+  }
+  if (const auto known = require_qos(config); !known) {
+    conf->notes.push_back("mind this: " + known.error());
+    fmt::print(stderr, "scapacity: {}\n", known.error());
   }
   if (!live && config_path() != "/etc/slurm/capacity.toml") {
     conf->notes.push_back(fmt::format(

@@ -60,17 +60,6 @@ Table idle_table(const Status& status, const std::string& currency) {
   return table;
 }
 
-Table budget_table(const Status& status, const std::string& currency) {
-  Table table({"BUDGET", "MONTHLY", "SPENT", "COMMITTED", "LEFT"});
-  for (const auto& budget : status.budgets) {
-    const auto left = std::max(budget.limit - budget.spent - budget.committed, Money{});
-    table.add({budget.account.empty() ? "(site)" : budget.account,
-               format_money(budget.limit, currency), format_money(budget.spent, currency),
-               format_money(budget.committed, currency), format_money(left, currency)});
-  }
-  return table;
-}
-
 Result<> show_status(const Config& config, const StatusOptions& options) {
   return show_reply(config, api::GetStatus{options.pool}, options.json, [&](const Status& status) {
     // A cloud machine's own config has no currency, and an older broker sends none.
@@ -80,13 +69,14 @@ Result<> show_status(const Config& config, const StatusOptions& options) {
     }
     for (const auto& pool : status.pools) {
       if (pool.paused.empty()) continue;
-      fmt::print("{} pool {}, {}\n", coloured("Paused:", Colour::kYellow), pool.name,
-                 one_line(pool.paused));
+      fmt::print("{} pool {}, {}{}{}\n", coloured("Paused:", Colour::kYellow), pool.name,
+                 one_line(pool.paused), pool.pause_reason.empty() ? "" : ": ",
+                 one_line(pool.pause_reason, 1000));
     }
     fmt::print("{}", pool_table(status).text());
     for (const auto& table :
          {source_table(status), order_table(status), machine_table(status), window_table(status),
-          idle_table(status, currency), budget_table(status, currency)}) {
+          idle_table(status, currency), budget_table(status.budgets, currency)}) {
       if (!table.empty()) fmt::print("\n{}", table.text());
     }
   });

@@ -82,6 +82,7 @@ Status status_of(const Config& config, const State& state, const std::vector<Win
     if (const auto* pause = pause_of(state.paused, pool.name)) {
       status.pools.back().paused =
           fmt::format("by {} since {}", pause->by, format_time(pause->since));
+      status.pools.back().pause_reason = pause->reason;
     }
     for (const auto& source : pool.sources) {
       status.sources.push_back({source.name, pool.name, problem_of(state, source, now)});
