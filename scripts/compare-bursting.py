@@ -162,15 +162,15 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
         config = Path(folder, "capacity.toml")
         config.write_text(config_text())
-        command = [str(args.scapacity), "simulate", f"--config={config}", f"--input={args.trace}",
-                   "--boot=3m", "--json", *site_options(args.gpus)]
+        command = [str(args.scapacity.resolve()), "simulate", f"--config={config}",
+                   f"--input={args.trace}", "--boot=3m", "--json", *site_options(args.gpus)]
 
         def run(setting: str) -> Run:
             return simulate(command, setting)
 
         ours = run("auto")
-        if ours.work == 0:
-            parser.error(f"{args.trace} has no GPU job that can run")
+        if ours.work == 0 or ours.left_out >= ours.jobs:
+            parser.error(f"{args.trace} has no job that could burst; they need GPUs of no named type")
         print(f"{ours.jobs:,} jobs on {args.gpus} GPUs; {ours.left_out} fit no pool.\n")
         print("| Policy | Setting | Mean wait, min | 95% within, min | Cloud GPU-hours"
               " | Of all GPU time |\n|---|---|--:|--:|--:|--:|")

@@ -13,8 +13,8 @@
 // The site's own nodes in a replay, and when its jobs leave them.
 namespace capacity::model {
 
-// All the site's nodes form one partition. No pool's partition can have this name.
-inline constexpr const char* kSitePartition = "site";
+// All the site's nodes form one partition. No pool can have this name.
+inline constexpr const char* kSitePartition = "own_nodes";
 
 // A job's --burst-after, or a way to give each job its own.
 struct BurstSetting {

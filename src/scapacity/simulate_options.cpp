@@ -170,6 +170,19 @@ void doubt_gpu_names(const Config& config, const Simulation& simulation,
   }
 }
 
+void doubt_burst_tables(const Config& config, const Simulation& simulation,
+                        billing::Problems& problems) {
+  const auto& jobs = simulation.history.jobs;
+  if (!simulation.has_site() || simulation.site.burst || config.bursts.empty() || jobs.empty())
+    return;
+  if (std::ranges::none_of(jobs, [&](const model::PastJob& job) {
+        return job.partition.empty() || config.bursts.contains(job.partition);
+      }))
+    problems.warn(
+        "bursting",
+        "no job was in a partition that has a [burst] table, so none bursts; give --burst-after");
+}
+
 }  // namespace
 
 Result<Simulation> prepare_simulation(const Config& config, const SimulateOptions& options,
@@ -188,6 +201,7 @@ Result<Simulation> prepare_simulation(const Config& config, const SimulateOption
       .map([&](model::SpotTrace spot) {
         simulation.assumed.spot = std::move(spot);
         doubt_gpu_names(config, simulation, problems);
+        doubt_burst_tables(config, simulation, problems);
         return std::move(simulation);
       });
 }

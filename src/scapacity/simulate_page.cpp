@@ -128,9 +128,9 @@ std::string policy_table(const Config& config, const std::vector<Policy>& polici
                       rough_duration(outcome->wait_at(0.95)), rough_duration(outcome->wait_at(1))},
                      "td", chosen);
   }
-  return html_table({"Policy", "Setting", "Cloud cost", "GPU-hours", "Mean wait", "Median",
-                     "95% within", "Longest"},
-                    rows);
+  return "<h2>Each policy</h2>\n" + html_table({"Policy", "Setting", "Cloud cost", "GPU-hours",
+                                                "Mean wait", "Median", "95% within", "Longest"},
+                                               rows);
 }
 
 std::string source_table(const Config& config, const model::Outcome& outcome) {
@@ -167,8 +167,9 @@ std::string simulation_page(const Config& config, const Simulation& simulation) 
                      as_html(simulation.source), site) +
          cards_of(config, simulation) + "<h2>Cost against wait</h2>\n<div class=\"sheet\">" +
          draw_plot(plot_of(config, simulation, policies)) + "</div>\n" +
-         policy_table(config, policies) + source_table(config, simulation.outcome) +
+         source_table(config, simulation.outcome) +
          html_list("Worth reserving", describe_reserving(config, simulation)) +
+         policy_table(config, policies) +
          html_list("Not run", reasons_of(simulation.workload.refusals)) +
          html_list("Could not burst", reasons_of(simulation.workload.grounded)) +
          html_list("Assumed", describe_assumptions(config, simulation)) + "</html>\n";

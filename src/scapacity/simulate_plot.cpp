@@ -20,6 +20,7 @@ struct Box {
 
 constexpr Box kPlotArea{92, 30, 970, 380};
 constexpr double kLetterWidth = 7.5;
+constexpr std::size_t kMostLabels = 6;  // A longer series has them only at its ends.
 constexpr std::array<Seconds, 14> kWaitTicks{
     1s, 10s, 30s, 1min, 3min,     10min,     30min,
     1h, 3h,  10h, kDay, 7 * kDay, 30 * kDay, kLongestDuration};
@@ -31,19 +32,24 @@ class Axes {
     auto [least, most] =
         std::pair(plot.real_wait.value_or(kLongestDuration), plot.real_wait.value_or(0s));
     std::int64_t dearest = 1'000'000;
+    std::int64_t cheapest = INT64_MAX;
     for (const auto& series : plot.series) {
       for (const auto& point : series.points) {
         least = std::min(least, point.wait);
         most = std::max(most, point.wait);
         dearest = std::max(dearest, point.cost.micros);
+        cheapest = std::min(cheapest, point.cost.micros);
       }
     }
     const auto* last = std::upper_bound(kWaitTicks.begin() + 1, kWaitTicks.end() - 1, most);
     const auto* first = std::lower_bound(kWaitTicks.begin() + 1, last, least) - 1;
     waits.assign(first, last + 1);
+    // Costs that are all alike would be squeezed against the top.
+    const auto base = cheapest > dearest / 2 ? std::min(cheapest, dearest / 10 * 9) : 0;
     std::int64_t step = 200'000;
-    for (int i = 0; step * 6 < dearest; ++i) step = i % 3 == 0 ? step / 2 * 5 : step * 2;
-    for (std::int64_t cost = 0; cost <= dearest + step; cost += step) costs.push_back({cost});
+    for (int i = 0; step * 6 < dearest - base; ++i) step = i % 3 == 0 ? step / 2 * 5 : step * 2;
+    for (std::int64_t cost = base / step * step; cost <= dearest + step; cost += step)
+      costs.push_back({cost});
   }
 
   double x(Seconds wait) const {
@@ -53,8 +59,8 @@ class Axes {
         decades(std::clamp(wait, waits.front(), waits.back())) / decades(waits.back()));
   }
   double y(Money cost) const {
-    return std::lerp(kPlotArea.bottom, kPlotArea.top,
-                     static_cast<double>(cost.micros) / static_cast<double>(costs.back().micros));
+    const auto height = [&](Money to) { return static_cast<double>((to - costs.front()).micros); };
+    return std::lerp(kPlotArea.bottom, kPlotArea.top, height(cost) / height(costs.back()));
   }
 
   std::vector<Seconds> waits;
@@ -87,9 +93,9 @@ std::string draw_grid(const Axes& axes, const std::string& currency) {
 // A label with no free place is left out. The table still has its point.
 std::string draw_label(double x, double y, const std::string& label, const std::string& colour,
                        std::vector<Box>& taken) {
-  const double half = kLetterWidth * static_cast<double>(label.size()) / 2;
+  const double half = kLetterWidth * static_cast<double>(label.size()) / 2 + 4;
   const std::array<std::pair<double, double>, 4> offsets{
-      {{0, -17}, {0, 18}, {half + 11, 0}, {-half - 11, 0}}};
+      {{0, -17}, {0, 18}, {half + 7, 0}, {-half - 7, 0}}};
   for (const auto& [right, down] : offsets) {
     const Box box{x + right - half, y + down - 7, x + right + half, y + down + 7};
     if (box.left < kPlotArea.left || box.right > kPlotArea.right + 25 ||
@@ -139,13 +145,14 @@ std::string draw_plot(const Plot& plot) {
                           as_html(series.name));
     svg += draw_series(axes, series, plot.currency, taken);
   }
-  for (const bool first : {true, false}) {
-    for (const auto& series : plot.series) {
-      if (series.stands_out != first) continue;
-      for (const auto& point : series.points)
-        svg +=
-            draw_label(axes.x(point.wait), axes.y(point.cost), point.label, series.colour, taken);
-    }
+  auto by_urgency = plot.series;
+  std::ranges::stable_sort(by_urgency, {}, [](const PlotSeries& one) {
+    return std::pair(!one.stands_out, one.points.size());
+  });
+  for (auto& [name, colour, points, stands_out] : by_urgency) {
+    if (points.size() > kMostLabels) points.erase(points.begin() + 1, points.end() - 1);
+    for (const auto& point : points)
+      svg += draw_label(axes.x(point.wait), axes.y(point.cost), point.label, colour, taken);
   }
   return fmt::format(
       "<p class=\"legend\">{}</p>\n<svg viewBox=\"0 0 1000 428\" role=\"img\" aria-label=\"Cloud "

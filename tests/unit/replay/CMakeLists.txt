@@ -10,4 +10,16 @@ if(PYTHON)
     CompareSpot.WeBeatUniformProgressWhenSpotComesLate
     PROPERTIES LABELS script PASS_REGULAR_EXPRESSION
                "alone . 100.0% . 56.0% . 37.9% . 4[0-9].[0-9]% . [0-9]+% . 2.0 . 0 ")
+
+  # auto keeps the one dear job on the site, and sends the cheap ones away.
+  set(compare ${PYTHON} ${CMAKE_SOURCE_DIR}/scripts/compare-bursting.py --scapacity
+              $<TARGET_FILE:scapacity>)
+  add_test(NAME CompareBursting.ItPassesWhenAutoBuysLess
+           COMMAND ${compare} ${CMAKE_CURRENT_SOURCE_DIR}/one-dear-job.csv 8)
+  # Every job is too large for the site, so no policy is better than another.
+  add_test(NAME CompareBursting.ItMissesWhenAutoBuysAsMuch
+           COMMAND ${compare} ${CMAKE_CURRENT_SOURCE_DIR}/one-dear-job.csv 1)
+  set_tests_properties(CompareBursting.ItPassesWhenAutoBuysLess PROPERTIES LABELS script)
+  set_tests_properties(CompareBursting.ItMissesWhenAutoBuysAsMuch
+                       PROPERTIES LABELS script PASS_REGULAR_EXPRESSION "1.00 . 0.50 . MISSED")
 endif()
