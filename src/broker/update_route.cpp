@@ -64,7 +64,7 @@ class Updating : public std::enable_shared_from_this<Updating> {
       // Only a job that is in no family ever moves.
       JobChange& first = plan_.changes.front();
       if (first.must_leave && !last) return hold_to_move(first.job);
-      first.releases = first.releases || (holds_ && !first.job.held_by_admin);
+      first.releases = first.releases || (holds_ && first.job.held && !first.job.held_by_admin);
     }
     auto rest = written_.empty() ? plan_.changes : changes_left();
     if (!rest) return give_up("something else has changed the job meanwhile");
@@ -84,10 +84,9 @@ class Updating : public std::enable_shared_from_this<Updating> {
   // The broker takes a held job back to Slurm's queue. If it dies meanwhile, the job says why.
   std::optional<Answer> hold_to_move(const Job& job) {
     const bool is_leaving = job.held || (!job.allocated() && !plan_.changes.front().tag.burst);
-    if (!is_leaving && !broker_.state.jobs.memory.get(job.id).hold) {
+    if (!holds_ && !is_leaving && !broker_.state.jobs.memory.get(job.id).hold) {
       broker_.state.jobs.memory.edit(job.id).hold = Hold{fmt::format(
-          "`scapacity update` began to move it; repeat that, or run `scontrol release {}`",
-          job.label)};
+          "`scapacity update` began to move it; `scontrol release {}` lets it go on", job.label)};
       broker_.note_change(job.id);
       holds_ = true;
     }
@@ -183,11 +182,9 @@ class Updating : public std::enable_shared_from_this<Updating> {
         job.label);
   }
 
-  // A burst that was given up gets another chance under new times.
+  // A burst that was given up gets another chance on the new terms.
   void renew_burst(const Job& job) {
-    const bool is_asked =
-        change_.given.burst_after || change_.given.max_wait || change_.no_max_wait;
-    if (!is_asked || broker_.state.jobs.memory.get(job.id).choosing.given_up.empty()) return;
+    if (broker_.state.jobs.memory.get(job.id).choosing.given_up.empty()) return;
     auto& choosing = broker_.state.jobs.memory.edit(job.id).choosing;
     choosing.given_up.clear();
     choosing.first_tried.reset();

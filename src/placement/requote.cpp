@@ -22,6 +22,11 @@ Result<> check_changeable(const WaitingJob& job, const JobOptions& given) {
         "--resumable changes a job's time limit, deadline and output as it is submitted; submit it "
         "again with that option");
   }
+  const auto differs = [&](const Choice& choice) { return choice.mode != given.mode; };
+  if (given.mode && !job.tag.site.empty() && std::ranges::any_of(job.tag.choices, differs)) {
+    return fail("another --capacity-mode would change what it asks of {} too; submit it again",
+                job.tag.site);
+  }
   if (given.burst_after && !job.tag.burst && job.tag.site.empty()) {
     return fail(
         "--burst-after is for a job that was submitted to one of the site's partitions and quoted "

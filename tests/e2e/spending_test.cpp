@@ -197,5 +197,22 @@ TEST_F(Spending, AnUpdateReachesEveryTaskComponentAndPool) {
   }
 }
 
+TEST_F(Spending, AnUpdateSendsABurstOffAndThenToAnotherPool) {
+  up({.config = default_config() +
+                "[pool.own]\nnodes = 'g1'\nclass = 'gpu'\ncpus = 96\ngpu = 'a100'\ngpus = 8\n"});
+  sandbox("stock flex 0");
+  sandbox("stock gce-on-demand 0");
+  sandbox("stock l4-flex 0");
+  wait_for_state(submit("-p own --gres=gpu:8", kUntilFinished), "RUNNING");
+  const auto job = submit("-p own,l4,a100 --gres=gpu:1 -t 60 --burst-after=1d");
+  EXPECT_THAT(sh("scapacity update " + job + " --burst-after=1s"), HasSubstr("--burst-after=1s"));
+  wait_until_queued(job);
+  ASSERT_EQ(job_field(job, "Partition"), "l4-excl");
+  EXPECT_THAT(sh("scapacity update " + job + " --capacity=flex"), HasSubstr("drops l4"));
+  sandbox("stock flex 1");
+  wait_for_state(job, "COMPLETED");
+  EXPECT_EQ(accounted(job, "Partition"), "a100-semi");
+}
+
 }  // namespace
 }  // namespace capacity::e2e

@@ -154,6 +154,10 @@ TEST_F(Requoting, RefusesWithTheWayOn) {
       {whole, "--time=5", "is not one of --dws"},
       {small, "--capacity=plain", "use --capacity-mode=exclusive"},
   };
+  auto at_site = small;
+  at_site.partitions = "gpu,a100";
+  EXPECT_THAT(update(submitted(at_site, "--burst-after=1h"), {"--capacity-mode=exclusive"}).error(),
+              HasSubstr("what it asks of gpu"));
   for (const auto& c : cases) {
     const auto refused = update(submitted(c.request), {c.option});
     EXPECT_THAT(refused ? "" : refused.error(), HasSubstr(c.says)) << c.option;
