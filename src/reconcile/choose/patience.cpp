@@ -4,7 +4,7 @@ namespace capacity::reconciling {
 namespace {
 
 // Slurm expects every job to run to its limit, so most waits are far shorter than this allows.
-constexpr double kWaitPerGpuHour = 0.5;
+constexpr double kWaitPerGpuHour = 0.75;
 
 // How dear a pool is beside the dearest GPUs that the site can rent, from 0 to 1.
 double dearness(const Config& config, const Pool& pool) {
