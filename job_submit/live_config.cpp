@@ -65,6 +65,7 @@ void LiveConfig::read_bulletin() {
   auto text = read_file(config->broker.bulletin).value_or("");
   if (text == last_bulletin_) return;
   bulletin_.publish(parse_bulletin(text));
+  if (!text.empty()) slurm_info("capacity: read %s", config->broker.bulletin.c_str());
   last_bulletin_ = std::move(text);
 }
 

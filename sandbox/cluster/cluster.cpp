@@ -200,6 +200,17 @@ void Cluster::start(const std::string& name) {
   throw failed_start(name, daemon.program.log);
 }
 
+void Cluster::await_bulletin() const {
+  const auto is_read = [&] {
+    return read_file(setup_.home.log("slurmctld"))
+               .value_or("")
+               .find("capacity: read " + setup_.config.broker.bulletin) != std::string::npos;
+  };
+  if (!comes_true(is_read))
+    throw std::runtime_error("job_submit has not heard from the broker; see " +
+                             setup_.home.log("capacityd").string());
+}
+
 void Cluster::stop(const std::string& name, int signal) {
   auto& daemon = daemons_.at(name);
   if (!daemon.runs()) return;

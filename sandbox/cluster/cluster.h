@@ -23,6 +23,8 @@ class Cluster {
   void start(const std::string& name);
   void stop(const std::string& name, int signal);
   void reload(const std::string& name);
+  // Until job_submit knows the site's features, by which it routes a --constraint.
+  void await_bulletin() const;
 
  private:
   struct Daemon {

@@ -157,7 +157,10 @@ void run_sandbox(Setup& setup, const UpOptions& options, const Inputs& inputs, D
 
   Cluster cluster(setup);
   cluster.start_slurm();
-  if (!options.no_broker && !options.twin) cluster.start("broker");
+  if (!options.no_broker && !options.twin) {
+    cluster.start("broker");
+    cluster.await_bulletin();
+  }
   if (has_hung_up(caller)) return;
   send_reply(std::exchange(caller, Descriptor()),
              fmt::format("The sandbox is up. To use it: . {}/env\n", home.root.string()));

@@ -25,14 +25,6 @@ std::int64_t tasks_in(const Job& job) {
       std::string_view(job.label).substr(list + 1, job.label.size() - list - 2));
 }
 
-std::string site_partitions_of(const Config& config, const Job& job) {
-  std::vector<std::string> names;
-  for (const auto name : split(job.partition, ',')) {
-    if (!find_partition(config, name)) names.emplace_back(name);
-  }
-  return join(names, ",");
-}
-
 // A job that Slurm has made larger than its quote has been offered one for its present size.
 std::optional<Quote> quote_in(const Partition& partition, const Tag& tag, const JobMemory& memory) {
   if (memory.hold && memory.hold->offer) return memory.hold->offer;
@@ -45,7 +37,7 @@ std::optional<Quote> quote_in(const Partition& partition, const Tag& tag, const 
 WaitingJob waiting_job(const Config& config, const Job& job, const JobMemory& memory, Time now) {
   WaitingJob waiting{.tag = find_tag(job.admin_comment).value_or(memory.tag.value_or(Tag{})),
                      .in = first_cloud_partition(config, job.partition),
-                     .site = site_partitions_of(config, job),
+                     .site = site_partitions(config, job.partition),
                      .allocated = job.allocated(),
                      .size = job.allocated() ? allocation_of(job) : job.asked,
                      .account = job.account,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "capacity/cloud_names.h"
+#include "capacity/text.h"
 #include "model/wait.h"
 
 namespace capacity {
@@ -24,6 +26,37 @@ Quote price_on(const Config& config, const Partition& partition, const Source& s
   const auto share = share_of(*pool, mode, size);
   return {
       .most = charge_for(rate, share, time), .per_hour = charge_for(rate, share, 1h), .rate = rate};
+}
+
+std::optional<Quote> quote_as_it_stands(const Config& config, const Job& job,
+                                        const JobMemory& memory, Time now) {
+  const auto quote = quote_of(memory);
+  const auto partition = first_cloud_partition(config, job.partition);
+  const auto* pool = partition ? partition->pool
+                     : quote   ? find_pool(config, memory.tag->pool)
+                               : nullptr;
+  if (pool == nullptr) return std::nullopt;
+  const auto mode = partition ? partition->mode : memory.tag->mode;
+  const auto size = job.allocated() ? allocation_of(job) : job.asked;
+  Quote offer;
+  Seconds longest = job.limit;
+  for (const auto& source : pool->sources) {
+    if (memory.tag && !contains(memory.tag->sources, source.name)) continue;
+    const auto price = price_on(config, {pool, mode}, source, size, job.limit, memory, now);
+    offer = {std::max(offer.most, price.most), std::max(offer.per_hour, price.per_hour),
+             std::max(offer.rate, price.rate)};
+    longest = std::max(longest, longest_charged(*pool, source, mode, job.limit,
+                                                memory.tag ? memory.tag->keep : 0s));
+  }
+  if (!quote) return offer;
+  // Until Slurm has allocated a job, only the least that it will get is known.
+  const auto per_hour = charge_for(quote->rate, share_of(*pool, mode, size), 1h);
+  if (per_hour > quote->per_hour || (job.allocated() && per_hour < quote->per_hour)) return offer;
+  constexpr Money kCent{10'000};
+  const auto most = cost_of(quote->per_hour, 1, longest);
+  if (cost_of(quote->per_hour, 1, job.limit) <= quote->most + kCent && quote->most <= most + kCent)
+    return std::nullopt;
+  return Quote{most, quote->per_hour, quote->rate};
 }
 
 bool is_free(const Run& run) {

@@ -19,6 +19,11 @@ Allocation allocation_of(const Job& job);
 Quote price_on(const Config& config, const Partition& partition, const Source& source,
                const Allocation& size, Seconds limit, const JobMemory& memory, Time now);
 
+// A new quote for a job whose size or time limit is no longer what its quote counted, or that has
+// none. There is none if the old one holds.
+std::optional<Quote> quote_as_it_stands(const Config& config, const Job& job,
+                                        const JobMemory& memory, Time now);
+
 // Whether the site bears the whole run.
 bool is_free(const Run& run);
 // What a run has been charged up to `now`, or up to its end. Suspended time is not left out.

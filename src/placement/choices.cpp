@@ -12,7 +12,7 @@ namespace capacity {
 namespace {
 
 constexpr std::size_t kMostReasons = 4;
-// Slurm's AdminComment holds 1,024 characters, for the tag and the note together.
+// Each pool adds to a quote that is one line, and to the races that the site can lose.
 constexpr std::size_t kMostChoices = 4;
 // A machine that nobody has used for a month is forgotten, not kept.
 constexpr Seconds kLongestKeep = 30 * kDay;

@@ -166,7 +166,7 @@ struct Placer {
     const auto ours = is_ours(config, job, named, nodes);
     const bool asks = job.options.burst_after && !job.options.burst_after->never();
     if (!asks && ours.value_or(false)) return in_pools(job, named, nodes, std::nullopt);
-    const auto stays = ours ? Placed(std::nullopt) : Placed(tl::unexpected(ours.error()));
+    auto stays = ours ? Placed(std::nullopt) : Placed(tl::unexpected(ours.error()));
     if (!asks && config.bursts.empty()) return stays;
 
     if (job.partitions.empty() && !find_partition(config, job.default_partition) &&

@@ -176,7 +176,7 @@ void doubt_burst_tables(const Config& config, const Simulation& simulation,
   if (!simulation.has_site() || simulation.site.burst || config.bursts.empty() || jobs.empty())
     return;
   if (std::ranges::none_of(jobs, [&](const model::PastJob& job) {
-        return job.partition.empty() || config.bursts.contains(job.partition);
+        return config.bursts.contains(model::home_partition(config, job));
       }))
     problems.warn(
         "bursting",

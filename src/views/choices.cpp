@@ -29,6 +29,7 @@ std::string describe_burst(const Job& job, const JobMemory& memory, Time now) {
 std::string describe_choices(const Config& config, const State& state, const Job& job, Time now) {
   const JobMemory& memory = state.jobs.memory.get(job.id);
   if (!has_choices(memory)) return "";
+  if (job.allocated() && state.fleet.serving(job.nodes.front()) != nullptr) return "";
   const Choosing& choosing = memory.choosing;
   std::string text;
   if (bursts(memory) && job.state == Job::State::kPending) {

@@ -34,7 +34,8 @@ std::string why_pending(const Job& job, const Run* last, bool ours) {
                               : job.slurm_reason);
   if (ours) text += " Nothing is ordered until Slurm allocates it.";
   if (last != nullptr && ended_by_evidence(*last)) {
-    text += fmt::format(" Its last run ended because {}.", last->record.evidence);
+    text += fmt::format(" {} because {}.", last->started ? "Its last run ended" : "It was requeued",
+                        last->record.evidence);
   }
   if (job.launch_failed) text += fmt::format(" `scontrol release {}` tries again.", job.label);
   return text;
@@ -128,6 +129,18 @@ std::string describe_kept(const Config& config, const State& state, const Run& r
   return "";
 }
 
+// Empty unless scontrol has changed what the job can cost, or has moved it here with no quote.
+std::string describe_new_quote(const Config& config, const JobMemory& memory, const Job& job,
+                               Time now) {
+  const auto offer = quote_as_it_stands(config, job, memory, now);
+  if (!offer) return "";
+  const auto most = format_money(offer->most, config.currency);
+  const auto quote = quote_of(memory);
+  if (!quote) return fmt::format("As it stands, a run costs at most {}. ", most);
+  return fmt::format("With the {} that it now has, that is {}. ",
+                     offer->per_hour == quote->per_hour ? "time limit" : "size", most);
+}
+
 // The quote and the cost so far. Either of `job` and `run` may be null, and `run` may be an earlier
 // one.
 std::string describe_cost(const Config& config, const State& state, const Job* job, const Run* run,
@@ -138,11 +151,8 @@ std::string describe_cost(const Config& config, const State& state, const Job* j
   std::string text =
       quoted ? fmt::format("\nIt was quoted at most {} a run. ", money(*quoted)) : "\n";
 
-  if (quote && job->state != Job::State::kEnded) {
-    const auto most = cost_of(quote->per_hour, 1, job->limit);
-    if (most > quote->most + Money{10'000})
-      text += fmt::format("With the time limit that it now has, that is {}. ", money(most));
-  }
+  if (job != nullptr && job->state != Job::State::kEnded)
+    text += describe_new_quote(config, state.jobs.memory.get(job->id), *job, now);
 
   const bool is_over = job == nullptr || job->state == Job::State::kEnded;
   const bool is_current = run != nullptr && (is_over || !run->ended);

@@ -26,7 +26,7 @@ std::string problem_of(const State& state, const Source& source, Time now) {
 // It is empty for a job that the viewer may not see.
 std::string show_purpose(const Purpose& purpose, const Runs& runs, const Viewer& viewer) {
   const auto is_visible = [&](const Run* run) { return viewer.may_see(run->uid, run->account); };
-  const bool hidden = !viewer.sees_all_jobs && purpose.kind == Purpose::Kind::kJob &&
+  const bool hidden = !viewer.sees_all_jobs && purpose.job != JobId{} &&
                       std::ranges::none_of(runs.of_job(purpose.job), is_visible);
   return hidden ? "" : describe(purpose);
 }

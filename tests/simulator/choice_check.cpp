@@ -70,6 +70,19 @@ void ChoiceCheck::check_requeue(const Job& job) {
                      target);
 }
 
+// Whether a job that the broker has sent elsewhere gives up its place in a queue on the way.
+void ChoiceCheck::check_withdrawal(const State& state, const Order& order) {
+  const auto found = w_.slurm.cluster.jobs.find(order.purpose.job);
+  if (!order.orphaned || found == w_.slurm.cluster.jobs.end() || w_.was_edited) return;
+  const Job& job = found->second;
+  const JobMemory& memory = state.jobs.memory.get(job.id);
+  if (job.state != kPending || !memory.move || memory.move->cause != Move::Cause::kOtherPool ||
+      memory.choosing.target.empty() || order.purpose.kind == Purpose::Kind::kBid ||
+      w_.meddled.contains(job.id) || w_.promises.is_excused(job))
+    return;
+  w_.promises.fail("it keeps its place", "job {} loses its order at {}", job.label, order.source);
+}
+
 void ChoiceCheck::check_action(const SlurmAction& action) {
   const auto found = w_.slurm.cluster.jobs.find(job_of(action));
   if (found == w_.slurm.cluster.jobs.end()) return;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "model/actions.h"
+#include "model/state.h"
 
 namespace capacity::model {
 
@@ -20,6 +21,7 @@ class ChoiceCheck {
 
   void check_world();
   void check_action(const SlurmAction& action);
+  void check_withdrawal(const State& state, const Order& order);
   // A job that could run somewhere else than in the dry pool, and has not ended. 0 if there is
   // none.
   JobId kept_waiting(const std::string& dry) const;

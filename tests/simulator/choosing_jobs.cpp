@@ -118,7 +118,7 @@ void change_pools(World& w) {
     w.cloud.stock.clear();
   } else if (w.broker.is_up() && !w.broker.disk_full) {
     w.note("WEATHER: the broker is killed");
-    w.broker.stop();
+    w.promises.excuse_restart();
     w.broker.start();
   }
 }

@@ -243,6 +243,7 @@ void Promises::check_new_order(const State& state, const Order& order) {
 void Promises::check_withdrawal(const State& state, const Order& order) {
   const auto* job = job_for(w_.slurm.cluster, order.purpose);
   const auto run = ordered_for_.find(order.key);
+  if (w_.has_choices) w_.choices.check_withdrawal(state, order);
   // Any other order has been refused, or been replaced by a better one.
   if (!order.orphaned || order.purpose.kind == Purpose::Kind::kBid || job == nullptr ||
       job->state != kWaiting || run == ordered_for_.end() || job->run() != run->second ||

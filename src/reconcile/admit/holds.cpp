@@ -18,7 +18,7 @@ void return_to_site(Jobs& jobs, Effects& out, const Job& job) {
   const Hold ours = *std::exchange(memory.hold, std::nullopt);
   // What follows the cause says how to release the job.
   const auto cause =
-      ours.reason.substr(0, std::min(ours.reason.find("; it "), ours.reason.find("`scontrol")));
+      ours.reason.substr(0, std::min(ours.reason.find("; it "), ours.reason.find('`')));
   const auto words = cause.substr(0, cause.find_last_not_of(";. ") + 1);
   memory.size.reset();
   if (!ours.over_budget) memory.choosing.given_up = words;

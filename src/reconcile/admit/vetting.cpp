@@ -42,7 +42,7 @@ tl::unexpected<std::string> over_max_cost(const View& view, Money run, Money oth
   const auto& currency = view.config.currency;
   return fail(
       "this run could cost {} on top of {} spent or committed, which is over its --max-cost of {}; "
-      "lower its time limit and release it, or submit it again",
+      "`scapacity update` can raise that, or lower its time limit and release it",
       format_money(run, currency), format_money(others, currency), format_money(most, currency));
 }
 

@@ -50,10 +50,12 @@ Purpose Bidding::purpose_in(const Purpose& purpose, const std::string& pool) con
   if (job == nullptr || !has_choices(memory)) return purpose;
   const auto partition = first_cloud_partition(view_.config, job->partition);
   const bool is_here = partition && partition->pool->name == pool;
-  const bool is_leaving = memory.move && (memory.move->cause == Move::Cause::kOtherPool ||
-                                          memory.move->cause == Move::Cause::kToSite);
-  if (!is_here || (is_leaving && memory.move->restarts == job->restarts))
-    return bid_purpose(job->id, pool);
+  const bool is_leaving =
+      job->state == Job::State::kPending
+          ? memory.choosing.first_tried || (!memory.choosing.target.empty() && !bursts(memory))
+          : is_being_taken_back(*job, memory) && (memory.move->cause == Move::Cause::kOtherPool ||
+                                                  memory.move->cause == Move::Cause::kToSite);
+  if (!is_here || is_leaving) return bid_purpose(job->id, pool);
   // A warm node takes any free machine, and any orphan.
   const bool has_come = job->state == Job::State::kWaiting && partition->mode == Mode::kExclusive;
   return has_come ? job_purpose(job->id) : purpose;

@@ -163,9 +163,16 @@ struct Chooser {
            (job.restarts > 0 && view.now < job.submit + kTimeToBeTaken);
   }
 
+  // Whether a pending job has no more reason to hold on to the pool that it was sent to. What is
+  // left of an array stays pending there, and may find that pool full too.
+  bool has_arrived() const {
+    if (present->pool == choosing.home) return true;
+    return job.in_array && !has_machines_in(*present) &&
+           !bidding.seats_of(*present)->best_for(present->size, job.limit);
+  }
+
   void attend_in_pool() {
-    if (target() != nullptr && target()->pool == choosing.home && present == target())
-      aim_at(nullptr);
+    if (target() != nullptr && present == target() && has_arrived()) aim_at(nullptr);
     if (target() != nullptr) return bidding.keep(listed, *target());
     if (present == nullptr || !is_in_line()) return;
     auto* seats = job.runnable ? bidding.seats_of(*present) : nullptr;
@@ -237,6 +244,17 @@ bool is_covered(const Scope& scope, const View& view, const Tag& tag) {
   });
 }
 
+// If it is requeued, a job that has burst may go straight back to its pool, and one that the site's
+// nodes have started waits for them anew.
+Choosing after_start(const Listed& listed) {
+  const Choosing& before = listed.memory->choosing;
+  Choosing after{.site = before.site, .given_up = before.given_up};
+  if (!bursts(*listed.memory) || present_choice(listed) == nullptr) return after;
+  after.target = listed.partition->pool->name;
+  after.waited = listed.memory->tag->burst->after.time;
+  return after;
+}
+
 // Returns whether the job has a say in this pass.
 bool follow(const View& view, const Scope& scope, const Listed& listed, Jobs& jobs, Effects& out) {
   const JobMemory& memory = *listed.memory;
@@ -246,8 +264,7 @@ bool follow(const View& view, const Scope& scope, const Listed& listed, Jobs& jo
     note_site(view, listed, choosing);
     if (memory.tag->burst) count_eligible_time(view, listed, choosing, out);
   } else if (listed.state == Job::State::kRunning) {
-    // After a requeue it begins again, and waits for the site's nodes once more.
-    choosing = {.site = choosing.site, .given_up = choosing.given_up};
+    choosing = after_start(listed);
   }
   jobs.memory.set(listed.id, &JobMemory::choosing, std::move(choosing));
   const bool waits =

@@ -1,5 +1,6 @@
 #include "reconcile/choose/eligibility.h"
 
+#include "capacity/cloud_names.h"
 #include "capacity/text.h"
 #include "model/choosing.h"
 #include "reconcile/choose/patience.h"
@@ -10,13 +11,9 @@ void note_site(const View& view, const Listed& listed, Choosing& choosing) {
   const Job& job = *listed.job;
   // A job that is leaving its nodes shows only the partition that it had them in.
   if (job.slurm_state == "COMPLETING") return;
-  std::vector<std::string> names;
-  for (const auto name : split(job.partition, ',')) {
-    if (!find_partition(view.config, name)) names.emplace_back(name);
-  }
-  if (names.empty() && listed.memory->move) return;
-  if (auto site = join(names, ","); site != site_of(*listed.memory))
-    choosing.site = std::move(site);
+  auto site = site_partitions(view.config, job.partition);
+  if (site.empty() && listed.memory->move) return;
+  if (site != site_of(*listed.memory)) choosing.site = std::move(site);
 }
 
 void count_eligible_time(const View& view, const Listed& listed, Choosing& choosing, Effects& out) {

@@ -4,6 +4,7 @@
 
 #include "capacity/text.h"
 #include "model/charges.h"
+#include "model/slices.h"
 #include "reconcile/admit/moves.h"
 #include "reconcile/observe/checks.h"
 #include "reconcile/observe/failures.h"
@@ -42,8 +43,7 @@ struct MachineTender {
   Jobs& jobs = state.jobs;
 
   void warn_of_overrun(const Machine& machine, const Job& job) {
-    // Time spent suspended moves its end.
-    if (std::max(job.start + job.limit, job.end) <= machine.lease_end) return;
+    if (end_of_run(job) <= machine.lease_end) return;
     auto& note = out.notes[job.id];
     note = fmt::format("its time limit runs past its machine's lease, which ends at {}",
                        format_time(machine.lease_end));

@@ -218,8 +218,8 @@ struct NextMachines {
       if (terms == nullptr && noticed != nullptr) leaves = std::max(leaves, noticed->notice->at);
       if (terms == nullptr) need.least = need.least_limit();
       course.from = leaves;
-      table = timetable_of(sourcing, course, view.now);
-    } else if (is_leaving) {
+    }
+    if (is_leaving) {
       table = timetable_of(sourcing, course, view.now);
     } else if (current != nullptr) {
       course.current = current;

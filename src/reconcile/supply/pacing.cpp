@@ -96,7 +96,7 @@ Timetable timetable_of(const Sourcing& sourcing, const Course& course, Time now)
       std::erase_if(sources, preempts);
     } else {
       if (course.current == nullptr) table.changes = spot_closes + 1s;
-      if (course.at_risk) kept = slack_for_spot(course) + slack_to_keep(sourcing, course, now);
+      if (course.at_risk) kept = slack_for_spot(course) + slack_to_keep(course);
     }
   }
   for (const auto* source : sources) {

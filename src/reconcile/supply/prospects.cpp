@@ -97,7 +97,7 @@ Seconds time_in_queue(const Sourcing& sourcing, const Source& source) {
   return known.empty() ? source.wait.value_or(kQueueUntried) : std::ranges::max(known);
 }
 
-Seconds slack_to_keep(const Sourcing& /*sourcing*/, const Course& course, Time /*now*/) {
+Seconds slack_to_keep(const Course& course) {
   const auto each = course.pool->boot_allowance + course.at_risk.value_or(0s);
   return std::min(each * course.left.count() / kWorkForOneLoss.count(),
                   course.left / kWorkPerSlackKept);

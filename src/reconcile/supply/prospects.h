@@ -35,7 +35,7 @@ Seconds time_in_queue(const Sourcing& sourcing, const Source& source);
 
 // How much of its slack a resumable job does not idle away, so that it can afford later returns to
 // Spot.
-Seconds slack_to_keep(const Sourcing& sourcing, const Course& course, Time now);
+Seconds slack_to_keep(const Course& course);
 
 // The zones in which a resumable job asks that source, the most promising first. For a job that has
 // a `current` source, only those to which a move would repay.

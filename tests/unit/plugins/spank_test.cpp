@@ -57,7 +57,7 @@ TEST_F(SpankPlugin, AddsEveryOptionAndChecksItsValue) {
   EXPECT_THAT(registered, ::testing::UnorderedElementsAre(
                               Key("dws"), Key("reservation-pool"), Key("capacity"), Key("keep"),
                               Key("capacity-mode"), Key("max-wait"), Key("max-cost"),
-                              Key("node-class"), Key("resumable")));
+                              Key("node-class"), Key("resumable"), Key("burst-after")));
   EXPECT_EQ(registered.at("resumable").has_arg, 2) << "its value may be left out";
   EXPECT_EQ(give("resumable", nullptr), 0);
   EXPECT_NE(give("resumable", "often"), 0);
@@ -80,7 +80,7 @@ TEST_F(SpankPlugin, RefusesAnOptionThatScrontabWouldDrop) {
 TEST_F(SpankPlugin, AClashOfOptionsDoesNotStopSbatch) {
   registered["keep"] = {};
   EXPECT_EQ(start(S_CTX_ALLOCATOR), 0);
-  EXPECT_EQ(registered.size(), 9U);
+  EXPECT_EQ(registered.size(), 10U);
 }
 
 TEST_F(SpankPlugin, AClientForgetsTheOptionsOfTheJobThatRunsIt) {
