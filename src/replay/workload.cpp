@@ -48,13 +48,6 @@ Result<PlacedJob> place_request(const Config& config, const PastJob& job,
                    .share = share_of(job, *pool, machines)};
 }
 
-// A history with no partitions goes by the first [burst] table.
-std::string_view partition_for(const Config& config, const PastJob& job) {
-  if (config.bursts.contains(job.partition)) return job.partition;
-  if (job.partition.empty() && !config.bursts.empty()) return config.bursts.begin()->first;
-  return kSitePartition;
-}
-
 BurstAfter burst_after(const Config& config, const Site& site, const PastJob& job) {
   if (site.burst) {
     auto after = site.burst->after;
@@ -65,7 +58,7 @@ BurstAfter burst_after(const Config& config, const Site& site, const PastJob& jo
     return after;
   }
   if (config.bursts.empty()) return {BurstAfter::Kind::kAuto};
-  const auto* rule = find_burst_rule(config, partition_for(config, job));
+  const auto* rule = find_burst_rule(config, home_partition(config, job));
   const bool applies = rule != nullptr && (rule->accounts.empty() || job.account.empty() ||
                                            contains(rule->accounts, job.account));
   return applies ? rule->after : BurstAfter{};
@@ -79,7 +72,7 @@ PlacedJob place_on_site(const Config& config, const Site& site, const PastJob& j
     const auto gpu = site.pool_gpu(job.gpu);
     auto request = request_of(job, gpu);
     request.options.burst_after = after;
-    request.partitions = partition_for(config, job);
+    request.partitions = home_partition(config, job);
     if (auto bursting = place_request(config, job, request)) {
       placed = std::move(*bursting);
     } else {
@@ -100,10 +93,17 @@ Result<PlacedJob> place_past_job(const Config& config, const PastJob& job, const
   return place_request(config, job, request);
 }
 
+std::string_view home_partition(const Config& config, const PastJob& job) {
+  if (config.bursts.contains(job.partition)) return job.partition;
+  const bool is_unknown = job.partition.empty() || find_partition(config, job.partition);
+  if (is_unknown && !config.bursts.empty()) return config.bursts.begin()->first;
+  return kSitePartition;
+}
+
 Workload place_history(const Config& config, const History& history, const Site& site) {
   Workload workload{.site = site.nodes};
   for (const auto& job : history.jobs) {
-    auto ask = find_partition(config, job.partition) ? std::nullopt : ask_of_site(site, job);
+    auto ask = ask_of_site(site, job);
     if (ask) {
       workload.jobs.push_back(place_on_site(config, site, job, std::move(*ask), workload.grounded));
     } else if (auto placed = place_past_job(config, job, site.pool_gpu(job.gpu))) {

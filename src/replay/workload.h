@@ -34,6 +34,9 @@ struct Workload {
 
 // The job is sent to the cloud pools, whatever partition it had.
 Result<PlacedJob> place_past_job(const Config& config, const PastJob& job, const std::string& gpu);
+// The partition of the [burst] table that a job goes by, or else kSitePartition. One that ran in a
+// pool, or whose partition is not known, goes by the first table.
+std::string_view home_partition(const Config& config, const PastJob& job);
 // Jobs are submitted to the site's own nodes if those suit them, and otherwise to the pools.
 Workload place_history(const Config& config, const History& history, const Site& site = {});
 
