@@ -42,16 +42,25 @@ PastJob past_job(const billing::SacctRow& run, const billing::Names& names) {
 
 // Until a job is eligible it waits for no node, so that time stands in for its submission. The
 // reader of sacct knows only Submit, so the two columns change names.
-void prefer_eligible(std::string& header) {
-  const auto names = lower(header.substr(0, header.find('\n')));
+void prefer_eligible_in(std::string& text, std::size_t from, std::string_view line) {
+  // Every record has a TRES list, in which there is an equals sign.
+  if (line.find_first_of("={") != std::string_view::npos) return;
+  const auto names = lower(line);
   const auto eligible = names.find("eligible");
-  if (eligible == std::string::npos || names.find("alloctres") == std::string::npos ||
-      names.find('{') != std::string::npos)
-    return;
+  if (eligible == std::string::npos || names.find("tres") == std::string::npos) return;
   for (auto at = names.find("submit"); at != std::string::npos; at = names.find("submit", at + 1)) {
-    if (names.compare(at, 10, "submitline") != 0) header.replace(at, 6, "Unused");
+    if (names.compare(at, 10, "submitline") != 0) text.replace(from + at, 6, "Unused");
   }
-  header.replace(eligible, 8, "Submit");
+  text.replace(from + eligible, 8, "Submit");
+}
+
+// A header may follow a title, and dumps that were joined have several.
+void prefer_eligible(std::string& text) {
+  for (std::size_t from = 0; from < text.size();) {
+    prefer_eligible_in(text, from,
+                       std::string_view(text).substr(from, text.find('\n', from) - from));
+    from = std::min(text.find('\n', from), text.size()) + 1;
+  }
 }
 
 void add_job(History& history, PastJob job) {
@@ -67,6 +76,10 @@ void add_job(History& history, PastJob job) {
 Result<History> read_history(std::vector<InputFile> files, billing::SacctOptions options,
                              billing::Problems& problems) {
   options.needs.dates = "a replay";
+  auto columns = join(options.columns, ",");
+  prefer_eligible(columns);
+  const auto renamed = split(columns, ',');
+  options.columns.assign(renamed.begin(), renamed.end());
   History history;
   billing::Names names;
   std::map<billing::JobRef, std::vector<billing::SacctRow>> rows;

@@ -98,7 +98,7 @@ std::string draw_label(double x, double y, const std::string& label, const std::
       {{0, -17}, {0, 18}, {half + 7, 0}, {-half - 7, 0}}};
   for (const auto& [right, down] : offsets) {
     const Box box{x + right - half, y + down - 7, x + right + half, y + down + 7};
-    if (box.left < kPlotArea.left || box.right > kPlotArea.right + 25 ||
+    if (box.left < kPlotArea.left - 6 || box.right > kPlotArea.right + 25 ||
         box.bottom > kPlotArea.bottom ||
         std::ranges::any_of(taken, [&](const Box& other) { return box.meets(other); }))
       continue;

@@ -127,6 +127,18 @@ TEST(RealWaits, CountFromEligibleOrElseFromSubmit) {
   EXPECT_EQ(waited("", ""), std::nullopt);
 }
 
+TEST(RealWaits, EligibleCountsUnderEveryHeaderOfJoinedDumps) {
+  std::string text = "March\n";
+  for (const int id : {1, 2})
+    text += fmt::format(
+        "JobID|AllocTRES|Submit|Eligible|Start|End\n{}|gres/"
+        "gpu=1|1800000000|1800000600|1800000900|1800001000\n",
+        id);
+  billing::Problems problems;
+  const auto jobs = read_history({{"sacct", text}}, {}, problems).value().jobs;
+  EXPECT_EQ(std::tuple(jobs.at(0).waited, jobs.at(1).waited), std::tuple(300s, 300s));
+}
+
 TEST(Reserving, PaysForEachMachineThatWouldReplaceMoreThanItCosts) {
   const auto dollars = [](std::int64_t count) { return Money{count * 1'000'000}; };
   const auto at = [](int hour) { return kTraceStart + hour * 1h; };
