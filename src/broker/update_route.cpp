@@ -12,6 +12,8 @@ namespace {
 constexpr const char* kUpdatesThread = "slurm updates";
 // The broker's own updates wait for no longer than this behind a large array's.
 constexpr auto kLongestBatch = 500ms;
+// Slurm refuses to change a job that it has just requeued, until slurmdbd has heard of it.
+constexpr int kMostRefusals = 8;
 
 // Leaves alone a job that is no longer as it was read. Returns whether it was changed.
 Result<bool> write_change(Slurm& slurm, JobChange change) {
@@ -54,7 +56,7 @@ class Updating : public std::enable_shared_from_this<Updating> {
       if (!last && !broker_.is_slurm_down()) return std::nullopt;
       return give_up(broker_.is_slurm_down() ? broker_.slurm.problem() : "Slurm is too slow");
     }
-    if (!refusal_.empty()) return give_up(refusal_);
+    if (!refusal_.empty() && (last || refusals_ > kMostRefusals)) return give_up(refusal_);
     if (written_.empty()) {
       if (is_being_held() && !last) return await_reading(false);
       auto plan = plan_update(broker_.config(), broker_.state, broker_.slurm.reading(), viewer_,
@@ -146,8 +148,9 @@ class Updating : public std::enable_shared_from_this<Updating> {
       return [self, done, refusal = outcome ? "" : outcome.error()] {
         self->writing_ = false;
         self->refusal_ = refusal;
+        self->refusals_ += refusal.empty() ? 0 : 1;
         self->written_.insert(self->written_.end(), done.begin(), done.end());
-        self->await_reading(true);
+        self->await_reading(refusal.empty());
       };
     };
     broker_.host.threads.run(kUpdatesThread, work);
@@ -250,6 +253,7 @@ class Updating : public std::enable_shared_from_this<Updating> {
   bool holds_ = false;
   std::vector<JobChange> written_;
   std::string refusal_;  // This is Slurm's.
+  int refusals_ = 0;
 };
 
 }  // namespace

@@ -40,29 +40,6 @@ PastJob past_job(const billing::SacctRow& run, const billing::Names& names) {
   return job;
 }
 
-// Until a job is eligible it waits for no node, so that time stands in for its submission. The
-// reader of sacct knows only Submit, so the two columns change names.
-void prefer_eligible_in(std::string& text, std::size_t from, std::string_view line) {
-  // Every record has a TRES list, in which there is an equals sign.
-  if (line.find_first_of("={") != std::string_view::npos) return;
-  const auto names = lower(line);
-  const auto eligible = names.find("eligible");
-  if (eligible == std::string::npos || names.find("tres") == std::string::npos) return;
-  for (auto at = names.find("submit"); at != std::string::npos; at = names.find("submit", at + 1)) {
-    if (names.compare(at, 10, "submitline") != 0) text.replace(from + at, 6, "Unused");
-  }
-  text.replace(from + eligible, 8, "Submit");
-}
-
-// A header may follow a title, and dumps that were joined have several.
-void prefer_eligible(std::string& text) {
-  for (std::size_t from = 0; from < text.size();) {
-    prefer_eligible_in(text, from,
-                       std::string_view(text).substr(from, text.find('\n', from) - from));
-    from = std::min(text.find('\n', from), text.size()) + 1;
-  }
-}
-
 void add_job(History& history, PastJob job) {
   if (job.gpus == 0) {
     ++history.without_gpus;
@@ -76,10 +53,7 @@ void add_job(History& history, PastJob job) {
 Result<History> read_history(std::vector<InputFile> files, billing::SacctOptions options,
                              billing::Problems& problems) {
   options.needs.dates = "a replay";
-  auto columns = join(options.columns, ",");
-  prefer_eligible(columns);
-  const auto renamed = split(columns, ',');
-  options.columns.assign(renamed.begin(), renamed.end());
+  options.from_eligible = true;
   History history;
   billing::Names names;
   std::map<billing::JobRef, std::vector<billing::SacctRow>> rows;
@@ -95,7 +69,6 @@ Result<History> read_history(std::vector<InputFile> files, billing::SacctOptions
       jobs += trace->size();
       for (auto& job : *trace) add_job(history, std::move(job));
     } else {
-      prefer_eligible(file.text);
       std::istringstream input(std::move(file.text));
       const auto read = billing::read_sacct(input, file.name, options, {names, problems, keep_row});
       if (!read) {

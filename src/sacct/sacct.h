@@ -27,6 +27,7 @@ struct SacctOptions {
   std::optional<Time> dumped;        // when sacct ran, if known
   Needs needs;
   std::vector<std::string> cloud_partitions;  // whose runs keep their node list
+  bool from_eligible = false;  // whether a row's `submit` is its Eligible, where the input has that
 };
 
 // Where rows and complaints go.

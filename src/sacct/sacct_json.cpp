@@ -75,7 +75,8 @@ std::string job_id_text(const JsonValue& job) {
   return as_text(member(job, {"job_id"}));
 }
 
-Result<> read_json_job(const JsonValue& job, RecordReader& reader, Record& record) {
+Result<> read_json_job(const JsonValue& job, bool from_eligible, RecordReader& reader,
+                       Record& record) {
   std::array<std::string, kColumnNames.size()> texts;
   Fields fields;
   const auto set = [&](Column column, std::string text) {
@@ -92,7 +93,8 @@ Result<> read_json_job(const JsonValue& job, RecordReader& reader, Record& recor
   set(Column::kPartition, as_text(member(job, {"partition"})));
   set(Column::kNodeList, as_text(member(job, {"nodes"})));
   set(Column::kState, state_text(member(job, {"state", "current"})));
-  set(Column::kSubmit, time("submission"));
+  set(Column::kSubmit,
+      time(from_eligible && !time("eligible").empty() ? "eligible" : "submission"));
   set(Column::kStart, time("start"));
   set(Column::kEnd, time("end"));
   set(Column::kElapsedRaw, time("elapsed"));
@@ -134,7 +136,7 @@ Result<> read_sacct_json(std::istream& input, const std::string& source,
     }
     parts = 0;
     Record record;
-    if (const auto read = read_json_job(value, reader, record)) {
+    if (const auto read = read_json_job(value, options.from_eligible, reader, record)) {
       reader.deliver(record, "record", ++number);
     } else {
       reader.reject("record", ++number, read.error());

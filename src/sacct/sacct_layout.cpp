@@ -23,6 +23,7 @@ Column column_named(std::string_view text) {
   for (std::size_t i = 0; i < kColumnNames.size(); ++i) {
     if (lower(kColumnNames.at(i)) == name) return static_cast<Column>(i);
   }
+  if (name == "eligible") return Column::kEligible;
   return contains(kFreeTextColumns, name) ? Column::kFreeText : Column::kUnused;
 }
 
@@ -67,6 +68,15 @@ std::optional<Layout> Layout::from_header(std::string_view line, std::string del
   // A job can be named JobID, but a header holds no job id.
   if (std::ranges::any_of(splitter.cells_, is_job_id)) return std::nullopt;
   return layout;
+}
+
+void Layout::take_eligible_for_submit() {
+  const auto eligible = std::ranges::find(columns_, Column::kEligible);
+  if (eligible == columns_.end()) return;
+  std::ranges::replace(columns_, Column::kSubmit, Column::kUnused);
+  *eligible = Column::kSubmit;
+  std::erase_if(used_, [](const auto& entry) { return entry.second == Column::kSubmit; });
+  used_.emplace_back(eligible - columns_.begin(), Column::kSubmit);
 }
 
 bool Layout::has(Column column) const { return contains(columns_, column); }

@@ -18,6 +18,7 @@ class Layout {
 
   // Refuses a layout that cannot be billed, or that lacks what the report needs.
   Result<> check(const Needs& needs) const;
+  void take_eligible_for_submit();
   // With no header, only a record can show that sacct -p ended each line with a delimiter.
   void allow_final_delimiter(std::string_view record);
 

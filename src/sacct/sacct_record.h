@@ -31,6 +31,7 @@ enum class Column : std::uint8_t {
   kReqTres,
   kNodeList,
   kUnused,
+  kEligible,  // unused too, unless it is to stand for Submit
   kFreeText,  // unused too, and may hold delimiters and newlines
 };
 

@@ -49,6 +49,11 @@ class TextReader {
   }
 
  private:
+  Result<> accept_layout() {
+    if (options_.from_eligible) layout_->take_eligible_for_submit();
+    return layout_->check(options_.needs);
+  }
+
   struct Unfinished {
     std::int64_t number = 0;
     std::string why;  // it cannot be read
@@ -72,7 +77,7 @@ class TextReader {
     layout_ = Layout::from_header(line, options_.delimiter);
     if (layout_) {
       for (const auto title : titles_) warn(title, "it stands above the header and is left out");
-      return layout_->check(options_.needs);
+      return accept_layout();
     }
     if (options_.columns.empty()) {
       titles_.push_back(number_);
@@ -82,7 +87,7 @@ class TextReader {
                     options_.delimiter.empty() ? "|" : options_.delimiter);
     layout_->allow_final_delimiter(line);
     --number_;
-    return layout_->check(options_.needs).and_then([&] { return add(line); });
+    return accept_layout().and_then([&] { return add(line); });
   }
 
   // The one valid reading of a record.
@@ -109,7 +114,7 @@ class TextReader {
     if (auto header = Layout::from_header(line, options_.delimiter); header && header->check({})) {
       give_up_unfinished();
       layout_ = std::move(header);
-      return layout_->check(options_.needs);
+      return accept_layout();
     }
     const auto alone = resolve(line);
     if (alone || layout_->has_job_id(line, layout_->size()) ||

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/html.h"
+
 namespace capacity::billing {
 namespace {
 
@@ -43,15 +45,6 @@ std::string tooltip(const Chart& chart, const Bar& bar, std::size_t series) {
 }
 
 }  // namespace
-
-std::string escape_html(std::string_view text) {
-  std::string html;
-  for (const char c : text) {
-    const bool special = c == '&' || c == '<' || c == '>' || c == '"' || c == '\'';
-    html += special ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return html;
-}
 
 std::string draw_columns(const Chart& chart) {
   constexpr double kLeft = 90;

@@ -25,7 +25,6 @@ struct Chart {
   std::function<std::string(double)> format;
 };
 
-std::string escape_html(std::string_view text);
 std::string draw_columns(const Chart& chart);
 std::string draw_rows(const Chart& chart);
 

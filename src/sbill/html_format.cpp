@@ -2,6 +2,7 @@
 #include <map>
 #include <ostream>
 
+#include "base/html.h"
 #include "sbill/charts.h"
 #include "sbill/report.h"
 

@@ -1,3 +1,4 @@
+#include "base/html.h"
 #include "capacity/text.h"
 #include "scapacity/simulate.h"
 #include "scapacity/simulate_plot.h"
@@ -43,7 +44,7 @@ struct Policy {
 std::string html_row(const std::vector<std::string>& cells, std::string_view element = "td",
                      bool chosen = false) {
   std::string html = chosen ? R"(<tr class="chosen">)" : "<tr>";
-  for (const auto& cell : cells) html += fmt::format("<{0}>{1}</{0}>", element, as_html(cell));
+  for (const auto& cell : cells) html += fmt::format("<{0}>{1}</{0}>", element, escape_html(cell));
   return html + "</tr>\n";
 }
 
@@ -54,7 +55,7 @@ std::string html_table(const std::vector<std::string>& headings, const std::stri
 std::string html_list(std::string_view heading, const std::vector<std::string>& items) {
   if (items.empty()) return "";
   auto html = fmt::format("<h2>{}</h2>\n<ul>", heading);
-  for (const auto& item : items) html += "<li>" + as_html(item) + "</li>\n";
+  for (const auto& item : items) html += "<li>" + escape_html(item) + "</li>\n";
   return html + "</ul>\n";
 }
 
@@ -97,7 +98,7 @@ Plot plot_of(const Config& config, const Simulation& simulation,
 
 std::string cards_of(const Config& config, const Simulation& simulation) {
   const auto card = [](std::string_view title, std::string_view figure, std::string_view note) {
-    return fmt::format("<p>{}<b>{}</b>{}</p>\n", title, as_html(figure), as_html(note));
+    return fmt::format("<p>{}<b>{}</b>{}</p>\n", title, escape_html(figure), escape_html(note));
   };
   const auto wait_card = [&](std::string_view title, const model::Outcome& outcome) {
     if (outcome.waits.empty()) return card(title, "not recorded", "in this history");
@@ -164,7 +165,7 @@ std::string simulation_page(const Config& config, const Simulation& simulation) 
                                           : ", all in the pools";
   return fmt::format("{}<h1>What the cloud would have cost</h1>\n<p>{} in {}{}</p>\n",
                      kSimulationHead, counted(std::ssize(simulation.workload.jobs), "GPU job"),
-                     as_html(simulation.source), site) +
+                     escape_html(simulation.source), site) +
          cards_of(config, simulation) + "<h2>Cost against wait</h2>\n<div class=\"sheet\">" +
          draw_plot(plot_of(config, simulation, policies)) + "</div>\n" +
          source_table(config, simulation.outcome) +

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "base/html.h"
+
 namespace capacity::cli {
 namespace {
 
@@ -69,7 +71,7 @@ class Axes {
 
 std::string svg_text(double x, double y, std::string_view words, std::string_view attributes = "") {
   return fmt::format("<text x=\"{:.0f}\" y=\"{:.0f}\" {}>{}</text>\n", x, y, attributes,
-                     as_html(words));
+                     escape_html(words));
 }
 
 std::string draw_grid(const Axes& axes, const std::string& currency) {
@@ -119,8 +121,8 @@ std::string draw_series(const Axes& axes, const PlotSeries& series, const std::s
     dots += fmt::format(
         R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}"><title>{}</title></circle>)", x, y,
         series.stands_out ? 7 : 4, series.colour,
-        as_html(fmt::format("{}: {} for a mean wait of {}", point.label,
-                            rough_money(point.cost, currency), rough_duration(point.wait))));
+        escape_html(fmt::format("{}: {} for a mean wait of {}", point.label,
+                                rough_money(point.cost, currency), rough_duration(point.wait))));
     taken.push_back({x - 6, y - 6, x + 6, y + 6});
   }
   return fmt::format("<polyline points=\"{}\" stroke=\"{}\"/>{}\n", line, series.colour, dots);
@@ -142,7 +144,7 @@ std::string draw_plot(const Plot& plot) {
   std::vector<Box> taken;
   for (const auto& series : plot.series) {
     legend += fmt::format(R"(<span><i style="background:{}"></i>{}</span>)", series.colour,
-                          as_html(series.name));
+                          escape_html(series.name));
     svg += draw_series(axes, series, plot.currency, taken);
   }
   auto by_urgency = plot.series;
@@ -158,15 +160,6 @@ std::string draw_plot(const Plot& plot) {
       "<p class=\"legend\">{}</p>\n<svg viewBox=\"0 0 1000 428\" role=\"img\" aria-label=\"Cloud "
       "cost against mean wait\">\n{}</svg>\n",
       legend, svg);
-}
-
-std::string as_html(std::string_view text) {
-  std::string html;
-  for (const char c : text) {
-    const bool is_markup = std::string_view("&<>\"'").find(c) != std::string_view::npos;
-    html += is_markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return html;
 }
 
 std::string rough_duration(Seconds time) {

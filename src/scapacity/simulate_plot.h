@@ -30,8 +30,6 @@ struct Plot {
 };
 
 std::string draw_plot(const Plot& plot);
-// Makes someone else's words safe in HTML.
-std::string as_html(std::string_view text);
 // "45s", "12m", "3h20m" or "2d4h"
 std::string rough_duration(Seconds time);
 // "$12,340", with cents only below 100.

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "tests/e2e/harness/two_pools.h"
 
 namespace capacity::e2e {
@@ -59,7 +61,10 @@ TEST_P(Bursting, AJobThatHasGoneBackKeepsItsPlaceInTheCloudsQueue) {
   sandbox("stock a-flex 1");
   follow_to_state(job, "RUNNING");
   EXPECT_EQ(finish_and_list_runs(job), "a100-semi");
-  EXPECT_EQ(calls("resizeRequests.insert").size(), 1U);
+  // A broker that is killed may repeat a call, for the same order.
+  std::set<std::string> orders;
+  for (const auto& call : calls("resizeRequests.insert")) orders.insert(call.target);
+  EXPECT_EQ(orders.size(), 1U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Broker, Bursting, ::testing::Bool(), name_of_run);
