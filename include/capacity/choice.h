@@ -50,6 +50,8 @@ struct Choice {
 struct Burst {
   BurstAfter after;
   bool asked = false;  // by its owner. Otherwise it bursts only while a [burst] table says so.
+  // For a job with no --time: what its quote counted. The site's default holds until it bursts.
+  Seconds limit{};
 
   bool operator==(const Burst&) const = default;
 };

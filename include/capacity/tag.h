@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -83,6 +84,10 @@ std::string with_tag(std::string_view comment, const Tag& tag);
 const Choice* find_choice(const Tag& tag, std::string_view pool);
 // The tag of the same job once it is in the pool of that choice.
 Tag with_choice(Tag tag, const Choice& choice);
+// The time limit that a job has in a pool, where it has `limit` now.
+inline Seconds limit_in_pool(const Tag& tag, Seconds limit) {
+  return tag.burst && tag.burst->limit > 0s ? std::min(limit, tag.burst->limit) : limit;
+}
 // Whether a run that has ended by itself after `ran` was a slice with more to come. That is so if
 // it had its signal, from us or from Slurm, whatever its exit status: it may only have saved and
 // left.

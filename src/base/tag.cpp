@@ -82,6 +82,7 @@ bool read_field(Tag& tag, std::string_view word) {
   if (key == "signalled") return assign(tag.signalled, parse_small(value));
   if (key == "site") return assign(tag.site, std::optional(value));
   if (key == "burst") return assign(tag.burst, parse_burst(value));
+  if (key == "burst_limit") return tag.burst && assign(tag.burst->limit, parse_duration(value));
   if (key == "shares") return assign(tag.shares, std::optional(value == "1"));
   auto choice = key == "choice" ? parse_choice(value) : std::nullopt;
   if (!choice) return false;
@@ -134,6 +135,8 @@ std::string format_tag(const Tag& tag) {
   if (!tag.site.empty()) text += " site=" + tag.site;
   if (tag.burst)
     text += " burst=" + format_burst_after(tag.burst->after) + (tag.burst->asked ? ",asked" : "");
+  if (tag.burst && tag.burst->limit > 0s)
+    text += " burst_limit=" + format_duration(tag.burst->limit);
   if (tag.shares) text += " shares=1";
   for (const auto& choice : tag.choices) text += " choice=" + format_choice(choice);
   return text;

@@ -105,7 +105,7 @@ CAPACITY_ROW(Layout, min_nodes, max_nodes, cpus_per_task, cpus_per_node, cpus, m
 CAPACITY_ROW(Choice, pool, mode, sources, quote, size, layout)
 CAPACITY_ROW_WORDS(BurstAfter::Kind, "never", "auto", "time")
 CAPACITY_ROW(BurstAfter, kind, time)
-CAPACITY_ROW(Burst, after, asked)
+CAPACITY_ROW(Burst, after, asked, limit)
 CAPACITY_ROW(Tag, pool, mode, sources, max_wait, max_cost, keep, quote, signal, resumable, left,
              signalled, choices, site, burst, shares)
 CAPACITY_ROW(Hold, reason, seen, over_budget, offer, machines)

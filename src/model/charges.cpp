@@ -38,15 +38,16 @@ std::optional<Quote> quote_as_it_stands(const Config& config, const Job& job,
   if (pool == nullptr) return std::nullopt;
   const auto mode = partition ? partition->mode : memory.tag->mode;
   const auto size = job.allocated() ? allocation_of(job) : job.asked;
+  const auto limit = partition ? job.limit : limit_in_pool(*memory.tag, job.limit);
   Quote offer;
-  Seconds longest = job.limit;
+  Seconds longest = limit;
   for (const auto& source : pool->sources) {
     if (memory.tag && !contains(memory.tag->sources, source.name)) continue;
-    const auto price = price_on(config, {pool, mode}, source, size, job.limit, memory, now);
+    const auto price = price_on(config, {pool, mode}, source, size, limit, memory, now);
     offer = {std::max(offer.most, price.most), std::max(offer.per_hour, price.per_hour),
              std::max(offer.rate, price.rate)};
-    longest = std::max(longest, longest_charged(*pool, source, mode, job.limit,
-                                                memory.tag ? memory.tag->keep : 0s));
+    longest = std::max(
+        longest, longest_charged(*pool, source, mode, limit, memory.tag ? memory.tag->keep : 0s));
   }
   if (!quote) return offer;
   // Until Slurm has allocated a job, only the least that it will get is known.
@@ -54,7 +55,7 @@ std::optional<Quote> quote_as_it_stands(const Config& config, const Job& job,
   if (per_hour > quote->per_hour || (job.allocated() && per_hour < quote->per_hour)) return offer;
   constexpr Money kCent{10'000};
   const auto most = cost_of(quote->per_hour, 1, longest);
-  if (cost_of(quote->per_hour, 1, job.limit) <= quote->most + kCent && quote->most <= most + kCent)
+  if (cost_of(quote->per_hour, 1, limit) <= quote->most + kCent && quote->most <= most + kCent)
     return std::nullopt;
   return Quote{most, quote->per_hour, quote->rate};
 }

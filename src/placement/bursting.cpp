@@ -6,10 +6,9 @@ namespace capacity {
 namespace {
 
 // An admin's choice must not have a small job pay for a large machine.
-Refusable<> check_fair_share(const Submission& submission, const Terms& terms) {
-  const auto& job = submission.job;
-  const bool wants_whole = job.sharing == JobRequest::Sharing::kNone || terms.pool->gpus == 0;
-  if (wants_whole || terms.mode == Mode::kSemiStatic || 2 * terms.gpus_asked > terms.pool->gpus)
+Refusable<> check_fair_share(const Terms& terms) {
+  if (terms.pool->gpus == 0 || terms.share.parts < whole_machines(*terms.pool, 1).parts ||
+      2 * terms.gpus_asked > terms.pool->gpus)
     return {};
   return fail("would charge it for all {} of a machine; --burst-after accepts that",
               counted(terms.pool->gpus, "GPU"));
@@ -20,10 +19,12 @@ Refusable<> check_may_burst(const JobRequest& job, const BurstWish& wish) {
   if (!job.required_nodes.empty() || !job.reservation.empty())
     return fail("its --nodelist or --reservation ties it to the site's nodes");
   if (job.other_gres) return fail("the pools have no GRES but GPUs");
+  // A default must not cut short a job that counts on its partition's limit.
+  const bool is_explicit = wish.burst.asked && job.options.burst_after != job.defaults.burst_after;
+  if (!job.time_limit && !is_explicit) return fail("it has no --time, and so no price");
   if (wish.burst.asked) return {};
   if (const auto why = why_unmovable(job); !why.empty())
     return fail("{}, so it could not come back; --burst-after accepts that", why);
-  if (!job.time_limit) return fail("it has no --time, and so no price");
   return {};
 }
 
@@ -35,9 +36,7 @@ Refusable<> check_constraint(const Submission& submission, const Terms& terms) {
 Refusable<> check_for_admin(const Submission& submission, const Terms& terms) {
   // A shorter limit would hold on the site's nodes too.
   if (terms.time_limit != submission.job.time_limit) return fail("has no lease for all its --time");
-  return check_constraint(submission, terms).and_then([&] {
-    return check_fair_share(submission, terms);
-  });
+  return check_constraint(submission, terms).and_then([&] { return check_fair_share(terms); });
 }
 
 }  // namespace
@@ -72,6 +71,7 @@ std::string describe_burst(const JobRequest& job, const BurstWish& wish) {
   const BurstAfter& after = wish.burst.after;
   auto text = after.kind == BurstAfter::Kind::kAuto ? " in the time that is worth waiting"
                                                     : " within " + format_duration(after.time);
+  if (!job.time_limit && !job.unlimited_time) text += "; that time limit applies once it bursts";
   if (const auto why = why_unmovable(job); !why.empty())
     text += fmt::format("; once it has cloud nodes it waits for them, since {}", why);
   if (wish.burst.asked) return text;

@@ -172,6 +172,10 @@ Refusable<Candidates> find_candidates(const Submission& submission, std::vector<
   const bool by_admin = !allowed.empty() && gpus_wanted(job).count > 0;
   const auto typed =
       narrow_to_gpus(submission, listed || *constrained || by_sources || by_admin, pools);
+  if (!typed && by_admin && !listed) {
+    return refuse(Obstacle::kShape, "its partition bursts only to {}; {}", join(allowed, ", "),
+                  typed.error().text);
+  }
   if (!typed) return tl::unexpected(typed.error());
   found.interchangeable = *typed || *constrained || !allowed.empty();
   return found;

@@ -1,6 +1,7 @@
 #include "capacity/placement.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
@@ -82,14 +83,17 @@ Placement accept(const Submission& submission, const Chosen& chosen,
   auto quote = quote_line(submission, chosen.terms);
   for (const auto& dropped : chosen.dropped) quote += "; " + dropped;
   if (!site.empty()) quote += "; unless it starts in " + one_line(site, 80);
+  auto time_limit = tag.resumable ? terms.first_slice : terms.time_limit;
   if (wish) {
     tag.burst = wish->burst;
+    // The pool's default may be more than the site's partition allows, or far less than it gives.
+    if (!job.time_limit && !job.unlimited_time) tag.burst->limit = std::exchange(time_limit, 0s);
     quote += describe_burst(job, *wish);
   } else {
     partitions.push_back(partition_name(*terms.pool, terms.mode));
   }
   return {.partitions = join(partitions, ","),
-          .time_limit = tag.resumable ? terms.first_slice : terms.time_limit,
+          .time_limit = time_limit,
           .machines = terms.holding.most.machines,
           .amendments = layouts.first,
           .tag = std::move(tag),
@@ -217,7 +221,11 @@ Refusable<std::optional<Placement>> place(const Config& config, const JobRequest
                                           PartitionTest slurm_has) {
   const Placer placer{config, slurm_has};
   if (job.defaults == JobOptions{}) return placer.place(job);
-  return placer.place(with_its_defaults(config, job));
+  const auto merged = with_its_defaults(config, job);
+  auto placed = placer.place(merged);
+  if (!placed && has_cloud_options(merged.options) && merged.options != job.options)
+    placed.error().text += fmt::format("; some of its options are from {}", kDefaultsVariable);
+  return placed;
 }
 
 }  // namespace capacity

@@ -36,12 +36,12 @@ std::optional<Money> largest_budget(const BudgetConfig& budget, std::string_view
   return largest;
 }
 
-std::string describe_budget(const Submission& submission, const Terms& terms) {
+std::string describe_budget(const Submission& submission, const Terms& terms, bool is_only_place) {
   const auto budget = largest_budget(submission.config.budget, submission.job.account);
   if (!budget || terms.quote.most <= *budget) return "";
-  return fmt::format(
-      "; that is more than the account's whole monthly budget of {}, so it will be held",
-      format_money(*budget, submission.config.currency));
+  return fmt::format("; that is more than the account's whole monthly budget of {}, so it will {}",
+                     format_money(*budget, submission.config.currency),
+                     is_only_place ? "be held" : "not run there");
 }
 
 // Slurm judges a job after us, and shows our line as an error if it refuses. These options are the
@@ -82,13 +82,13 @@ std::string describe_charge(const Submission& submission, const Terms& terms) {
   return fmt::format("{} to {}", money(terms.least), money(terms.quote.most));
 }
 
-std::string describe_terms(const Submission& submission, const Terms& terms) {
+std::string describe_terms(const Submission& submission, const Terms& terms, bool is_only_place) {
   const auto& job = submission.job;
   auto quote = fmt::format("{} x {} ({}), {}; {}", terms.holding.most.machines, terms.pool->name,
                            describe_holding(terms), describe_route(job, terms),
                            describe_charge(submission, terms));
   if (job.array_tasks > 1) quote += fmt::format(" for {} tasks", job.array_tasks);
-  return quote + describe_budget(submission, terms) + describe_share(terms);
+  return quote + describe_budget(submission, terms, is_only_place) + describe_share(terms);
 }
 
 }  // namespace
@@ -96,13 +96,13 @@ std::string describe_terms(const Submission& submission, const Terms& terms) {
 std::string quote_line(const Submission& submission, std::span<const Terms> pools) {
   const auto& job = submission.job;
   const Terms& terms = pools.front();
-  auto quote = describe_terms(submission, terms);
+  auto quote = describe_terms(submission, terms, pools.size() == 1 && submission.alone);
   if (job.time_limit != terms.time_limit)
     quote += "; time limit " + format_duration(terms.time_limit);
   if (job.options.keep > 0s) quote += "; counts --keep=" + format_duration(*job.options.keep);
   for (const auto& note : terms.notes) quote += "; " + note;
   for (const auto& other : pools.subspan(1))
-    quote += "; or, if it delivers first, " + describe_terms(submission, other);
+    quote += "; or, if it delivers first, " + describe_terms(submission, other, false);
   return quote + describe_unchecked(job, *terms.pool);
 }
 

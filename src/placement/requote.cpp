@@ -40,7 +40,7 @@ Tag with_new_limits(Tag tag, const OptionChange& change) {
   if (given.max_wait || change.no_max_wait) tag.max_wait = given.max_wait;
   if (change.changes_max_cost()) tag.max_cost = given.max_cost;
   tag.keep = given.keep.value_or(tag.keep);
-  if (given.burst_after) tag.burst = Burst{*given.burst_after, true};
+  if (given.burst_after) tag.burst = Burst{*given.burst_after, true, tag.burst.value_or(Burst{}).limit};
   if (given.resumable && tag.resumable)
     tag.resumable->at_risk = std::min(*given.resumable, tag.resumable->work);
   return tag;
@@ -63,6 +63,14 @@ Allocation grown_to_quote(const Partition& partition, Allocation size, const Quo
     }
   }
   return size;
+}
+
+// A job at the site may have been given more GPUs or nodes than its choice counted.
+void grow_to(Allocation& size, const Pool& pool, const Allocation& asked) {
+  if (pool.gpus == 0 || (asked.gpus <= size.gpus && asked.machines <= size.machines)) return;
+  const auto gpus = std::max(asked.gpus, size.gpus);
+  size = {std::max(asked.machines, static_cast<int>((gpus + pool.gpus - 1) / pool.gpus)), gpus,
+          std::max(size.cpus, asked.cpus), std::max(size.memory_mb, asked.memory_mb)};
 }
 
 // The job's choices as they stand. Anyone may have moved it or changed its size with scontrol.
@@ -90,7 +98,7 @@ JobRequest request_for(const WaitingJob& job, const Tag& tag, const Pool& pool,
                        const Choice& choice) {
   JobRequest request{.options = {.max_wait = tag.max_wait},
                      .account = job.account,
-                     .time_limit = job.limit,
+                     .time_limit = job.in ? job.limit : limit_in_pool(tag, job.limit),
                      .earliest_start = job.earliest_start,
                      .signal = tag.signal,
                      .min_nodes = choice.size.machines,
@@ -182,6 +190,7 @@ Result<std::string> requote_choice(const Config& config, const WaitingJob& job, 
                                    const OptionChange& change, Choice& choice) {
   const auto* pool = find_pool(config, choice.pool);
   if (pool == nullptr) return fail("pool {} has left the config", choice.pool);
+  if (!job.in) grow_to(choice.size, *pool, job.size);
   if (const auto changed = change_mode(choice, *pool, change.given.mode); !changed)
     return tl::unexpected(changed.error());
   const auto partition = partition_name(*pool, choice.mode);

@@ -5,6 +5,7 @@
 #include <map>
 #include <sstream>
 
+#include "capacity/cloud_names.h"
 #include "capacity/text.h"
 #include "pricing/sacct_values.h"
 #include "replay/trace.h"
@@ -38,6 +39,13 @@ PastJob past_job(const billing::SacctRow& run, const billing::Names& names) {
     job.cpus = job.memory_mb = 0;
   }
   return job;
+}
+
+// sacct shows the wait of a job that the broker sent elsewhere as a run of its own.
+bool was_moved(const billing::SacctRow& run, const billing::SacctRow& next,
+               const billing::Names& names) {
+  return run.state == billing::RowState::kEnded && names[run.partition] != names[next.partition] &&
+         may_name_cloud_nodes(std::string(names[run.partition]) + "-");
 }
 
 void add_job(History& history, PastJob job) {
@@ -82,9 +90,11 @@ Result<History> read_history(std::vector<InputFile> files, billing::SacctOptions
   }
   for (auto& [id, runs] : rows) {
     billing::merge_copies(runs, names, problems);
-    for (const auto& run : runs) {
-      if (run.started && run.dated) {
-        add_job(history, past_job(run, names));
+    for (auto run = runs.begin(); run != runs.end(); ++run) {
+      if (const auto next = std::next(run); next != runs.end() && was_moved(*run, *next, names)) {
+        next->submit = run->submit;
+      } else if (run->started && run->dated) {
+        add_job(history, past_job(*run, names));
       } else {
         ++history.never_started;
       }

@@ -98,6 +98,26 @@ TEST_F(BurstRules, OnlyJobsThatSomeoneChoseBurstAndOnlyWhileTheyAreEligible) {
   EXPECT_EQ(finish_and_list_runs(chosen), "a100-semi");
 }
 
+TEST_F(BurstRules, AJobWithNoTimeLimitKeepsTheSitesUntilItBurstsAndAChangedJobIsQuotedAgain) {
+  up({.config = kUnlikePools, .slurm_lines = "PartitionName=long Nodes=own-1 MaxTime=2-0\n"});
+  const std::string options = "-p long --gres=gpu:1 --mem=1G --burst-after=";
+  const auto at_site = submit("-p long --gres=gpu:2 --mem=1G --burst-after=1h", "sleep 600");
+  wait_for_state(at_site, "RUNNING");
+  EXPECT_EQ(job_field(at_site, "TimeLimit"), "2-00:00:00");
+  const auto burst = submit(options + "1s");
+  wait_for_state(burst, "COMPLETED");
+  EXPECT_EQ(accounted(burst, "Partition,Timelimit"), "a100-semi|01:00:00");
+
+  const auto changed = submit(options + "1h -t 1");
+  sh("scontrol update job=" + changed + " TimeLimit=2");
+  wait_for_output("scapacity why " + changed,
+                  "With the time limit that it now has, that is $120.00.");
+  sh("scontrol update job=" + changed + " gres=gpu:2");
+  EXPECT_THAT(sh("scapacity update " + changed + " --burst-after=0"),
+              HasSubstr("(2 GPUs), semi-static, via a-flex; at most $240.00"));
+  wait_for_state(changed, "COMPLETED");
+}
+
 TEST_F(BurstRules, AutoDoesNotWaitForAStartThatIsFarOffAndAnSrunBurstsToo) {
   up({.config = kUnlikePools});
   wait_for_state(submit("-p own --gres=gpu:2 -t 20:00:00", "sleep 600"), "RUNNING");

@@ -88,7 +88,10 @@ Result<Need> Bidding::bid_for(const Listed& listed, const Choice& choice) {
       bursts(*listed.memory) && !listed.memory->tag->burst->asked && rule != nullptr &&
       !rule->pools.empty() && !contains(rule->pools, choice.pool))
     return fail("its partition no longer bursts to pool {}", choice.pool);
+  if (listed.job->asked.gpus > choice.size.gpus)
+    return fail("it has more GPUs than it was quoted for; `scapacity update` gives it a new quote");
   Job job = *listed.job;
+  job.limit = limit_in_pool(*listed.memory->tag, job.limit);
   job.nodes.clear();
   job.too_wide = false;
   const JobMemory memory{.tag = with_choice(*listed.memory->tag, choice)};
@@ -182,7 +185,7 @@ Race Bidding::race(const Listed& listed, const Choice* skipped, bool may_open) {
     const bool opens = may_open && !race.hopeful;
     auto* seats = &choice == skipped || !(opens || is_on(purpose)) ? nullptr : seats_of(choice);
     if (seats == nullptr) continue;
-    const auto limit = listed.job->limit;
+    const auto limit = limit_in_pool(*listed.memory->tag, listed.job->limit);
     auto seat = seats->best_for(choice.size, limit);
     auto bid = seat ? bid_for(listed, choice) : fail("pool {} is full", choice.pool);
     if (!bid) {
@@ -212,7 +215,7 @@ void Bidding::keep(const Listed& listed, const Choice& target) {
     const bool is_ordered = ordered_.contains(bid_purpose(listed.id, choice.pool));
     auto* seats = &choice == &target || is_ordered ? seats_of(choice) : nullptr;
     if (seats == nullptr) continue;
-    const auto limit = listed.job->limit;
+    const auto limit = limit_in_pool(*listed.memory->tag, listed.job->limit);
     seats->take(
         is_ordered ? Seat::kEmpty : seats->best_for(choice.size, limit).value_or(Seat::kEmpty),
         choice.size, limit, &choice == &target ? Seat::kComing : Seat::kAwaited);
@@ -222,11 +225,20 @@ void Bidding::keep(const Listed& listed, const Choice& target) {
   }
 }
 
+const Choice* Bidding::find_cheaper(const Listed& listed, const Choice& present) {
+  for (const auto& choice : listed.memory->tag->choices) {
+    if (choice.quote.most < present.quote.most && seats_of(choice) != nullptr &&
+        bid_for(listed, choice))
+      return &choice;
+  }
+  return nullptr;
+}
+
 Race Bidding::find_seat(const Listed& listed, const Choice* skipped, const Choice* held) {
   Race found;
   std::optional<Need> best;
   int best_rank = -1;
-  const auto limit = listed.job->limit;
+  const auto limit = limit_in_pool(*listed.memory->tag, listed.job->limit);
   for (const auto& choice : listed.memory->tag->choices) {
     auto* seats = &choice == skipped ? nullptr : seats_of(choice);
     if (seats == nullptr) continue;

@@ -34,6 +34,8 @@ class Bidding {
   // Finds a seat for a pending job that may not bid yet, in a pool other than `skipped`. It prefers
   // `held`, and then one that could serve it at once. Nothing is ordered.
   Race find_seat(const Listed& listed, const Choice* skipped, const Choice* held);
+  // The first pool that would cost the job less, and that its limits allow, or null.
+  const Choice* find_cheaper(const Listed& listed, const Choice& present);
 
   bool has_bid(const Listed& listed) const;
   // Null if the config no longer has that partition.

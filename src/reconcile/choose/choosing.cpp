@@ -216,6 +216,10 @@ struct Chooser {
     out.relocating.insert(job.id);
     // Slurm looks for a job's resources under its partition until it has let go of them.
     if (job.slurm_state == "COMPLETING") return;
+    if (wanted != nullptr && !listed.partition && limit_in_pool(tag, job.limit) < job.limit) {
+      return out.act(UpdateJob{job.id, Change::kLimitInMinutes,
+                               static_cast<std::uint32_t>(tag.burst->limit / 1min)});
+    }
     Relocate action{job.id, site_of(memory)};
     if (wanted != nullptr) {
       action.partitions += action.partitions.empty() ? "" : ",";
@@ -226,10 +230,18 @@ struct Chooser {
     out.act(std::move(action));
   }
 
+  // The budgets release a job once it fits where it is.
+  void attend_held() {
+    const bool lacks_money = !is_burst && present != nullptr && memory.hold &&
+                             memory.hold->over_budget && memory.hold->seen;
+    aim_at(lacks_money ? bidding.find_cheaper(listed, *present) : nullptr);
+    if (lacks_money) jobs.memory.set(job.id, &JobMemory::size, std::optional(present->size));
+  }
+
   void attend_pending() {
     if (target() == nullptr || bidding.seats_of(*target()) == nullptr) aim_at(nullptr);
     if (job.held || memory.hold) {
-      aim_at(nullptr);
+      attend_held();
     } else {
       review_target();
       is_burst ? attend_at_site() : attend_in_pool();

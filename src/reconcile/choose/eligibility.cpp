@@ -38,6 +38,7 @@ std::string bar_to_burst(const View& view, const Listed& listed, const Choosing&
   if (!choosing.given_up.empty()) return choosing.given_up;
   if (burst.after.never()) return "it has --burst-after=never";
   if (burst.asked) return "";
+  if (!listed.job->requeueable) return "it cannot be requeued, and so could not come back";
   const auto* rule = find_burst_rule(view.config, site_of(*listed.memory));
   if (rule == nullptr || rule->after.never()) return "jobs in its partition burst only if they ask";
   if (rule->accounts.empty() || contains(rule->accounts, listed.job->account)) return "";

@@ -165,6 +165,16 @@ TEST(Bursts, AreQuotedAndLeaveTheJobAtTheSite) {
   EXPECT_TRUE(may_burst(format_tag(*placement.tag)));
 }
 
+TEST(Bursts, LeaveAJobWithNoTimeLimitItsPartitionsOwn) {
+  auto job = at_site("--burst-after=5m", [](auto& one) { one.time_limit.reset(); });
+  const auto placement = placed(job);
+  EXPECT_EQ(placement.time_limit, 0s);
+  EXPECT_EQ(find_tag(format_tag(*placement.tag))->burst->limit, 1h);
+  job.defaults = std::exchange(job.options, {});
+  EXPECT_EQ(outcome(parse(), job),
+            "does not burst, and leaves the job to gpu: it has no --time, and so no price");
+}
+
 TEST(Bursts, WithNoTableOnlyJobsThatAskBurst) {
   check_pools(
       kSite,
@@ -211,6 +221,8 @@ TEST(Bursts, ATableCoversOnlyWhatItsAdminCanHaveMeant) {
        {"a named node", at_site("", [](auto& job) { job.required_nodes = "n7"; }), "site"},
        {"one GPU on a whole machine",
         at_site("", [](auto& job) { job.gpus_per_node.type = "h100"; }), "site"},
+       {"one GPU that keeps others off",
+        at_site("", [](auto& job) { job.sharing = Sharing::kNone; }), "site"},
        {"a pool in its list", at_site("", [](auto& job) { job.partitions = "gpu,l4"; }), "l4"}});
   EXPECT_THAT(outcome(parse(config), at_site("")),
               EndsWith("or its account is not vision; --burst-after=never keeps it there"));

@@ -92,6 +92,17 @@ TEST(Bids, ABudgetThatCoversTheDearerPoolIsEnoughForBoth) {
   }
 }
 
+TEST(Bids, AJobThatItsBudgetKeepsOutOfOnePoolGoesToACheaperOne) {
+  auto config = two_pools();
+  config.budget.per_account = Money{30'000'000};
+  Choosers w(config);
+  w.cloud.stock.clear();
+  const auto job = w.ask_for("h100,a100", 8);
+  ASSERT_TRUE(w.reaches(job, kRunning, 10min));
+  EXPECT_EQ(w.job(job).partition, "a100-excl");
+  EXPECT_EQ(w.cloud.vms.size(), 1U);
+}
+
 TEST(Bids, APoolWhoseMachinesFailToBootIsGivenUpAndTheJobKeepsItsPlace) {
   Choosers w;
   w.cloud.failing_boots = 100;
@@ -198,6 +209,16 @@ TEST(Burst, StopsWhenTheAdminTakesTheTableAway) {
   w.run_for(2min);
   EXPECT_TRUE(w.cloud.is_empty());
   EXPECT_THAT(w.why(job), HasSubstr("jobs in its partition burst only if they ask"));
+}
+
+TEST(Burst, ATableSendsOffNoJobThatCouldNoLongerComeBack) {
+  auto config = two_pools();
+  config.bursts["site"].after = {BurstAfter::Kind::kTime, 1min};
+  Choosers w(config);
+  w.fill_site();
+  const auto job = w.ask_for("site", 8);
+  w.slurm.cluster.jobs.at(job).requeueable = false;
+  EXPECT_FALSE(w.reaches(job, kWaiting, 10min));
 }
 
 TEST(Burst, ACrowdVisitsADryPoolNoMoreOftenThanThePoolHasRoom) {

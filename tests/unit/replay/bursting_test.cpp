@@ -127,6 +127,17 @@ TEST(RealWaits, CountFromEligibleOrElseFromSubmit) {
   EXPECT_EQ(waited("", ""), std::nullopt);
 }
 
+TEST(RealWaits, AVisitToAPoolThatDidNotDeliverIsPartOfTheWait) {
+  const std::string text =
+      "JobID|Partition|State|AllocTRES|Submit|Start|End\n"
+      "1|h100-excl|REQUEUED|gres/gpu=8|1800000000|1800000060|1800000070\n"
+      "1|own|COMPLETED|gres/gpu=1|1800000070|1800000900|1800001000\n";
+  billing::Problems problems;
+  const auto jobs = read_history({{"sacct", text}}, {}, problems).value().jobs;
+  ASSERT_EQ(jobs.size(), 1U);
+  EXPECT_EQ(std::tuple(jobs[0].gpus, jobs[0].waited), std::tuple(1, 900s));
+}
+
 TEST(RealWaits, EligibleCountsUnderEveryHeaderOfJoinedDumps) {
   std::string text = "March\n";
   for (const int id : {1, 2})
