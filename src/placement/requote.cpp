@@ -40,7 +40,8 @@ Tag with_new_limits(Tag tag, const OptionChange& change) {
   if (given.max_wait || change.no_max_wait) tag.max_wait = given.max_wait;
   if (change.changes_max_cost()) tag.max_cost = given.max_cost;
   tag.keep = given.keep.value_or(tag.keep);
-  if (given.burst_after) tag.burst = Burst{*given.burst_after, true, tag.burst.value_or(Burst{}).limit};
+  if (given.burst_after)
+    tag.burst = Burst{*given.burst_after, true, tag.burst.value_or(Burst{}).limit};
   if (given.resumable && tag.resumable)
     tag.resumable->at_risk = std::min(*given.resumable, tag.resumable->work);
   return tag;

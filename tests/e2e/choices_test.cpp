@@ -84,12 +84,12 @@ class PoolChange : public SandboxTest {
     std::vector<std::pair<std::string, std::string>> jobs;
     jobs.reserve(requests.size());
     for (const auto& request : requests) {
-      jobs.emplace_back(submit("-t 10 -p " + second + " " + request, "sleep 600"), "");
+      jobs.emplace_back(submit(fmt::format("-t 10 -p {} {}", second, request), "sleep 600"), "");
       wait_for_output("squeue -h -t CF,R -o %i -j " + jobs.back().first, jobs.back().first);
       jobs.back().second = allocation_of(jobs.back().first);
       sh("scancel " + jobs.back().first);
       jobs.back().first =
-          submit("-t 10 -p " + first + "," + second + " " + request, kUntilFinished);
+          submit(fmt::format("-t 10 -p {},{} {}", first, second, request), kUntilFinished);
     }
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       wait_for_state(jobs[i].first, "RUNNING");

@@ -115,7 +115,9 @@ struct Chooser {
       return keep_while_leaving();
     }
     aim_at(nullptr);
-    if (choosing.home == present->pool) choosing.home.clear();
+    if (choosing.home == present->pool || find_choice(tag, choosing.home) == nullptr ||
+        choosing.declined.contains(choosing.home))
+      choosing.home.clear();
     const bool is_away = is_burst || !choosing.home.empty();
     if (is_away && !choosing.first_tried) choosing.first_tried = view.now;
     if (need == nullptr || !can_take_back(job) || !fleet.claimed_by(need->purpose).empty()) return;

@@ -13,8 +13,10 @@ std::string completed(const std::string& example) {
   const auto has = [&](const std::string& part) { return example.find(part) != std::string::npos; };
   std::string text = (has("install_id") ? "" : "install_id = \"7f3a9c1e\"\n") + example;
   const auto at = example.find("[pool.");
-  if (at == std::string::npos) return text;
-  const auto pool = example.substr(at + 1, example.find_first_of(".]", at + 6) - at - 1);
+  if (at == std::string::npos && !has("[burst.")) return text;
+  const auto pool = at == std::string::npos
+                        ? "pool.a100"
+                        : example.substr(at + 1, example.find_first_of(".]", at + 6) - at - 1);
   if (!has('[' + pool + ']')) {
     text += '[' + pool +
             "]\ncpus = 8\nmemory = '64G'\ngpu = 'a100'\ngpus = 8\nmax_machines = 8\nrate = 1\n";

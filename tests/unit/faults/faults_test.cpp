@@ -22,7 +22,8 @@ std::vector<unsigned> seeds_in(std::string_view list) {
 // CAPACITY_STORIES set, every seed prints its story, which a mere restructuring must not change.
 TEST(Faults, ThePromisesHoldAndOnceFaultsStopEveryJobEndsAndNothingIsLeft) {
   const char* chosen = std::getenv("CAPACITY_SEEDS");
-  const auto seeds = seeds_in(chosen != nullptr ? chosen : "1-1200,1000001-1000650,2000001-2000500");
+  const auto seeds =
+      seeds_in(chosen != nullptr ? chosen : "1-1200,1000001-1000650,2000001-2000500");
   const bool tells = seeds.size() == 1 || std::getenv("CAPACITY_STORIES") != nullptr;
   const char* most = std::getenv("CAPACITY_FAILURES");
   auto failures = parse_count(most != nullptr ? most : "20").value();
@@ -46,9 +47,9 @@ TEST(Faults, ThePromisesHoldAndOnceFaultsStopEveryJobEndsAndNothingIsLeft) {
   // A judge that excuses nearly every job would pass any broker.
   EXPECT_TRUE(all < 500 || 4 * deadlines[""] > all);
   for (const auto& [what, times] : choices) fmt::print("{:6} times: {}\n", times, what);
-  for (const auto* what : {"ran in its first pool", "ran in another pool", "went back to a full pool",
-                           "ran at the site", "burst", "came back and burst",
-                           "came back and ran at the site", "lost a race"})
+  for (const auto* what : {"ran in its first pool", "ran in another pool",
+                           "went back to a full pool", "ran at the site", "burst",
+                           "came back and burst", "came back and ran at the site", "lost a race"})
     EXPECT_TRUE(chosen != nullptr || choices[what] >= 10) << what;
 }
 
