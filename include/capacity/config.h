@@ -140,14 +140,30 @@ struct SlurmConfig {
   std::string previous_suspend;
 };
 
-// What an hour costs on some days.
-struct DatedRate {
-  std::string pool;  // or any other partition; empty for all
-  std::string gpu;   // empty for all
-  Money rate;
+// How the prices of a job's GPUs, CPUs and memory make one.
+enum class Combine { kSum, kLargest };
+
+// A rule of the tariff: what an hour costs, for whom and on which days. It has prices or a factor.
+struct RateRule {
+  std::string pool;  // or any other partition; this and every other name is empty for all
+  std::string gpu;
+  std::optional<Money> rate;                  // for a GPU, or for a machine of a pool that has none
   std::optional<std::chrono::sys_days> from;  // dates in the billing time zone, both included
   std::optional<std::chrono::sys_days> until;
+  std::string account;  // These four are in lower case.
+  std::string customer_class;
+  std::string qos;
+  std::string cluster;
+  std::optional<Money> cpu_rate;
+  std::optional<Money> memory_rate;  // for a GiB
+  std::optional<Combine> combine;
+  std::optional<Money> node_rate;     // This and the next each price a whole job.
+  std::optional<Money> billing_rate;  // for one of Slurm's `billing` TRES
+  std::optional<Factor> factor;
 };
+
+// The class of customer of each account that has one. Both are in lower case.
+using Classes = std::map<std::string, std::string, std::less<>>;
 
 // A job holds as many as its largest share of these GPUs, CPUs and memory.
 struct ServiceUnit {
@@ -155,16 +171,20 @@ struct ServiceUnit {
   int gpus = 0;  // 0 for the unit of jobs with no GPU
   int cpus = 0;
   std::int64_t memory_mb = 0;
-  DatedRate terms;
+  RateRule terms;
 };
 
 struct BillingConfig {
   std::string time_zone;  // in which days and months begin; empty for the input's
   bool charge_suspended = false;
-  std::string directory;      // of credits and closed months
-  int correction_months = 3;  // how many closed months are checked for later changes
-  std::string issuer;         // of invoices
-  std::vector<DatedRate> rates;
+  std::string directory;                    // of credits and closed months
+  int correction_months = 3;                // how many closed months are checked for later changes
+  std::string issuer;                       // of invoices
+  std::vector<std::string> issuer_address;  // the lines under its name on a statement
+  std::string accounts;                     // the path of the accounts file
+  // From that file, which parse_config does not read. None until somebody has read it.
+  std::optional<Classes> classes;
+  std::vector<RateRule> rates;
   std::vector<ServiceUnit> service_units;
   std::map<std::string, int> shards_per_gpu;  // by GPU type; "" for all others
   std::map<std::string, int> mps_per_gpu;

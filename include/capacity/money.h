@@ -23,6 +23,13 @@ struct Money {
   friend constexpr Money operator-(Money a, Money b) { return {a.micros - b.micros}; }
 };
 
+// What a price is multiplied by.
+struct Factor {
+  std::int64_t millionths = 1'000'000;
+
+  bool operator==(const Factor&) const = default;
+};
+
 // What `units` GPUs or machines cost for `duration`, to the nearest micro-unit. An absurd request
 // saturates far above any real limit instead of wrapping.
 Money cost_of(Money per_hour, std::int64_t units, Seconds duration);

@@ -35,14 +35,17 @@ Share whole_machines(const Pool& pool, int machines);
 // the other modes, all its machines.
 Share share_of(const Pool& pool, Mode mode, const Allocation& allocation);
 
-// The hourly rate on a day of the billing time zone. A [[billing.rate]] that names the pool
-// replaces `own`, which is the source's or the pool's rate.
-Money rate_on(const BillingConfig& billing, std::string_view pool, std::string_view gpu, Money own,
-              std::chrono::sys_days day);
-// The highest rate that a source can have at some moment of that stretch. It needs no time zone:
-// within a day of a change of rate, it gives the higher one.
+// Whose job is priced. A name is empty if it is not known, as is a default account at submission.
+struct Payer {
+  std::string_view account;
+  std::string_view qos;
+  std::string_view cluster;
+};
+
+// The highest rate that a source can have at some moment of that stretch, for anyone whom the payer
+// may turn out to be. It needs no time zone: within a day of a change of rate, it gives the higher.
 Money highest_rate(const BillingConfig& billing, const Pool& pool, const Source& source, Time from,
-                   Seconds length);
+                   Seconds length, const Payer& payer = {});
 
 // What a share costs for that long, rounded up to a micro-unit.
 Money charge_for(Money rate, Share share, Seconds time);

@@ -29,7 +29,7 @@ CAPACITY_JSON(Metered, node, opened, closed)
 CAPACITY_JSON(RunRecord, key, pool, source, mode, nodes, verdict, evidence, sampled_gpu_seconds,
               idle_gpu_seconds, most_rate, limit, started)
 CAPACITY_JSON(Bookmark, part, ended, row, last_run, last_stint)
-CAPACITY_JSON(Books, runs, stints, whole, next)
+CAPACITY_JSON(Books, runs, stints, whole, next, cluster)
 CAPACITY_JSON(MeterRecord, kind, node, job, restarts, time, gpus, idle, span, xid)
 CAPACITY_JSON(JobMessage, node, job, restarts, time, text)
 CAPACITY_JSON(Notice, at, preemption, words)

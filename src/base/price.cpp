@@ -1,8 +1,11 @@
 #include "capacity/price.h"
 
 #include <algorithm>
+#include <set>
 
+#include "base/rate_rules.h"
 #include "capacity/pool.h"
+#include "capacity/text.h"
 
 namespace capacity {
 namespace {
@@ -13,6 +16,31 @@ using std::chrono::sys_days;
 // How far the clocks of any time zone are from UTC.
 constexpr Seconds kFurthestWest = 12h;
 constexpr Seconds kFurthestEast = 14h;
+
+// A name that is not known can be any that a rule asks for, or one that none does.
+std::set<std::string> candidates(const BillingConfig& billing, std::string RateRule::*key,
+                                 std::string_view known) {
+  std::set<std::string> names{lower(known)};
+  if (!known.empty()) return names;
+  for (const auto& rule : billing.rates) names.insert(rule.*key);
+  return names;
+}
+
+// The accounts that a payer can turn out to have, each with the classes that it can be of.
+std::set<std::pair<std::string, std::string>> customers(const BillingConfig& billing,
+                                                        std::string_view account) {
+  std::set<std::pair<std::string, std::string>> found;
+  const auto any_class = candidates(billing, &RateRule::customer_class, "");
+  for (const auto& name : candidates(billing, &RateRule::account, account)) {
+    if (name.empty() || !billing.classes) {
+      for (const auto& customer_class : any_class) found.emplace(name, customer_class);
+    } else {
+      const auto entry = billing.classes->find(name);
+      found.emplace(name, entry == billing.classes->end() ? "" : entry->second);
+    }
+  }
+  return found;
+}
 
 }  // namespace
 
@@ -37,30 +65,32 @@ Share share_of(const Pool& pool, Mode mode, const Allocation& allocation) {
   return largest;
 }
 
-Money rate_on(const BillingConfig& billing, std::string_view pool, std::string_view gpu, Money own,
-              sys_days day) {
-  const DatedRate* found = nullptr;
-  for (const auto& rate : billing.rates) {
-    if (rate.pool != pool || (!rate.gpu.empty() && rate.gpu != gpu)) continue;
-    if (day < rate.from.value_or(day) || day > rate.until.value_or(day)) continue;
-    if (found == nullptr || !rate.gpu.empty()) found = &rate;
-  }
-  return found == nullptr ? own : found->rate;
-}
-
 Money highest_rate(const BillingConfig& billing, const Pool& pool, const Source& source, Time from,
-                   Seconds length) {
+                   Seconds length, const Payer& payer) {
+  const auto own = rate_of(pool, source);
+  if (billing.rates.empty()) return own;
+  // The rate changes only where a dated one begins or has just ended.
   const auto first = std::chrono::floor<days>(from - kFurthestWest);
   const auto last = std::chrono::floor<days>(from + length + kFurthestEast);
-  const auto on = [&](sys_days day) {
-    return rate_on(billing, pool.name, pool.gpu, rate_of(pool, source),
-                   std::clamp(day, first, last));
-  };
-  // The rate changes only where a dated one begins or has just ended.
-  Money highest = on(first);
-  for (const auto& rate : billing.rates) {
-    if (rate.from) highest = std::max(highest, on(*rate.from));
-    if (rate.until) highest = std::max(highest, on(*rate.until + days{1}));
+  std::set<sys_days> changes{first};
+  for (const auto& rule : billing.rates) {
+    if (rule.from) changes.insert(std::clamp(*rule.from, first, last));
+    if (rule.until) changes.insert(std::clamp(*rule.until + days{1}, first, last));
+  }
+
+  const auto qoss = candidates(billing, &RateRule::qos, payer.qos);
+  const auto clusters = candidates(billing, &RateRule::cluster, payer.cluster);
+  Money highest;
+  for (const auto& [account, customer_class] : customers(billing, payer.account)) {
+    for (const auto& qos : qoss) {
+      for (const auto& cluster : clusters) {
+        const Subject subject{pool.name, pool.gpu, account, customer_class, qos, cluster};
+        for (const auto day : changes) {
+          const auto rules = rules_for(billing.rates, subject, day);
+          highest = std::max(highest, rate_on_machine(rules, &pool, own).rate);
+        }
+      }
+    }
   }
   return highest;
 }

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <tuple>
 
 #include "capacity/text.h"
 #include "config/sections.h"
@@ -10,6 +12,7 @@ namespace {
 using Date = std::chrono::sys_days;
 
 constexpr Money kHighestRate{1'000'000'000'000};
+constexpr std::int64_t kHighestFactor = 1000;
 constexpr int kMostShares = 100'000;
 
 // "2027-01-31", or "2027-01" for the month's first or last day.
@@ -35,48 +38,125 @@ Result<bool> parse_suspended(std::string_view text) {
   return fail(R"(must be "free" or "charged")");
 }
 
-// Two rates for the same thing on the same day.
-bool rates_clash(const DatedRate& a, const DatedRate& b) {
-  return a.pool == b.pool && a.gpu == b.gpu &&
-         a.from.value_or(Date::min()) <= b.until.value_or(Date::max()) &&
-         b.from.value_or(Date::min()) <= a.until.value_or(Date::max());
+Result<Combine> parse_combine(std::string_view text) {
+  const auto word = lower(trim(text));
+  if (word == "sum" || word == "largest") return word == "sum" ? Combine::kSum : Combine::kLargest;
+  return fail(R"(must be "sum" or "largest")");
 }
 
-DatedRate read_dated_rate(TableReader& table, bool for_gpus, const BillingConfig& billing) {
-  DatedRate rate;
-  table.require({"rate"});
-  table.read_with("pool", rate.pool, parse_slurm_word);
-  if (table.read_with("gpu", rate.gpu, parse_slurm_word)) rate.gpu = lower(rate.gpu);
-  if (table.read("rate", rate.rate) && rate.rate > kHighestRate) {
-    table.refuse("rate", "must be at most " + format_cents(kHighestRate));
+Result<Factor> parse_factor(std::string_view text) {
+  const auto number = parse_money(text);
+  if (number && number->micros <= kHighestFactor * Factor{}.millionths)
+    return Factor{number->micros};
+  return fail("'{}' is not a factor; write it like 0.5 or 2, from 0 to {}", one_line(text, 40),
+              kHighestFactor);
+}
+
+// What a rule decides, as a set of bits.
+enum Decides : unsigned { kOfGpus = 1, kOfCpus = 2, kOfMemory = 4, kOfSum = 8, kOfFactor = 16 };
+
+unsigned decided_by(const RateRule& rule) {
+  if (rule.node_rate || rule.billing_rate) return kOfGpus | kOfCpus | kOfMemory;
+  return (rule.rate ? kOfGpus : 0U) | (rule.cpu_rate ? kOfCpus : 0U) |
+         (rule.memory_rate ? kOfMemory : 0U) | (rule.combine ? kOfSum : 0U) |
+         (rule.factor ? kOfFactor : 0U);
+}
+
+unsigned decided_by(const ServiceUnit& unit) {
+  return unit.gpus > 0 ? kOfGpus : kOfCpus | kOfMemory;
+}
+
+// Two rules must not decide the same thing for the same jobs on the same day.
+void refuse_clash(TableReader& table, const RateRule& rule, unsigned decides,
+                  const BillingConfig& billing) {
+  const auto scope = [](const RateRule& of) {
+    return std::tie(of.pool, of.gpu, of.account, of.customer_class, of.qos, of.cluster);
+  };
+  const auto clashes = [&](const RateRule& other, unsigned other_decides) {
+    return (decides & other_decides) != 0 && scope(rule) == scope(other) &&
+           rule.from.value_or(Date::min()) <= other.until.value_or(Date::max()) &&
+           other.from.value_or(Date::min()) <= rule.until.value_or(Date::max());
+  };
+  if (std::ranges::any_of(billing.rates,
+                          [&](const RateRule& one) { return clashes(one, decided_by(one)); }) ||
+      std::ranges::any_of(billing.service_units, [&](const ServiceUnit& one) {
+        return clashes(one.terms, decided_by(one));
+      })) {
+    table.refuse("",
+                 "another rate for the same jobs covers some of the same days; end the earlier one "
+                 "with until");
   }
-  table.read_with("from", rate.from, [](std::string_view text) { return parse_date(text, false); });
-  table.read_with("until", rate.until,
+}
+
+void read_price(TableReader& table, std::string_view key, std::optional<Money>& price) {
+  if (table.read(key, price) && price > kHighestRate)
+    table.refuse(key, "must be at most " + format_cents(kHighestRate));
+}
+
+// What a rate and a service unit have in common.
+RateRule read_scope_and_rate(TableReader& table) {
+  RateRule rule;
+  table.read_with("pool", rule.pool, parse_slurm_word);
+  if (table.read_with("gpu", rule.gpu, parse_slurm_word)) rule.gpu = lower(rule.gpu);
+  // Slurm keeps these in lower case, and allows nearly any character in them.
+  for (const auto& [key, name] :
+       {std::pair("account", &rule.account), std::pair("class", &rule.customer_class),
+        std::pair("qos", &rule.qos), std::pair("cluster", &rule.cluster)}) {
+    if (!table.read(key, *name)) continue;
+    *name = lower(trim(*name));
+    if (name->empty() || name->find(',') != std::string::npos)
+      table.refuse(key, "must be one name; write a rate for each, or leave it out for all");
+  }
+  read_price(table, "rate", rule.rate);
+  table.read_with("from", rule.from, [](std::string_view text) { return parse_date(text, false); });
+  table.read_with("until", rule.until,
                   [](std::string_view text) { return parse_date(text, true); });
-  if (rate.from && rate.until && *rate.until < *rate.from) {
+  if (rule.from && rule.until && *rule.until < *rule.from) {
     table.refuse("until", "must not be before from");
   }
-  const auto clashes = [&](const DatedRate& other) { return for_gpus && rates_clash(rate, other); };
-  const auto unit_clashes = [&](const ServiceUnit& unit) {
-    return (unit.gpus > 0) == for_gpus && rates_clash(rate, unit.terms);
-  };
-  if (std::ranges::any_of(billing.rates, clashes) ||
-      std::ranges::any_of(billing.service_units, unit_clashes)) {
+  return rule;
+}
+
+void refuse_class_with_no_file(TableReader& table, const BillingConfig& billing) {
+  if (table.has("class") && billing.accounts.empty())
+    table.refuse("class", "needs a file that gives accounts a class; set accounts under [billing]");
+}
+
+RateRule read_rate(TableReader& table, const BillingConfig& billing) {
+  auto rule = read_scope_and_rate(table);
+  read_price(table, "cpu_rate", rule.cpu_rate);
+  read_price(table, "memory_rate", rule.memory_rate);
+  read_price(table, "node_rate", rule.node_rate);
+  read_price(table, "billing_rate", rule.billing_rate);
+  table.read_with("combine", rule.combine, parse_combine);
+  table.read_with("factor", rule.factor, parse_factor);
+  const std::array kinds{rule.rate || rule.cpu_rate || rule.memory_rate || rule.combine,
+                         rule.node_rate.has_value(), rule.billing_rate.has_value(),
+                         rule.factor.has_value()};
+  if (const auto count = std::ranges::count(kinds, true); count == 0) {
     table.refuse("",
-                 "another rate for the same gpu and pool covers some of the same days; end the "
-                 "earlier one with until");
+                 "one of rate, cpu_rate, memory_rate, node_rate, billing_rate or factor is "
+                 "required");
+  } else if (count > 1) {
+    table.refuse("",
+                 "node_rate, billing_rate and factor each stand alone; move the other prices "
+                 "to a [[billing.rate]] of their own");
   }
-  return rate;
+  refuse_class_with_no_file(table, billing);
+  refuse_clash(table, rule, decided_by(rule), billing);
+  return rule;
 }
 
 ServiceUnit read_service_unit(TableReader& table, const BillingConfig& billing) {
   ServiceUnit unit{.gpus = table.has("gpu") ? 1 : 0};
-  table.require({"name", "cpus", "memory"});
+  table.require({"name", "cpus", "memory", "rate"});
   table.read("name", unit.name);
   table.read("gpus", unit.gpus, unit.gpus, 1024);
   table.read("cpus", unit.cpus, 1, 65'000);
   table.read_with("memory", unit.memory_mb, parse_memory);
-  unit.terms = read_dated_rate(table, unit.gpus > 0, billing);
+  unit.terms = read_scope_and_rate(table);
+  refuse_class_with_no_file(table, billing);
+  refuse_clash(table, unit.terms, decided_by(unit), billing);
   return unit;
 }
 
@@ -102,14 +182,16 @@ BillingConfig read_billing(TableReader& table) {
   }
   table.read("time_zone", billing.time_zone);
   table.read_with("suspended", billing.charge_suspended, parse_suspended);
-  if (table.read("directory", billing.directory) && !billing.directory.starts_with('/')) {
-    table.refuse("directory", "must be a full path, starting with /");
+  for (const auto& [key, path] :
+       {std::pair("directory", &billing.directory), std::pair("accounts", &billing.accounts)}) {
+    if (table.read(key, *path) && !path->starts_with('/'))
+      table.refuse(key, "must be a full path, starting with /");
   }
   table.read("correction_months", billing.correction_months, 1, 120);
   table.read("issuer", billing.issuer);
-  table.table_list("rate", [&](TableReader& rate) {
-    billing.rates.push_back(read_dated_rate(rate, true, billing));
-  });
+  table.read("issuer_address", billing.issuer_address);
+  table.table_list("rate",
+                   [&](TableReader& rate) { billing.rates.push_back(read_rate(rate, billing)); });
   table.table_list("service_unit", [&](TableReader& unit) {
     billing.service_units.push_back(read_service_unit(unit, billing));
   });

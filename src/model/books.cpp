@@ -10,6 +10,7 @@ void add_page(Books& books, Books page) {
   std::ranges::move(page.stints, std::back_inserter(books.stints));
   books.whole = page.whole;
   books.next = page.next;
+  books.cluster = page.cluster;
   if (books.next) return;
   // Of two copies of a run, the later one counts.
   auto& runs = books.runs;

@@ -94,6 +94,7 @@ struct Books {
   std::vector<Stint> stints;
   bool whole = false;            // the caller is an admin, so nothing was left out
   std::optional<Bookmark> next;  // The last page has none.
+  std::string cluster;           // Slurm's name for the broker's cluster; empty if it is not known.
 };
 
 // Adds the next page to those before it. After the last, each run stands once, in the order of the

@@ -25,6 +25,7 @@ struct Job {
   Uid uid;
   std::string user;
   std::string account;
+  std::string qos;
   std::string partition;  // While it is pending, all that it may run in, with commas between.
   State state = State::kPending;
   std::string slurm_state;   // "FAILED"

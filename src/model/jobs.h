@@ -28,7 +28,7 @@ struct SliceTotals {
 
 struct Run {
   RunRecord record;
-  std::string label;  // This and the next seven are as in Job.
+  std::string label;  // This and the next eight are as in Job.
   JobId family;
   int restarts = 0;
   Uid uid;
@@ -36,6 +36,7 @@ struct Run {
   std::string account;
   std::string partition;
   std::string tres;
+  std::string qos;
   int gpus = 0;
   Time allocated;
   std::optional<Time> started;

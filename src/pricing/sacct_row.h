@@ -67,12 +67,14 @@ struct SacctRow {
   Name account;
   Name user;
   Name partition;
+  Name qos;
   Name nodes;  // only in partitions whose machines come from a cloud
   Name gres;   // the GPU, shard and MPS entries of its TRES
   std::uint32_t requested_gpus = 0;
   std::uint32_t cpus = 0;
   std::uint32_t memory_mb = 0;
   std::uint32_t node_count = 0;
+  std::uint32_t billing = 0;  // Slurm's TRES of that name
   RowState state = RowState::kEnded;
   bool started = true;
   bool open = false;     // Slurm had recorded no end

@@ -23,6 +23,7 @@ struct Tres {
   std::uint32_t memory_mb = 0;
   std::uint32_t nodes = 0;
   std::uint32_t gpus = 0;
+  std::uint32_t billing = 0;
   std::string_view gres;  // the part of the text that holds all GPUs, shards and MPS
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/rate_rules.h"
+
 namespace capacity::billing {
 namespace {
 
@@ -84,8 +86,9 @@ bool Slicer::is_excused(Line line, Interval when) const {
 std::optional<std::int64_t> Slicer::price(const Holding& holding, Time time, Line& line) const {
   if (const auto* stint = holding.stint) {
     if (is_charged(line.kind)) {
-      const auto rate = rate_on(terms_.config.billing, stint->pool, names_[line.product],
-                                stint->rate, terms_.zone.day_of(time));
+      const auto rules = rules_for(terms_.config.billing.rates, {stint->pool, names_[line.product]},
+                                   terms_.zone.day_of(time));
+      const auto rate = rate_on_machine(rules, nullptr, stint->rate).rate;
       line.rate = std::min(rate, holding.most_rate.value_or(rate));
     }
     line.unit = stint->gpus > 0 ? Unit::kGpu : Unit::kMachine;

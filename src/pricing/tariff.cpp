@@ -5,7 +5,7 @@
 namespace capacity::billing {
 namespace {
 
-Interval days_in_force(const DatedRate& rate, const Zone& zone) {
+Interval days_in_force(const RateRule& rate, const Zone& zone) {
   return {rate.from ? zone.start_of(*rate.from) : kAllTime.from,
           rate.until ? zone.start_of(*rate.until + std::chrono::days{1}) : kAllTime.to};
 }
@@ -25,11 +25,11 @@ std::int64_t Tariff::Entry::parts(std::int64_t gpu_parts, std::int64_t job_cpus,
 }
 
 Tariff::Tariff(const Config& config, const Zone& zone, Names& names) {
-  const auto add = [&](const DatedRate& rate) -> Entry& {
+  const auto add = [&](const RateRule& rate) -> Entry& {
     return entries_.emplace_back(Entry{.pool = names.of(rate.pool),
                                        .gpu = names.of(rate.gpu),
                                        .valid = days_in_force(rate, zone),
-                                       .rate = rate.rate});
+                                       .rate = rate.rate.value_or(Money{})});
   };
   const auto per_machine = [](Entry& entry, const Pool& pool) {
     entry.unit = Unit::kMachine;
@@ -46,6 +46,7 @@ Tariff::Tariff(const Config& config, const Zone& zone, Names& names) {
     entry.memory_mb = unit.memory_mb;
   }
   for (const auto& rate : config.billing.rates) {
+    if (!rate.rate) continue;
     auto& entry = add(rate);
     const auto pool = std::ranges::find(config.pools, rate.pool, &Pool::name);
     if (pool != config.pools.end() && pool->gpus == 0 && rate.gpu.empty())

@@ -18,6 +18,8 @@ struct Needs {
   std::string user;
   std::string partition;
   std::string dates;
+  std::string qos;
+  std::string cluster;
 };
 
 struct SacctOptions {

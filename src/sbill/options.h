@@ -7,7 +7,7 @@ namespace capacity::billing {
 
 // sbill's command line, as typed. What was not given is empty.
 struct Options {
-  enum class Command { kReport, kCredit, kClose };
+  enum class Command { kReport, kCredit, kClose, kReconcile };
   Command command = Command::kReport;
 
   std::string config;
@@ -31,6 +31,8 @@ struct Options {
   std::string pool;
   std::string amount;
   std::string reason;
+
+  std::vector<std::string> invoices;
 };
 
 }  // namespace capacity::billing

@@ -26,9 +26,9 @@ TEST_F(OnCloudMachines, AJobPaysFromItsPrologToSlurmsEndAtTheLedgersRate) {
 TEST_F(OnCloudMachines, OnlyADatedRateForThePoolReplacesTheLedgers) {
   run(1, "gpu-excl", 0, 100, 8);
   stint(Use::kJob, 0, 100, 1);
-  config.billing.rates = {{.gpu = "a100", .rate = {1}}};
+  config.billing.rates = {{.gpu = "a100", .rate = Money{1}}};
   EXPECT_EQ(to_cents(total().cost), Money{800'000});
-  config.billing.rates.push_back({.pool = "gpu", .rate = {7'200'000}});
+  config.billing.rates.push_back({.pool = "gpu", .rate = Money{7'200'000}});
   EXPECT_EQ(to_cents(total().cost), Money{1'600'000});
 }
 
@@ -168,7 +168,7 @@ TEST_F(OnCloudMachines, ARunThatWasQuotedForItsGpusAlonePaysForThoseAlone) {
 }
 
 TEST_F(OnCloudMachines, NothingOfARunIsChargedAboveItsQuotedRate) {
-  config.billing.rates = {{.pool = "gpu", .rate = {36'000'000}}};
+  config.billing.rates = {{.pool = "gpu", .rate = Money{36'000'000}}};
   run(1, "gpu-user", 0, 100, 2);
   record(1).most_rate = Money{7'200'000};
   stint(Use::kLocked, 0, 100);

@@ -15,10 +15,12 @@ inline bool bills_soundly(const std::string& text) {
   const Zone zone("test",
                   {{Time{}, 1h}, {from_epoch(1'806'195'600), 2h}, {from_epoch(1'824'944'400), 1h}});
   Config config;
-  config.billing = {
-      .rates = {{.rate = {1'000'000'000'000}}},
-      .service_units = {{.name = "cpu", .cpus = 1, .memory_mb = 256, .terms = {.rate = {13'000}}}},
-      .shards_per_gpu = {{"", 7}}};
+  config.billing = {.rates = {{.rate = Money{1'000'000'000'000}}},
+                    .service_units = {{.name = "cpu",
+                                       .cpus = 1,
+                                       .memory_mb = 256,
+                                       .terms = {.rate = Money{13'000}}}},
+                    .shards_per_gpu = {{"", 7}}};
   Names names;
   Problems problems;
   std::map<JobRef, std::vector<SacctRow>> jobs;

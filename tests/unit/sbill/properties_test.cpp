@@ -69,8 +69,8 @@ void any_history(CloudRig& rig) {
   }
   for (int own = between(0, 3); own > 0; --own) any_run(rig, "site", 0, 300'000, between(1, 7));
   const auto change = rig.zone.day_of(at(86'400));
-  rig.config.billing.rates = {{.rate = {1'234'567}, .until = change - std::chrono::days{1}},
-                              {.rate = {777'777}, .from = change}};
+  rig.config.billing.rates = {{.rate = Money{1'234'567}, .until = change - std::chrono::days{1}},
+                              {.rate = Money{777'777}, .from = change}};
   for (int outages = between(0, 2); outages > 0; --outages) {
     rig.credits.push_back({.when = {at(between(0, 200'000)), at(between(0, 300'000))}});
   }
