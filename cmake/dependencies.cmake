@@ -8,6 +8,7 @@ find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(SQLite3 REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(date REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -15,6 +16,13 @@ find_package(pugixml REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
 pkg_check_modules(munge REQUIRED IMPORTED_TARGET munge)
+
+# libcsv has no package file.
+find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+add_library(Csv::csv INTERFACE IMPORTED)
+target_include_directories(Csv::csv INTERFACE ${CSV_INCLUDE_DIR})
+target_link_libraries(Csv::csv INTERFACE ${CSV_LIBRARY})
 
 # A Slurm under another prefix is found through CMAKE_PREFIX_PATH.
 find_path(SLURM_INCLUDE_DIR slurm/slurm.h REQUIRED)

@@ -1,1 +1,1 @@
-capacity_library(replay reconcile placement config sacct Boost::headers Threads::Threads)
+capacity_library(replay reconcile placement config sacct csv_reader Threads::Threads)

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "replay/csv.h"
+#include "csv/table.h"
 #include "sacct/sacct.h"
 
 // The jobs that a replay submits.

@@ -67,7 +67,7 @@ Result<SpotTrace> read_spot_trace(const InputFile& file, Time start) {
       ++rows;
     });
   };
-  if (auto read = read_csv(file, kSpotColumns, kMostOffers + 1, add); !read)
+  if (auto read = read_csv(file, kSpotColumns, add, {.most_rows = kMostOffers + 1}); !read)
     return tl::unexpected(read.error());
   if (rows == 0) return fail("{} has no rows below its header; add one for each change", file.name);
   if (rows > kMostOffers)

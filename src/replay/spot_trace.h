@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "capacity/config.h"
-#include "replay/csv.h"
+#include "csv/table.h"
 
 // When each zone had Spot machines, and what they cost.
 namespace capacity::model {

@@ -72,7 +72,9 @@ Result<std::vector<PastJob>> read_trace(const InputFile& file) {
   const auto add = [&](const CsvRow& row) {
     return read_job(row).map([&](PastJob job) { jobs.push_back(std::move(job)); });
   };
-  return read_csv(file, kTraceColumns, kMostPastJobs + 1, add).map([&] { return std::move(jobs); });
+  return read_csv(file, kTraceColumns, add, {.most_rows = kMostPastJobs + 1}).map([&] {
+    return std::move(jobs);
+  });
 }
 
 }  // namespace capacity::model

@@ -66,7 +66,7 @@ Result<Simulation> prepare_simulation(const Config& config, const SimulateOption
 // From the files, or else from sacct.
 Result<> load_history(const SimulateOptions& options, Simulation& simulation,
                       billing::Problems& problems);
-Result<model::InputFile> load_input(const std::string& path);
+Result<InputFile> load_input(const std::string& path);
 
 void print_simulation(const Config& config, const Simulation& simulation);
 void print_simulation_json(const Config& config, const Simulation& simulation);

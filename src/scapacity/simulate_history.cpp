@@ -34,7 +34,7 @@ Result<billing::Interval> asked_period(const SimulateOptions& options, const bil
   return billing::Interval{*from, *to};
 }
 
-Result<model::InputFile> ask_sacct_for(billing::Interval period) {
+Result<InputFile> ask_sacct_for(billing::Interval period) {
   const auto in_utc = [](Time time) { return format_time(time).substr(0, 19); };
   Progress progress("scapacity");
   progress.say("asking sacct");
@@ -49,7 +49,7 @@ Result<model::InputFile> ask_sacct_for(billing::Interval period) {
     return fail("sacct failed: {}; check that slurmdbd is up, or give a history with --input",
                 one_line(trim(ran->errors)));
   }
-  return model::InputFile{"sacct", std::move(ran->output)};
+  return InputFile{"sacct", std::move(ran->output)};
 }
 
 Result<> load_from_sacct(const SimulateOptions& options, const billing::Zone& zone,
@@ -63,7 +63,7 @@ Result<> load_from_sacct(const SimulateOptions& options, const billing::Zone& zo
     return fail("that period has not begun; name an earlier one with --month or --from");
   auto file = ask_sacct_for(period);
   if (!file) return tl::unexpected(file.error());
-  std::vector<model::InputFile> files;
+  std::vector<InputFile> files;
   files.push_back(std::move(*file));
   auto history = model::read_history(std::move(files),
                                      {.delimiter = kHistoryDelimiter, .dumped = now}, problems);
@@ -84,9 +84,9 @@ Result<> load_from_sacct(const SimulateOptions& options, const billing::Zone& zo
 
 }  // namespace
 
-Result<model::InputFile> load_input(const std::string& path) {
+Result<InputFile> load_input(const std::string& path) {
   return read_file(path == "-" ? "/dev/stdin" : path, kLargestHistory).map([&](std::string text) {
-    return model::InputFile{path == "-" ? "standard input" : path, std::move(text)};
+    return InputFile{path == "-" ? "standard input" : path, std::move(text)};
   });
 }
 
@@ -99,7 +99,7 @@ Result<> load_history(const SimulateOptions& options, Simulation& simulation,
   billing::SacctOptions sacct{.delimiter = options.delimiter == "\\t" ? "\t" : options.delimiter,
                               .zone = *zone};
   for (const auto column : split(options.columns, ',')) sacct.columns.emplace_back(column);
-  std::vector<model::InputFile> files;
+  std::vector<InputFile> files;
   for (const auto& path : options.inputs) {
     auto file = load_input(path);
     if (!file) return tl::unexpected(file.error());

@@ -50,7 +50,7 @@ Result<model::SpotTrace> load_spot_trace(const SimulateOptions& options,
                                          const model::History& history) {
   if (options.spot_trace.empty()) return model::SpotTrace();
   const auto first = history.jobs.empty() ? Time{} : history.jobs.front().submit;
-  return load_input(options.spot_trace).and_then([&](const model::InputFile& file) {
+  return load_input(options.spot_trace).and_then([&](const InputFile& file) {
     return model::read_spot_trace(file, history.start.value_or(first));
   });
 }

@@ -1,0 +1,1 @@
+capacity_test(csv_test csv_reader ZLIB::ZLIB)
