@@ -39,8 +39,13 @@ using Accounts = std::map<std::string, Account, std::less<>>;
 Result<Accounts> load_accounts(const std::filesystem::path& path);
 Classes classes_of(const Accounts& accounts);
 
+// One part for each code, in whole cents. They add up to `amount`, rounded as format_cents does.
+// Odd cents go to the largest remainders, and among equal ones to the first. A refund is split as
+// its charge was.
+std::vector<Money> split_amount(Money amount, const std::vector<CostCode>& codes);
+
 // The department that Slurm's tree gives each account, by cluster and account: its parent, or
-// itself if that is root.
+// itself if that is root. All names are in lower case.
 using Departments = std::map<std::pair<std::string, std::string>, std::string>;
 // Runs sacctmgr.
 Result<Departments> ask_account_tree();

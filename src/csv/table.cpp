@@ -178,8 +178,15 @@ class TableReader {
     row_.present.assign(columns.size(), false);
     row_.other_columns.clear();
     places_.assign(columns.size(), std::string::npos);
+    std::vector<std::string> spelled;
+    spelled.reserve(record.size());
+    for (std::size_t i = 0; i < record.size(); ++i) spelled.push_back(plain_name(record[i]));
     for (std::size_t i = 0; i < record.size(); ++i) {
-      const auto column = names_.column_of(record[i]);
+      auto column = names_.column_of(record[i]);
+      if (column) {
+        const auto own = plain_name(columns[*column].name);
+        if (own != spelled[i] && contains(spelled, own)) column.reset();
+      }
       if (column && row_.has(*column)) {
         return fail("the header must name the column {} once, and has both '{}' and '{}'",
                     columns[*column].name, one_line(record[places_[*column]], 40),

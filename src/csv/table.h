@@ -26,7 +26,7 @@ struct CsvColumn {
   enum class Role { kKey, kRequired, kOptional };
   std::string_view name;
   Role role = Role::kRequired;
-  std::string_view other_names;  // divided by '|'
+  std::string_view other_names;  // divided by '|'; they count only if the header lacks `name`
 };
 using CsvColumns = std::span<const CsvColumn>;
 

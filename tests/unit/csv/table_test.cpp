@@ -56,6 +56,7 @@ TEST(CsvTable, IsReadHoweverItWasSaved) {
       {"cat of unlike files", "part_id,label,hue\n1,a,red\n\xEF\xBB\xBF\"label\",part_id\nb,2\n",
        "2:1/a/red 4:2/b/"},
       {"a value that is a column's name", "part_id,label\npart_id,a\n", "2:part_id/a/"},
+      {"a column's own name wins", "part_id,hue,label,colour\n1,90,a,red\n", "2:1/a/red"},
       {"short and long rows", "part_id,label,hue\n1,a\n2,b,,,\n", "2:1/a/ 3:2/b/"},
   };
   for (const auto& c : cases) EXPECT_EQ(rows_of(c.text), c.want) << c.why;

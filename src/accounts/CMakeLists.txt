@@ -1,0 +1,1 @@
+capacity_library(accounts csv_reader system Boost::headers)

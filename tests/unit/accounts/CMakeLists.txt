@@ -1,0 +1,1 @@
+capacity_test(accounts_test accounts)
