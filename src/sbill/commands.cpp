@@ -5,6 +5,7 @@
 #include "capacity/text.h"
 #include "sbill/input.h"
 #include "sbill/job_story.h"
+#include "sbill/reconcile.h"
 #include "sbill/report.h"
 
 namespace capacity::billing {
@@ -135,6 +136,8 @@ Result<> run_command(Site& site, const Plan& plan, std::ostream& out) {
       return parse_month(site.options.month).and_then([&](Month month) {
         return close_month(site, month, out);
       });
+    case Options::Command::kReconcile:
+      return reconcile_invoices(site, plan.selection.period, plan.format, out);
     case Options::Command::kReport: break;
   }
   return write_report(site, plan, out);

@@ -93,6 +93,28 @@ void add_close(CLI::App& app, Options& options) {
   add_input_options(*close, options);
 }
 
+void add_reconcile(CLI::App& app, Options& options) {
+  auto* command = app.add_subcommand("reconcile", "Compare the clouds' invoices with the books");
+  command->callback([&] { options.command = Options::Command::kReconcile; });
+  command->footer("Example:\n  sbill reconcile --month 2027-01 aws/*.csv.gz google.csv");
+  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+    return command->add_option(name, value, help)
+        ->type_name(type)
+        ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
+  };
+  add("file", options.invoices, "FILE", "FOCUS exports, gzipped or not; - is standard input")
+      ->required();
+  auto* month =
+      add("-m,--month", options.month, "YYYY-MM", "The period (default: what the files cover)");
+  add("--from", options.from, "DATE", "Start of the period")->excludes(month);
+  add("--to", options.to, "DATE", "End of the period, not included")->excludes(month);
+  add("-f,--format", options.format, "NAME", "table by default")
+      ->check(CLI::IsMember({"table", "csv", "json"}, CLI::ignore_case));
+  add("--config", options.config, "FILE", "Sources and prices (default: capacity.toml, if any)");
+  command->add_flag("--no-broker", options.no_broker, "Only sum the files");
+  command->add_flag("-v,--verbose", options.verbose, "List every resource behind each cause");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -107,6 +129,7 @@ int main(int argc, char** argv) {
   add_input_options(app, options);
   add_credit(app, options);
   add_close(app, options);
+  add_reconcile(app, options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,0 +1,1 @@
+capacity_library(invoice model pricing csv_reader system OpenSSL::Crypto)
