@@ -105,6 +105,8 @@ Refusable<JobRequest> read_request(const job_desc_msg_t& job, Time now) {
       .partitions = text_of(job.partition),
       .default_partition = &default_part_name == nullptr ? "" : text_of(default_part_name),
       .account = text_of(job.account),
+      .qos = text_of(job.qos),
+      .cluster = &slurm_conf == nullptr ? "" : text_of(slurm_conf.cluster_name),
       .unlimited_time = job.time_limit == INFINITE || job.time_limit == 0,
       .least_time = count_of(job.time_min) * 1min,
       .earliest_start = std::clamp(Time(Seconds(job.begin_time)), now, now + kLongestDuration),

@@ -5,6 +5,13 @@
 #include "system/files.h"
 
 namespace capacity {
+namespace {
+
+std::optional<Classes> classes_in(const std::optional<Bulletin>& bulletin) {
+  return bulletin && bulletin->classes ? std::optional(*bulletin->classes) : std::nullopt;
+}
+
+}  // namespace
 
 LiveConfig::LiveConfig(std::filesystem::path path) : path_(std::move(path)) {
   reload(true);
@@ -56,15 +63,21 @@ void LiveConfig::read_config() {
   } else {
     slurm_error("capacity: no valid config: %s", config.error().c_str());
   }
+  if (config) config->billing.classes = classes_in(*bulletin_.all.back());
   config_.publish(std::move(config));
 }
 
 void LiveConfig::read_bulletin() {
   const auto& config = *config_.all.back();
   if (!config) return;
-  auto text = read_file(config->broker.bulletin).value_or("");
+  auto text = read_file(config->broker.bulletin, kLargestBulletin).value_or("");
   if (text == last_bulletin_) return;
   bulletin_.publish(parse_bulletin(text));
+  if (auto classes = classes_in(*bulletin_.all.back()); classes != config->billing.classes) {
+    auto next = *config;
+    next.billing.classes = std::move(classes);
+    config_.publish(std::move(next));
+  }
   if (!text.empty()) slurm_info("capacity: read %s", config->broker.bulletin.c_str());
   last_bulletin_ = std::move(text);
 }

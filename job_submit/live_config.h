@@ -15,7 +15,7 @@
 namespace capacity {
 
 // The last valid config in a file, and the broker's bulletin, kept current by a thread of their
-// own.
+// own. The config has the bulletin's classes.
 class LiveConfig {
  public:
   explicit LiveConfig(std::filesystem::path path);

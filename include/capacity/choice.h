@@ -16,6 +16,7 @@ struct Quote {
   Money most;      // in all
   Money per_hour;  // for the largest allocation that it counted, at `rate`
   Money rate;      // the highest that any of its sources can charge
+  QuotedFor payer;
 
   bool operator==(const Quote&) const = default;
 };

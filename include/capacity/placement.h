@@ -37,6 +37,9 @@ struct JobRequest {
   // The features that any of the site's own nodes has. Null if they are not known.
   const std::set<std::string>* site_features = nullptr;
   std::string_view account;
+  std::string_view qos;  // comma-separated
+  std::string_view cluster;
+  bool has_defaults = false;  // Slurm has given it an account and a QOS, if it is to have any
   std::optional<Seconds> time_limit;
   bool unlimited_time = false;
   Seconds least_time{};   // --time-min

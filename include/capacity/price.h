@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "capacity/config.h"
 
@@ -35,17 +37,46 @@ Share whole_machines(const Pool& pool, int machines);
 // the other modes, all its machines.
 Share share_of(const Pool& pool, Mode mode, const Allocation& allocation);
 
-// Whose job is priced. A name is empty if it is not known, as is a default account at submission.
+// Whose job is priced. A name is not known if it is empty, as is a default account at submission,
+// or if it is a list.
 struct Payer {
   std::string_view account;
   std::string_view qos;
   std::string_view cluster;
 };
 
+// The name of a payer that is known to have none. No rule can ask for it.
+constexpr std::string_view kNoName = " ";
+// For a job that Slurm has given its defaults, so that an empty account or QOS is none.
+Payer settled(Payer payer);
+
 // The highest rate that a source can have at some moment of that stretch, for anyone whom the payer
 // may turn out to be. It needs no time zone: within a day of a change of rate, it gives the higher.
 Money highest_rate(const BillingConfig& billing, const Pool& pool, const Source& source, Time from,
-                   Seconds length, const Payer& payer = {});
+                   Seconds length, const Payer& payer);
+
+// Which of the names that are not known make a difference to that rate.
+struct Doubts {
+  bool account = false;
+  bool qos = false;
+};
+Doubts doubts_of(const BillingConfig& billing, const Pool& pool, const Source& source, Time from,
+                 Seconds length, const Payer& payer);
+
+// The account and QOS that a quote counted, in lower case. Each is empty if the quote holds for
+// any.
+struct QuotedFor {
+  std::string account;
+  std::string qos;
+
+  bool operator==(const QuotedFor&) const = default;
+};
+// Those of the payer's names that are known, and that the tariff asks about on a pool's machines.
+QuotedFor quoted_for(const BillingConfig& billing, const Payer& payer);
+// Whether that tariff can charge one account or QOS more than another there.
+bool depends_on_payer(const BillingConfig& billing);
+// Whether any rule needs the accounts file.
+bool needs_classes(const BillingConfig& billing);
 
 // What a share costs for that long, rounded up to a micro-unit.
 Money charge_for(Money rate, Share share, Seconds time);

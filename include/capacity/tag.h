@@ -70,7 +70,8 @@ struct Tag {
 
 // "capacity:v1 pool=a100 mode=exclusive sources=flex max_wait=2h max_cost=500.00 keep=15m
 // quote=245.00,20.00,2.50 signal=B:10@2m resumable=10d,30m deadline=2027-01-11T08:00:00Z
-// left=3d@1 signalled=1 site=gpu burst=auto,asked shares=1 choice=... choice=..."
+// left=3d@1 signalled=1 site=gpu burst=auto,asked shares=1 choice=... choice=...
+// quoted_for=vision,low"
 std::string format_tag(const Tag& tag);
 // The tag anywhere in an AdminComment.
 std::optional<Tag> find_tag(std::string_view comment);
@@ -94,6 +95,10 @@ inline Seconds limit_in_pool(const Tag& tag, Seconds limit) {
 bool has_more_slices(const Tag& tag, int restarts, Seconds limit, Seconds ran);
 // How long before a run's time limit Slurm may send it its --signal.
 Seconds earliest_warning(const Tag& tag);
+
+// Any name as one word with no punctuation, and back: "r&d lab" is "r%26d%20lab".
+std::string name_as_word(std::string_view name);
+std::string name_from_word(std::string_view word);
 
 // Puts "[capacity: NOTE]" first, where squeue's narrow column shows it, in place of any old note.
 // An empty note only removes the old one.

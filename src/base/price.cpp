@@ -1,6 +1,7 @@
 #include "capacity/price.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/rate_rules.h"
@@ -17,30 +18,126 @@ using std::chrono::sys_days;
 constexpr Seconds kFurthestWest = 12h;
 constexpr Seconds kFurthestEast = 14h;
 
-// A name that is not known can be any that a rule asks for, or one that none does.
-std::set<std::string> candidates(const BillingConfig& billing, std::string RateRule::*key,
-                                 std::string_view known) {
-  std::set<std::string> names{lower(known)};
-  if (!known.empty()) return names;
-  for (const auto& rule : billing.rates) names.insert(rule.*key);
-  return names;
+using Names = std::set<std::string_view>;
+
+bool is_known(std::string_view name) { return !name.empty() && !contains(name, ','); }
+
+bool counts_in_pools(const RateRule& rule) { return rule.factor || !rule.pool.empty(); }
+
+bool asks_in_pools(const BillingConfig& billing, std::string RateRule::*key) {
+  return std::ranges::any_of(billing.rates, [&](const RateRule& rule) {
+    return counts_in_pools(rule) && !(rule.*key).empty();
+  });
 }
 
-// The accounts that a payer can turn out to have, each with the classes that it can be of.
-std::set<std::pair<std::string, std::string>> customers(const BillingConfig& billing,
-                                                        std::string_view account) {
-  std::set<std::pair<std::string, std::string>> found;
-  const auto any_class = candidates(billing, &RateRule::customer_class, "");
-  for (const auto& name : candidates(billing, &RateRule::account, account)) {
-    if (name.empty() || !billing.classes) {
-      for (const auto& customer_class : any_class) found.emplace(name, customer_class);
-    } else {
-      const auto entry = billing.classes->find(name);
-      found.emplace(name, entry == billing.classes->end() ? "" : entry->second);
+// The rates that one source can have for a payer who is only partly known. A name that is not known
+// can be any that a rule asks for, or one that none does.
+class PossibleRates {
+ public:
+  PossibleRates(const BillingConfig& billing, const Pool& pool, const Source& source, Time from,
+                Seconds length, const Payer& payer)
+      : billing_(billing),
+        pool_(pool),
+        own_(rate_of(pool, source)),
+        account_(is_known(payer.account) ? lower(payer.account) : ""),
+        qos_(is_known(payer.qos) ? lower(payer.qos) : ""),
+        cluster_(is_known(payer.cluster) ? lower(payer.cluster) : "") {
+    const auto first = std::chrono::floor<days>(from - kFurthestWest);
+    const auto last = std::chrono::floor<days>(from + length + kFurthestEast);
+    days_.insert(first);
+    for (const auto& rule : billing.rates) {
+      if (!may_cover(rule)) continue;
+      by_account_[rule.account].push_back(&rule);
+      classes_.insert(rule.customer_class);
+      if (qos_.empty()) qoss_.insert(rule.qos);
+      if (cluster_.empty()) clusters_.insert(rule.cluster);
+      // The rate changes only where a dated one begins or has just ended.
+      if (rule.from) days_.insert(std::clamp(*rule.from, first, last));
+      if (rule.until) days_.insert(std::clamp(*rule.until + days{1}, first, last));
     }
   }
-  return found;
-}
+  PossibleRates(const PossibleRates&) = delete;
+  PossibleRates& operator=(const PossibleRates&) = delete;
+
+  // A row for each kind of account that the payer may have, with its highest rate in each QOS.
+  std::vector<std::vector<Money>> table() const {
+    if (!account_.empty()) return {row(account_, classes_of(account_))};
+    std::vector<std::vector<Money>> rows;
+    for (const auto& [account, rules] : by_account_) {
+      if (!account.empty()) rows.push_back(row(account, classes_of(account)));
+    }
+    // Until the classes have been read, no account's name could rule one out.
+    if (!billing_.classes) rows.push_back(row("", classes_));
+    for (const auto name : billing_.classes ? classes_ : Names{}) rows.push_back(row("", {name}));
+    return rows;
+  }
+
+ private:
+  bool may_cover(const RateRule& rule) const {
+    const auto may_be = [](const std::string& known, const std::string& wanted) {
+      return known.empty() || wanted.empty() || known == wanted;
+    };
+    return counts_in_pools(rule) && may_be(pool_.name, rule.pool) &&
+           may_be(account_, rule.account) && may_be(qos_, rule.qos) &&
+           may_be(cluster_, rule.cluster);
+  }
+
+  Names classes_of(std::string_view account) const {
+    if (!billing_.classes) return classes_;
+    const auto entry = billing_.classes->find(account);
+    return {entry == billing_.classes->end() ? std::string_view() : entry->second};
+  }
+
+  // A site may have a rule for each of its accounts, so no account looks at the others' rules.
+  Rules rules_of(std::string_view account) const {
+    Rules rules;
+    for (const auto name : Names{account, ""}) {
+      if (const auto found = by_account_.find(name); found != by_account_.end())
+        rules.insert(rules.end(), found->second.begin(), found->second.end());
+    }
+    sort_by_rank(rules);
+    return rules;
+  }
+
+  Money highest_for(const Rules& possible, const Subject& subject) const {
+    Money highest;
+    for (const auto day : days_) {
+      auto rules = possible;
+      std::erase_if(rules, [&](const RateRule* rule) {
+        return !in_force(*rule, day) || !covers(*rule, subject);
+      });
+      highest = std::max(highest, rate_on_machine(rules, &pool_, own_).rate);
+    }
+    return highest;
+  }
+
+  std::vector<Money> row(std::string_view account, const Names& classes) const {
+    const auto rules = rules_of(account);
+    std::vector<Money> rates;
+    for (const auto qos : qoss_) {
+      Money& highest = rates.emplace_back();
+      for (const auto name : classes) {
+        for (const auto cluster : clusters_) {
+          const Subject subject{pool_.name, pool_.gpu, account, name, qos, cluster};
+          highest = std::max(highest, highest_for(rules, subject));
+        }
+      }
+    }
+    return rates;
+  }
+
+  const BillingConfig& billing_;
+  const Pool& pool_;
+  Money own_;
+  std::string account_;  // These three are empty if they are not known.
+  std::string qos_;
+  std::string cluster_;
+  Names classes_{""};
+  Names qoss_{qos_};
+  Names clusters_{cluster_};
+  std::set<sys_days> days_;
+  std::map<std::string_view, Rules> by_account_;
+};
 
 }  // namespace
 
@@ -65,34 +162,49 @@ Share share_of(const Pool& pool, Mode mode, const Allocation& allocation) {
   return largest;
 }
 
+Payer settled(Payer payer) {
+  for (auto* name : {&payer.account, &payer.qos}) {
+    if (name->empty()) *name = kNoName;
+  }
+  return payer;
+}
+
 Money highest_rate(const BillingConfig& billing, const Pool& pool, const Source& source, Time from,
                    Seconds length, const Payer& payer) {
-  const auto own = rate_of(pool, source);
-  if (billing.rates.empty()) return own;
-  // The rate changes only where a dated one begins or has just ended.
-  const auto first = std::chrono::floor<days>(from - kFurthestWest);
-  const auto last = std::chrono::floor<days>(from + length + kFurthestEast);
-  std::set<sys_days> changes{first};
-  for (const auto& rule : billing.rates) {
-    if (rule.from) changes.insert(std::clamp(*rule.from, first, last));
-    if (rule.until) changes.insert(std::clamp(*rule.until + days{1}, first, last));
-  }
-
-  const auto qoss = candidates(billing, &RateRule::qos, payer.qos);
-  const auto clusters = candidates(billing, &RateRule::cluster, payer.cluster);
+  if (billing.rates.empty()) return rate_of(pool, source);
   Money highest;
-  for (const auto& [account, customer_class] : customers(billing, payer.account)) {
-    for (const auto& qos : qoss) {
-      for (const auto& cluster : clusters) {
-        const Subject subject{pool.name, pool.gpu, account, customer_class, qos, cluster};
-        for (const auto day : changes) {
-          const auto rules = rules_for(billing.rates, subject, day);
-          highest = std::max(highest, rate_on_machine(rules, &pool, own).rate);
-        }
-      }
-    }
-  }
+  for (const auto& row : PossibleRates(billing, pool, source, from, length, payer).table())
+    highest = std::max(highest, std::ranges::max(row));
   return highest;
+}
+
+Doubts doubts_of(const BillingConfig& billing, const Pool& pool, const Source& source, Time from,
+                 Seconds length, const Payer& payer) {
+  if (!depends_on_payer(billing)) return {};
+  const auto varies = [](const auto& all) {
+    return std::ranges::adjacent_find(all, std::not_equal_to()) != all.end();
+  };
+  const auto table = PossibleRates(billing, pool, source, from, length, payer).table();
+  return {.account = varies(table), .qos = std::ranges::any_of(table, varies)};
+}
+
+QuotedFor quoted_for(const BillingConfig& billing, const Payer& payer) {
+  QuotedFor names;
+  if (is_known(payer.account) && (asks_in_pools(billing, &RateRule::account) ||
+                                  asks_in_pools(billing, &RateRule::customer_class)))
+    names.account = lower(payer.account);
+  if (is_known(payer.qos) && asks_in_pools(billing, &RateRule::qos)) names.qos = lower(payer.qos);
+  return names;
+}
+
+bool depends_on_payer(const BillingConfig& billing) {
+  return quoted_for(billing, settled({})) != QuotedFor{};
+}
+
+bool needs_classes(const BillingConfig& billing) {
+  const auto has_class = [](const RateRule& rule) { return !rule.customer_class.empty(); };
+  return std::ranges::any_of(billing.rates, has_class) ||
+         std::ranges::any_of(billing.service_units, has_class, &ServiceUnit::terms);
 }
 
 Money charge_for(Money rate, Share share, Seconds time) {

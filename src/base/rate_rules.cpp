@@ -80,13 +80,17 @@ std::string describe_scope(const RateRule& rule) {
   return join(parts, ", ");
 }
 
+void sort_by_rank(Rules& rules) {
+  std::ranges::stable_sort(rules, std::greater(),
+                           [](const RateRule* rule) { return rank_of(*rule); });
+}
+
 Rules rules_for(std::span<const RateRule> all, const Subject& subject, std::chrono::sys_days day) {
   Rules rules;
   for (const auto& rule : all) {
     if (in_force(rule, day) && covers(rule, subject)) rules.push_back(&rule);
   }
-  std::ranges::stable_sort(rules, std::greater(),
-                           [](const RateRule* rule) { return rank_of(*rule); });
+  sort_by_rank(rules);
   return rules;
 }
 

@@ -32,6 +32,7 @@ std::string describe_scope(const RateRule& rule);
 
 // The most specific first, and otherwise in the order given.
 using Rules = std::vector<const RateRule*>;
+void sort_by_rank(Rules& rules);
 Rules rules_for(std::span<const RateRule> all, const Subject& subject, std::chrono::sys_days day);
 
 // What a job holds, as far as that decides which prices fit it.

@@ -1,6 +1,7 @@
 #include "capacity/tag.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "capacity/pool.h"
 #include "capacity/text.h"
@@ -58,6 +59,15 @@ std::optional<Burst> parse_burst(std::string_view text) {
   return read ? std::optional(burst) : std::nullopt;
 }
 
+// It comes last, and holds for all the tag's quotes.
+bool read_quoted_for(Tag& tag, std::string_view text) {
+  const auto names = split(text, ',');
+  if (!tag.quote || names.size() != 2) return false;
+  tag.quote->payer = {name_from_word(names[0]), name_from_word(names[1])};
+  for (auto& choice : tag.choices) choice.quote.payer = tag.quote->payer;
+  return true;
+}
+
 bool read_field(Tag& tag, std::string_view word) {
   const auto equals = word.find('=');
   const auto key = word.substr(0, equals);
@@ -84,6 +94,7 @@ bool read_field(Tag& tag, std::string_view word) {
   if (key == "burst") return assign(tag.burst, parse_burst(value));
   if (key == "burst_limit") return tag.burst && assign(tag.burst->limit, parse_duration(value));
   if (key == "shares") return assign(tag.shares, std::optional(value == "1"));
+  if (key == "quoted_for") return read_quoted_for(tag, value);
   auto choice = key == "choice" ? parse_choice(value) : std::nullopt;
   if (!choice) return false;
   tag.choices.push_back(std::move(*choice));
@@ -139,6 +150,10 @@ std::string format_tag(const Tag& tag) {
     text += " burst_limit=" + format_duration(tag.burst->limit);
   if (tag.shares) text += " shares=1";
   for (const auto& choice : tag.choices) text += " choice=" + format_choice(choice);
+  if (tag.quote && tag.quote->payer != QuotedFor{}) {
+    text += fmt::format(" quoted_for={},{}", name_as_word(tag.quote->payer.account),
+                        name_as_word(tag.quote->payer.qos));
+  }
   return text;
 }
 
@@ -179,6 +194,29 @@ bool has_more_slices(const Tag& tag, int restarts, Seconds limit, Seconds ran) {
   const auto left = known.work - limit * std::max(restarts - known.restarts, 0);
   if (tag.signalled == restarts) return left > ran;
   return left > limit && ran + earliest_warning(tag) >= limit;
+}
+
+std::string name_as_word(std::string_view name) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyz0123456789_-.";
+  std::string word;
+  for (const char c : name) {
+    word += contains(kPlain, c) ? std::string(1, c)
+                                : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return word;
+}
+
+std::string name_from_word(std::string_view word) {
+  std::string name;
+  while (!word.empty()) {
+    const auto digits = word.substr(1, 2);
+    unsigned char code = 0;
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, 16).ptr;
+    const bool is_code = word.front() == '%' && end - digits.data() == 2;
+    name += is_code ? static_cast<char>(code) : word.front();
+    word.remove_prefix(is_code ? 3 : 1);
+  }
+  return name;
 }
 
 std::string with_note(std::string_view comment, std::string_view note) {

@@ -102,6 +102,7 @@ Instant Broker::turn() {
   if (has_first_tally) note_change();
   if (has_first_tally || sources.has_reports()) want_pass();
   set_problem(Part::kConfig, watch_.problem());
+  set_problem(Part::kAccounts, watch_.accounts_problem());
   set_problem(Part::kSlurm, slurm.problem());
   set_problem(Part::kBudget, upkeep_.problem());
 
@@ -238,7 +239,7 @@ void Broker::update_metrics() {
   metrics_page_ = metrics_.text(*config_, state,
                                 {CAPACITY_VERSION,
                                  budgets_,
-                                 {{"config", has(Part::kConfig)},
+                                 {{"config", has(Part::kConfig) || has(Part::kAccounts)},
                                   {"slurm", is_slurm_down() || has(Part::kJobList)},
                                   {"ledger", has(Part::kLedger)},
                                   {"budget", has(Part::kBudget)}}});
@@ -247,6 +248,7 @@ void Broker::update_metrics() {
 void Broker::update_bulletin() {
   if (seen_ == 0) return;
   Bulletin now{.site_features = slurm.reading().cluster().setup.site_features};
+  if (const auto& classes = config_->billing.classes) now.classes = {config_, &*classes};
   for (const auto& pool : config_->pools) {
     const auto* pause = pause_of(state.paused, pool.name);
     if (pause != nullptr && !pool.sources.empty()) now.pauses[pool.name] = pause->reason;

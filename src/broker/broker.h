@@ -24,7 +24,7 @@ namespace capacity {
 class Broker {
  public:
   // The parts that can have a problem, which `status` and the metrics show.
-  enum class Part { kConfig, kSlurm, kJobList, kLedger, kBudget };
+  enum class Part { kConfig, kAccounts, kSlurm, kJobList, kLedger, kBudget };
 
   // Reads the config and opens its ledger. `seed` must differ at each start, as order keys come of
   // it.
@@ -52,6 +52,8 @@ class Broker {
   std::vector<Window> windows() const;
   // Slurm as the last pass saw it, or null if a pass has since been unable to.
   const Reading* seen() const;
+  // Slurm's name for the cluster, which is empty until Slurm has been read.
+  const std::string& cluster_name() const { return slurm.reading().cluster().setup.cluster; }
   // Whether a pass has seen a later reading of Slurm than the first so many.
   bool has_seen_slurm_after(std::int64_t readings) const { return seen_ > readings; }
   // Whether Slurm cannot be read, so that waiting for that is pointless.

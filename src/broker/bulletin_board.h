@@ -25,12 +25,14 @@ class BulletinBoard {
     posted_ = bulletin;
     threads_.run("bulletin", [this, path, bulletin]() -> Task {
       const auto text = format_bulletin(*bulletin);
-      const auto written = read_file(path) == text ? Result<>() : write_file(path, text, 0644);
+      const auto written =
+          read_file(path, kLargestBulletin) == text ? Result<>() : write_file(path, text, 0644);
       return [this, problem = written ? "" : written.error()] {
         busy_ = false;
         next_look_ = clock_.instant() + kLookAgain;
         if (std::exchange(problem_, problem) != problem && !problem.empty())
-          spdlog::warn("sbatch cannot show pauses: {}; see bulletin in [broker]", problem);
+          spdlog::warn("sbatch cannot learn of pauses or classes: {}; see bulletin in [broker]",
+                       problem);
       };
     });
   }

@@ -49,7 +49,12 @@ Result<Succession> take_what_fits(const Config& running, const Config& file, con
 Result<Config> ConfigWatch::load() {
   text_ = host_.system.read_config_text();
   return text_.and_then([&](const auto& text) { return host_.system.parse_config(text); })
-      .map([&](Config file) { return file_ = std::move(file); });
+      .map([&](Config file) {
+        file_ = std::move(file);
+        accounts_.take(look_for_classes(host_.system, classes_path(file_.billing), ""));
+        file_.billing.classes = accounts_.classes();
+        return file_;
+      });
 }
 
 Result<std::shared_ptr<const Config>> ConfigWatch::start(const Ledger& ledger, const Fleet& fleet) {
@@ -65,23 +70,30 @@ Result<std::shared_ptr<const Config>> ConfigWatch::start(const Ledger& ledger, c
   });
 }
 
+// A new rule for a class and the classes that it needs take effect together.
 void ConfigWatch::read_file() {
   reading_ = true;
-  host_.threads.run("config",
-                    [this, &system = host_.system, last = text_,
-                     anyway = std::exchange(anyway_, false)]() -> Task {
-                      const auto text = system.read_config_text();
-                      if (text == last && !anyway) return [this] { reading_ = false; };
-                      return [this, text, file = text.and_then([&](const auto& read) {
-                        return system.parse_config(read);
-                      })] {
-                        reading_ = false;
-                        text_ = text;
-                        problem_ = file ? "" : "the running config is kept: " + file.error();
-                        if (file) file_ = *file;
-                        changed_ = changed_ || file.has_value();
-                      };
-                    });
+  host_.threads.run(
+      "config",
+      [this, &system = host_.system, last = text_, path = classes_path(file_.billing),
+       stamp = accounts_.stamp(), anyway = std::exchange(anyway_, false)]() -> Task {
+        const auto text = system.read_config_text();
+        std::optional<Result<Config>> file;
+        if (text != last || anyway)
+          file = text.and_then([&](const auto& read) { return system.parse_config(read); });
+        const auto look =
+            look_for_classes(system, file && *file ? classes_path((*file)->billing) : path, stamp);
+        return [this, text, file, look] {
+          reading_ = false;
+          text_ = text;
+          if (file) problem_ = *file ? "" : "the running config is kept: " + file->error();
+          const bool is_new = file && *file;
+          if (is_new) file_ = **file;
+          if (!accounts_.take(look) && !is_new) return;
+          file_.billing.classes = accounts_.classes();
+          changed_ = true;
+        };
+      });
 }
 
 std::shared_ptr<const Config> ConfigWatch::look(const Config& running, const Fleet& fleet) {

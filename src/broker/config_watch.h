@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "broker/classes_watch.h"
 #include "broker/host.h"
 
 namespace capacity {
 
-// Follows the config file, and works out from it the config to run with.
+// Follows the config file and the accounts file, and works out from them the config to run with.
 class ConfigWatch {
  public:
   explicit ConfigWatch(const Host& host) : host_(host) {}
@@ -28,6 +29,8 @@ class ConfigWatch {
 
   // Why the file was refused, if it was.
   const std::string& problem() const { return problem_; }
+  // The same for the accounts file.
+  const std::string& accounts_problem() const { return accounts_.problem(); }
   // What of the file has yet to take effect.
   const std::vector<std::string>& pending() const { return pending_; }
 
@@ -37,6 +40,7 @@ class ConfigWatch {
   Host host_;
   Result<std::string> text_;
   Config file_;  // The last that was valid.
+  ClassesWatch accounts_;
   bool changed_ = false;
   bool anyway_ = false;
   bool reading_ = false;

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <random>
 
+#include "accounts/accounts.h"
 #include "api/credential.h"
 #include "broker/bulletin_board.h"
 #include "broker/routes.h"
@@ -22,6 +23,7 @@ namespace {
 
 // The unit's WatchdogSec is many times this.
 constexpr auto kHeartbeat = 5s;
+constexpr std::size_t kLargestAccountsFile = 64U << 20U;
 
 class ThisSystem : public System {
  public:
@@ -34,6 +36,12 @@ class ThisSystem : public System {
   Result<std::string> read_config_text() override { return read_file(config_file_); }
   Result<Config> parse_config(const std::string& text) override {
     return capacity::parse_config(text, config_file_.string(), cloud_kinds());
+  }
+  Result<std::string> read_accounts_text(const std::string& path) override {
+    return read_file(path, kLargestAccountsFile);
+  }
+  Result<Classes> load_classes(const std::string& path) override {
+    return billing::load_accounts(path).map(billing::classes_of);
   }
   std::vector<std::string> addresses_of(const std::string& host) override {
     return capacity::addresses_of(host);

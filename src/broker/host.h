@@ -55,6 +55,9 @@ class System {
 
   virtual Result<std::string> read_config_text() = 0;
   virtual Result<Config> parse_config(const std::string& text) = 0;
+  // The text serves only to tell whether the file has changed.
+  virtual Result<std::string> read_accounts_text(const std::string& path) = 0;
+  virtual Result<Classes> load_classes(const std::string& path) = 0;
   virtual std::vector<std::string> addresses_of(const std::string& host) = 0;
   virtual std::optional<std::string> user_name(Uid uid) = 0;
   virtual std::optional<Uid> user_named(const std::string& name) = 0;

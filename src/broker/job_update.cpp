@@ -34,13 +34,16 @@ std::optional<Quote> quote_in(const Partition& partition, const Tag& tag, const 
   return tag.pool == partition.pool->name && tag.mode == partition.mode ? tag.quote : std::nullopt;
 }
 
-WaitingJob waiting_job(const Config& config, const Job& job, const JobMemory& memory, Time now) {
+WaitingJob waiting_job(const Config& config, const SlurmSetup& slurm, const Job& job,
+                       const JobMemory& memory, Time now) {
   WaitingJob waiting{.tag = find_tag(job.admin_comment).value_or(memory.tag.value_or(Tag{})),
                      .in = first_cloud_partition(config, job.partition),
                      .site = site_partitions(config, job.partition),
                      .allocated = job.allocated(),
                      .size = job.allocated() ? allocation_of(job) : job.asked,
                      .account = job.account,
+                     .qos = job.qos,
+                     .cluster = slurm.cluster,
                      .limit = job.limit,
                      .earliest_start = std::clamp(job.begin, now, now + kLongestDuration),
                      .deadline = deadline_of(job, memory),
@@ -67,16 +70,16 @@ struct Alike {
   Records records;
 };
 
-std::vector<Alike> group_alike(const Config& config, const State& state, const Records& records,
-                               Time now) {
+std::vector<Alike> group_alike(const Config& config, const State& state, const SlurmSetup& slurm,
+                               const Records& records, Time now) {
   std::vector<Alike> groups;
   std::map<std::string, std::size_t> known;
   for (const auto* job : records) {
-    auto waiting = waiting_job(config, *job, state.jobs.memory.get(job->id), now);
-    const auto key =
-        fmt::format("{} {} {} {} {} {}", job->heterogeneous ? job->label : "", job->partition,
-                    format_tag(waiting.tag), waiting.limit.count(),
-                    format_quote(waiting.quote.value_or(Quote{})), waiting.done.micros);
+    auto waiting = waiting_job(config, slurm, *job, state.jobs.memory.get(job->id), now);
+    const auto key = fmt::format("{} {} {} {} {} {} {} {}", job->heterogeneous ? job->label : "",
+                                 job->partition, format_tag(waiting.tag), waiting.limit.count(),
+                                 format_quote(waiting.quote.value_or(Quote{})), waiting.done.micros,
+                                 name_as_word(job->account), name_as_word(job->qos));
     const auto [entry, is_new] = known.try_emplace(key, groups.size());
     if (is_new) {
       groups.push_back({std::move(waiting), {job}});
@@ -250,7 +253,7 @@ tl::expected<JobUpdate, Answer> plan_update(const Config& config, const State& s
   if (!records) return tl::unexpected(records.error());
   JobUpdate update;
   Money used = used_by_others(state.jobs, *records);
-  auto groups = group_alike(config, state, *records, now);
+  auto groups = group_alike(config, state, slurm.cluster().setup, *records, now);
   for (auto& [waiting, alike] : groups) {
     const auto name = groups.size() > 1 ? alike.front()->label : label;
     waiting.used = used;

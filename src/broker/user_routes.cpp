@@ -73,7 +73,7 @@ Answer answer_why(const Broker& broker, const Reading& slurm, const Viewer& view
                      one_line(label, 40))};
   }
   const auto now = broker.host.clock.now();
-  auto why = explain(broker.config(), broker.state, job, run, now);
+  auto why = explain(broker.config(), broker.state, slurm.cluster().setup, job, run, now);
   if (job != nullptr && job->label != label && parse_count(label) == job->family.value)
     why.text.insert(0,
                     sum_up_family(broker.config(), broker.state, slurm, job->family, now) + '\n');
@@ -96,7 +96,8 @@ void check_if_current(Broker& broker, const Job& job, Instant deadline,
   });
 }
 
-Answer read_books(const std::string& ledger, const Viewer& viewer, const api::GetBooks& request) {
+Answer read_books(const std::string& ledger, const std::string& cluster, const Viewer& viewer,
+                  const api::GetBooks& request) {
   Books books{.next = request.page.value_or(Bookmark{})};
   do {
     auto page = history::read_page(ledger, viewer, {request.from, request.to}, *books.next);
@@ -105,6 +106,7 @@ Answer read_books(const std::string& ledger, const Viewer& viewer, const api::Ge
     if (!request.page && books.runs.size() + books.stints.size() > kMostRowsUnpaged)
       return {413, "the period has too many jobs for this sbill; use the broker's own release"};
   } while (!request.page && books.next);
+  books.cluster = cluster;
   return reply(books);
 }
 
@@ -191,9 +193,10 @@ Refusal handle(Broker& broker, const api::GetBooks& request, Waiter& waiter) {
                    viewer = viewer_of(broker, waiter)](bool last) -> std::optional<Answer> {
     if (!broker.has_seen_slurm_after(before) && !broker.is_slurm_down() && !last)
       return std::nullopt;
-    return hand_on(broker, "history", call, [=, ledger = broker.config().broker.ledger] {
-      return read_books(ledger, viewer, request);
-    });
+    return hand_on(broker, "history", call,
+                   [=, ledger = broker.config().broker.ledger, cluster = broker.cluster_name()] {
+                     return read_books(ledger, cluster, viewer, request);
+                   });
   };
   return std::nullopt;
 }

@@ -94,8 +94,9 @@ CAPACITY_ROW(SliceTotals, slices, done, given_back, cost)
 CAPACITY_ROW(Run, record, label, family, restarts, uid, user, account, gpus, allocated, started,
              ended, outcome, ending, per_hour, ceiling, attempts, partition, tres, usage, admitted,
              may_start, stranded, had_client, quoted, node_count, on_dropped_nodes, lost_nodes,
-             restarted_for, notice, node_failed, on_broken_gpu, stopped, suspended, counted)
-CAPACITY_ROW(Quote, most, per_hour, rate)
+             restarted_for, notice, node_failed, on_broken_gpu, stopped, suspended, counted, qos)
+CAPACITY_ROW(QuotedFor, account, qos)
+CAPACITY_ROW(Quote, most, per_hour, rate, payer)
 CAPACITY_ROW(Signal, number, ahead, to_shell)
 CAPACITY_ROW(Resumable, work, at_risk, deadline)
 CAPACITY_ROW(WorkLeft, work, restarts)

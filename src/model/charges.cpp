@@ -7,6 +7,28 @@
 #include "model/wait.h"
 
 namespace capacity {
+namespace {
+
+Seconds keep_of(const JobMemory& memory) { return memory.tag ? memory.tag->keep : 0s; }
+
+bool accepts(const JobMemory& memory, const Source& source) {
+  return !memory.tag || contains(memory.tag->sources, source.name);
+}
+
+// The rate that the job would be quoted now, for that payer.
+Money rate_for(const Pricing& job, const Partition& partition, Seconds limit, const Payer& payer) {
+  const auto& [pool, mode] = partition;
+  Money highest;
+  for (const auto& source : pool->sources) {
+    if (!accepts(job.memory, source)) continue;
+    const auto time = longest_charged(*pool, source, mode, limit, keep_of(job.memory));
+    highest =
+        std::max(highest, highest_rate(job.config.billing, *pool, source, job.now, time, payer));
+  }
+  return highest;
+}
+
+}  // namespace
 
 std::optional<Quote> quote_of(const JobMemory& memory) {
   if (memory.quote) return memory.quote;
@@ -17,47 +39,77 @@ Allocation allocation_of(const Job& job) {
   return {static_cast<int>(job.nodes.size()), job.gpus, job.cpus, job.memory_mb};
 }
 
-Quote price_on(const Config& config, const Partition& partition, const Source& source,
-               const Allocation& size, Seconds limit, const JobMemory& memory, Time now) {
+Payer payer_of(const Job& job, const SlurmSetup& slurm) {
+  return settled({job.account, job.qos, slurm.cluster});
+}
+
+std::optional<Money> most_rate_of(const Pricing& job, const Partition& partition, Seconds limit) {
+  const auto quote = quote_of(job.memory);
+  if (!quote) return std::nullopt;
+  auto quoted = job.payer;
+  if (!quote->payer.account.empty()) quoted.account = quote->payer.account;
+  if (!quote->payer.qos.empty()) quoted.qos = quote->payer.qos;
+  if (quoted.account == job.payer.account && quoted.qos == job.payer.qos) return quote->rate;
+  // Both are by today's tariff, so that a change of that alone raises nothing.
+  const auto rate = rate_for(job, partition, limit, job.payer);
+  return rate > rate_for(job, partition, limit, quoted) ? std::max(rate, quote->rate) : quote->rate;
+}
+
+Quote price_on(const Pricing& job, const Partition& partition, const Source& source,
+               const Allocation& size, Seconds limit) {
   const auto& [pool, mode] = partition;
-  const auto time = longest_charged(*pool, source, mode, limit, memory.tag ? memory.tag->keep : 0s);
-  auto rate = highest_rate(config.billing, *pool, source, now, time);
-  if (const auto quote = quote_of(memory)) rate = std::min(rate, quote->rate);
+  const auto time = longest_charged(*pool, source, mode, limit, keep_of(job.memory));
+  auto rate = highest_rate(job.config.billing, *pool, source, job.now, time, job.payer);
+  rate = std::min(rate, most_rate_of(job, partition, limit).value_or(rate));
   const auto share = share_of(*pool, mode, size);
   return {
       .most = charge_for(rate, share, time), .per_hour = charge_for(rate, share, 1h), .rate = rate};
 }
 
-std::optional<Quote> quote_as_it_stands(const Config& config, const Job& job,
-                                        const JobMemory& memory, Time now) {
+Quote at_own_rate(const Pricing& job, const Partition& partition, Seconds limit, Quote quote) {
+  if (!depends_on_payer(job.config.billing)) return quote;
+  const auto rate = rate_for(job, partition, limit, job.payer);
+  if (rate >= quote.rate) return quote;
+  __extension__ using Wide = __int128;
+  for (auto* amount : {&quote.most, &quote.per_hour}) {
+    amount->micros = static_cast<std::int64_t>(
+        (Wide{amount->micros} * rate.micros + quote.rate.micros - 1) / quote.rate.micros);
+  }
+  quote.rate = rate;
+  return quote;
+}
+
+std::optional<Restated> quote_as_it_stands(const Pricing& pricing, const Job& job) {
+  using Cause = Restated::Cause;
+  const JobMemory& memory = pricing.memory;
   const auto quote = quote_of(memory);
-  const auto partition = first_cloud_partition(config, job.partition);
-  const auto* pool = partition ? partition->pool
-                     : quote   ? find_pool(config, memory.tag->pool)
-                               : nullptr;
+  const auto in = first_cloud_partition(pricing.config, job.partition);
+  const auto* pool = in ? in->pool : quote ? find_pool(pricing.config, memory.tag->pool) : nullptr;
   if (pool == nullptr) return std::nullopt;
-  const auto mode = partition ? partition->mode : memory.tag->mode;
+  const Partition partition{pool, in ? in->mode : memory.tag->mode};
   const auto size = job.allocated() ? allocation_of(job) : job.asked;
-  const auto limit = partition ? job.limit : limit_in_pool(*memory.tag, job.limit);
-  Quote offer;
+  const auto limit = in ? job.limit : limit_in_pool(*memory.tag, job.limit);
+  Money most;
   Seconds longest = limit;
   for (const auto& source : pool->sources) {
-    if (memory.tag && !contains(memory.tag->sources, source.name)) continue;
-    const auto price = price_on(config, {pool, mode}, source, size, limit, memory, now);
-    offer = {std::max(offer.most, price.most), std::max(offer.per_hour, price.per_hour),
-             std::max(offer.rate, price.rate)};
-    longest = std::max(
-        longest, longest_charged(*pool, source, mode, limit, memory.tag ? memory.tag->keep : 0s));
+    if (!accepts(memory, source)) continue;
+    most = std::max(most, price_on(pricing, partition, source, size, limit).most);
+    longest =
+        std::max(longest, longest_charged(*pool, source, partition.mode, limit, keep_of(memory)));
   }
-  if (!quote) return offer;
+  if (!quote) return Restated{Cause::kNoQuote, most};
+  if (most_rate_of(pricing, partition, limit) > quote->rate) return Restated{Cause::kPayer, most};
   // Until Slurm has allocated a job, only the least that it will get is known.
-  const auto per_hour = charge_for(quote->rate, share_of(*pool, mode, size), 1h);
-  if (per_hour > quote->per_hour || (job.allocated() && per_hour < quote->per_hour)) return offer;
+  const auto per_hour = charge_for(quote->rate, share_of(*pool, partition.mode, size), 1h);
+  if (per_hour > quote->per_hour || (job.allocated() && per_hour < quote->per_hour))
+    return Restated{Cause::kSize, most};
   constexpr Money kCent{10'000};
-  const auto most = cost_of(quote->per_hour, 1, longest);
-  if (cost_of(quote->per_hour, 1, limit) <= quote->most + kCent && quote->most <= most + kCent)
-    return std::nullopt;
-  return Quote{most, quote->per_hour, quote->rate};
+  const auto own = at_own_rate(pricing, partition, limit, *quote);
+  if (cost_of(quote->per_hour, 1, limit) > quote->most + kCent ||
+      quote->most > cost_of(quote->per_hour, 1, longest) + kCent)
+    return Restated{Cause::kTimeLimit, cost_of(own.per_hour, 1, longest)};
+  if (own.rate < quote->rate) return Restated{Cause::kPayer, own.most};
+  return std::nullopt;
 }
 
 bool is_free(const Run& run) {

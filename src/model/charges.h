@@ -14,15 +14,36 @@ std::optional<Quote> quote_of(const JobMemory& memory);
 // What Slurm has given an allocated job.
 Allocation allocation_of(const Job& job);
 
-// What a run of that size would cost on one source if it started at `now`. Its rate is never above
-// that of the job's quote.
-Quote price_on(const Config& config, const Partition& partition, const Source& source,
-               const Allocation& size, Seconds limit, const JobMemory& memory, Time now);
+// The result points into both.
+Payer payer_of(const Job& job, const SlurmSetup& slurm);
 
-// A new quote for a job whose size or time limit is no longer what its quote counted, or that has
-// none. There is none if the old one holds.
-std::optional<Quote> quote_as_it_stands(const Config& config, const Job& job,
-                                        const JobMemory& memory, Time now);
+// All that a job's price depends on, besides where it runs and for how long.
+struct Pricing {
+  const Config& config;
+  const JobMemory& memory;
+  Payer payer;
+  Time now;
+};
+
+// The highest rate at which a job can be charged, if it has a quote. That is its quote's, unless it
+// has been given a dearer account or QOS since.
+std::optional<Money> most_rate_of(const Pricing& job, const Partition& partition, Seconds limit);
+
+// What a run of that size would cost on one source if it started now, at no more than that rate.
+Quote price_on(const Pricing& job, const Partition& partition, const Source& source,
+               const Allocation& size, Seconds limit);
+
+// The quote, which may have counted a dearer account or QOS, at the rate for the job's own.
+Quote at_own_rate(const Pricing& job, const Partition& partition, Seconds limit, Quote quote);
+
+// The most that a run can cost, and the main reason why that is not what its quote says.
+struct Restated {
+  enum class Cause { kNoQuote, kSize, kTimeLimit, kPayer };
+  Cause cause;
+  Money most;
+};
+// There is none if the quote holds.
+std::optional<Restated> quote_as_it_stands(const Pricing& pricing, const Job& job);
 
 // Whether the site bears the whole run.
 bool is_free(const Run& run);

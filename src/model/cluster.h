@@ -25,7 +25,7 @@ struct Job {
   Uid uid;
   std::string user;
   std::string account;
-  std::string qos;
+  std::string qos;        // While it is pending, this may be a list.
   std::string partition;  // While it is pending, all that it may run in, with commas between.
   State state = State::kPending;
   std::string slurm_state;   // "FAILED"
@@ -134,6 +134,7 @@ struct UserCap {
 
 // What rarely changes in Slurm. Until Slurm has been read, it grants the least.
 struct SlurmSetup {
+  std::string cluster;  // Its ClusterName.
   Uid slurm_user;
   Uid slurmd_user;
   bool private_jobs = true;

@@ -28,7 +28,7 @@ struct SliceTotals {
 
 struct Run {
   RunRecord record;
-  std::string label;  // This and the next eight are as in Job.
+  std::string label;  // This and the next nine are as in Job.
   JobId family;
   int restarts = 0;
   Uid uid;

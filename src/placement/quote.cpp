@@ -39,8 +39,9 @@ std::optional<Money> largest_budget(const BudgetConfig& budget, std::string_view
 std::string describe_budget(const Submission& submission, const Terms& terms, bool is_only_place) {
   const auto budget = largest_budget(submission.config.budget, submission.job.account);
   if (!budget || terms.quote.most <= *budget) return "";
-  return fmt::format("; that is more than the account's whole monthly budget of {}, so it will {}",
+  return fmt::format("; that is more than the account's whole monthly budget of {}, so it {} {}",
                      format_money(*budget, submission.config.currency),
+                     describe_doubts(submission, {&terms, 1}).empty() ? "will" : "may",
                      is_only_place ? "be held" : "not run there");
 }
 
@@ -103,7 +104,7 @@ std::string quote_line(const Submission& submission, std::span<const Terms> pool
   for (const auto& note : terms.notes) quote += "; " + note;
   for (const auto& other : pools.subspan(1))
     quote += "; or, if it delivers first, " + describe_terms(submission, other, false);
-  return quote + describe_unchecked(job, *terms.pool);
+  return quote + describe_doubts(submission, pools) + describe_unchecked(job, *terms.pool);
 }
 
 std::string caution_line(const JobRequest& job, const Terms& terms) {

@@ -33,6 +33,8 @@ struct WaitingJob {
   bool allocated = false;
   Allocation size;  // What it is allocated, or else the least that Slurm expects.
   std::string account;
+  std::string qos;
+  std::string cluster;
   Seconds limit{};  // Of a resumable job, the work that is left.
   Time earliest_start;
   std::optional<Time> deadline;

@@ -165,16 +165,26 @@ Refusable<> choose_holding(const Submission& submission, Terms& terms, Fit fit) 
   return {};
 }
 
+Payer payer_in(const JobRequest& job) {
+  const Payer payer{job.account, job.qos, job.cluster};
+  return job.has_defaults ? settled(payer) : payer;
+}
+
+Seconds time_charged(const JobRequest& job, const Terms& terms, const Source& source,
+                     Seconds limit) {
+  const auto keep = job.options.keep.value_or(0s);
+  return job.options.resumable
+             ? longest_charged_in_slices(*terms.pool, source, terms.mode, limit, keep) +
+                   allowance_for_losses(terms, source, job, limit)
+             : longest_charged(*terms.pool, source, terms.mode, limit, keep);
+}
+
 Quote quote_on(const Submission& submission, const Terms& terms, const Source& source,
                Seconds limit) {
   const auto& job = submission.job;
-  const auto keep = job.options.keep.value_or(0s);
-  const auto time = job.options.resumable
-                        ? longest_charged_in_slices(*terms.pool, source, terms.mode, limit, keep) +
-                              allowance_for_losses(terms, source, job, limit)
-                        : longest_charged(*terms.pool, source, terms.mode, limit, keep);
-  const auto rate =
-      highest_rate(submission.config.billing, *terms.pool, source, job.earliest_start, time);
+  const auto time = time_charged(job, terms, source, limit);
+  const auto rate = highest_rate(submission.config.billing, *terms.pool, source, job.earliest_start,
+                                 time, payer_in(job));
   return {.most = charge_for(rate, terms.share, time),
           .per_hour = charge_for(rate, terms.share, 1h),
           .rate = rate};
@@ -195,10 +205,10 @@ Refusable<> refuse_cost(const Submission& submission, const Terms& terms, const 
   // Rounded up, so that the amount shown is enough.
   const auto exact = charge_on(submission, terms, source, terms.time_limit);
   const Money cost{(exact.micros + 9'999) / 10'000 * 10'000};
-  return fail("may charge {}, which is over --max-cost={}; raise it to {}{}",
+  return fail("may charge {}, which is over --max-cost={}; raise it to {}{}{}",
               format_money(cost, submission.config.currency), format_exact(ceiling),
-              format_cents(cost),
-              affordable > 0min ? ", or use " + as_time_option(affordable) : "");
+              format_cents(cost), affordable > 0min ? ", or use " + as_time_option(affordable) : "",
+              describe_doubts(submission, {&terms, 1}));
 }
 
 Refusable<> keep_under_ceiling(const Submission& submission, Terms& terms) {
@@ -283,7 +293,26 @@ Refusable<Terms> terms_of(const Submission& submission, const Pool& pool,
     const auto plain = charge_for(quote.rate, terms.share, terms.time_limit);
     terms.least = source == terms.sources.front() ? plain : std::min(terms.least, plain);
   }
+  terms.quote.payer = quoted_for(submission.config.billing, payer_in(job));
   return terms;
+}
+
+std::string describe_doubts(const Submission& submission, std::span<const Terms> pools) {
+  const auto& job = submission.job;
+  Doubts all;
+  for (const auto& terms : pools) {
+    for (const auto* source : terms.sources) {
+      const auto doubts =
+          doubts_of(submission.config.billing, *terms.pool, *source, job.earliest_start,
+                    time_charged(job, terms, *source, terms.time_limit), payer_in(job));
+      all = {all.account || doubts.account, all.qos || doubts.qos};
+    }
+  }
+  std::vector<std::string> options;
+  if (all.account) options.emplace_back("--account");
+  if (all.qos) options.emplace_back(job.qos.empty() ? "--qos" : "a single --qos");
+  if (options.empty()) return "";
+  return fmt::format("; that is at the dearest rate, which {} may lower", join(options, " and "));
 }
 
 }  // namespace capacity

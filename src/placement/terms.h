@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,9 @@ struct Terms {
 
 // A refusal continues the sentence "pool NAME ...". `mode` is none if the choice is ours.
 Refusable<Terms> terms_of(const Submission& submission, const Pool& pool, std::optional<Mode> mode);
+// Names the options for want of which these terms count a rate that may be too high. It continues a
+// line, and is empty if there are none.
+std::string describe_doubts(const Submission& submission, std::span<const Terms> pools);
 // What one run of each of the job's array tasks costs together.
 Money for_all_tasks(Money each, const JobRequest& job);
 

@@ -90,7 +90,7 @@ Plan run_pass(const View& view, State& state) {
   std::size_t counted = 0;
   const auto count_closed_stints = [&] {
     for (; counted < out.plan.closed_stints.size(); ++counted)
-      count_until_tallied(view, out.plan.closed_stints[counted], state.outlook);
+      count_until_tallied(view, state.jobs.runs, out.plan.closed_stints[counted], state.outlook);
   };
   count_closed_stints();
   if (view.sees_slurm) decide(view, scope, state, out);

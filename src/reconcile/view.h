@@ -6,6 +6,7 @@
 
 #include "capacity/pool.h"
 #include "model/amend.h"
+#include "model/charges.h"
 #include "reconcile/reconcile.h"
 
 namespace capacity::reconciling {
@@ -33,6 +34,10 @@ struct View {
   bool is_draining(const Machine& machine) const {
     return find_source(pool_of(machine), machine.stint.source)->standing !=
            Source::Standing::kListed;
+  }
+  // For a run that would start now.
+  Pricing pricing(const Job& job, const JobMemory& memory) const {
+    return {config, memory, payer_of(job, slurm.cluster().setup), now};
   }
   // The name in Slurm of one of our reservations. With no arguments, how all those names begin.
   std::string reservation_name(std::string_view kind = "", std::string_view name = "") const {

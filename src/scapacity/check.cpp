@@ -22,6 +22,7 @@ void check_config(const Config& config, Findings& findings) {
   findings.ok("config", fmt::format("{} is valid", config_path().string()));
   check_programs(config, findings);
   check_prices(config, findings);
+  check_accounts_file(config.billing, findings);
 }
 
 // What the machines that we hold now would go on costing.

@@ -69,13 +69,15 @@ std::string installed_release(const Config& config, const LiveSlurm& live) {
 }
 
 void check_bulletin(const Config& config, Findings& findings) {
-  const auto text = read_file(config.broker.bulletin);
+  const auto text = read_file(config.broker.bulletin, kLargestBulletin);
   if (text && parse_bulletin(*text)) return;
-  findings.warn("plugins",
-                fmt::format("{}, so if slurmctld runs here, sbatch shows no pauses",
-                            text ? config.broker.bulletin + " is no bulletin" : text.error()),
-                "start the broker, and set bulletin in [broker] to a file that it can write and "
-                "slurmctld can read");
+  findings.warn(
+      "plugins",
+      fmt::format("{}, so if slurmctld runs here, sbatch shows no pauses{}",
+                  text ? config.broker.bulletin + " is no bulletin" : text.error(),
+                  needs_classes(config.billing) ? ", and quotes for the dearest class" : ""),
+      "start the broker, and set bulletin in [broker] to a file that it can write and "
+      "slurmctld can read");
 }
 
 void check_plugins(const Config& config, const LiveSlurm& live, Findings& findings) {

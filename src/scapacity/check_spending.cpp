@@ -1,5 +1,8 @@
 #include <map>
+#include <set>
 
+#include "accounts/accounts.h"
+#include "capacity/price.h"
 #include "capacity/text.h"
 #include "scapacity/checks.h"
 #include "scapacity/qos.h"
@@ -26,6 +29,10 @@ std::map<std::string, std::string> named_accounts(const Config& config) {
   for (const auto& [partition, rule] : config.bursts) {
     for (const auto& account : rule.accounts)
       named.emplace(account, fmt::format("[burst.{}]", partition));
+  }
+  for (const auto& rule : config.billing.rates) {
+    if (!rule.account.empty() && rule.cluster.empty())
+      named.emplace(rule.account, "[[billing.rate]]");
   }
   return named;
 }
@@ -61,6 +68,17 @@ void check_enforcement(const LiveSlurm& live, Findings& findings) {
                 "AccountingStorageEnforce lacks associations, so a user can name any account, "
                 "and spend its budget or use its pools and windows",
                 "give every user an association with sacctmgr, then add associations to "
+                "AccountingStorageEnforce in slurm.conf and restart slurmctld");
+}
+
+void check_qos_enforcement(const BillingConfig& billing, const LiveSlurm& live,
+                           Findings& findings) {
+  if (std::ranges::all_of(billing.rates, &std::string::empty, &RateRule::qos)) return;
+  const auto enforced = lower(live.setting("AccountingStorageEnforce"));
+  if (contains(split(enforced, ','), "qos")) return;
+  findings.warn("billing",
+                "AccountingStorageEnforce lacks qos, so a user can name any QOS, and get its rate",
+                "give every association its QOSs with sacctmgr, then add qos to "
                 "AccountingStorageEnforce in slurm.conf and restart slurmctld");
 }
 
@@ -124,9 +142,33 @@ void check_prices(const Config& config, Findings& findings) {
   }
 }
 
+void check_accounts_file(const BillingConfig& billing, Findings& findings) {
+  if (billing.accounts.empty()) return;
+  const auto accounts = billing::load_accounts(billing.accounts);
+  if (!accounts) {
+    return findings.error("billing", accounts.error(),
+                          "mend the file, or set accounts in [billing] to one that the broker and "
+                          "those who run sbill can read");
+  }
+  const auto classes = billing::classes_of(*accounts);
+  findings.ok("billing", fmt::format("{} has {}, {} with a class", billing.accounts,
+                                     counted(std::ssize(*accounts), "account"), classes.size()));
+  std::set<std::string> unused;
+  for (const auto& rule : billing.rates) unused.insert(rule.customer_class);
+  for (const auto& unit : billing.service_units) unused.insert(unit.terms.customer_class);
+  unused.erase("");
+  for (const auto& [account, name] : classes) unused.erase(name);
+  for (const auto& name : unused) {
+    findings.warn("billing", fmt::format("a rate is for the class {}, which no account has", name),
+                  "spell it alike in the config and in " + billing.accounts);
+  }
+}
+
 void check_accounts(const Config& config, const LiveSlurm& live, Findings& findings) {
   const auto named = named_accounts(config);
-  if (!named.empty() || config.budget.any()) check_enforcement(live, findings);
+  if (!named.empty() || config.budget.any() || needs_classes(config.billing))
+    check_enforcement(live, findings);
+  check_qos_enforcement(config.billing, live, findings);
   if (!named.empty()) check_accounts_exist(config, named, findings);
 }
 

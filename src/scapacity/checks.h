@@ -41,6 +41,7 @@ void check_programs(const Config& config, Findings& findings);
 
 // check_spending.cpp
 void check_prices(const Config& config, Findings& findings);
+void check_accounts_file(const BillingConfig& billing, Findings& findings);
 void check_accounts(const Config& config, const LiveSlurm& live, Findings& findings);
 void check_user_caps(const Config& config, const LiveSlurm& live, Findings& findings);
 void check_bursts(const Config& config, const LiveSlurm& live, Findings& findings);

@@ -5,6 +5,7 @@
 #include <future>
 #include <thread>
 
+#include "accounts/accounts.h"
 #include "capacity/text.h"
 #include "pricing/zones.h"
 #include "replay/replay.h"
@@ -107,7 +108,20 @@ Result<> run_simulation(const Config& config, const SimulateOptions& options,
   return {};
 }
 
-Result<> simulate(const Config& config, const SimulateOptions& options) {
+// A job's rates decide which pool it gets.
+Config with_classes(Config config) {
+  if (!needs_classes(config.billing)) return config;
+  const auto accounts = billing::load_accounts(config.billing.accounts);
+  if (accounts) config.billing.classes = billing::classes_of(*accounts);
+  if (!accounts) {
+    fmt::print(stderr, "scapacity: warning: every account counts as of the dearest class: {}\n",
+               accounts.error());
+  }
+  return config;
+}
+
+Result<> simulate(const Config& file, const SimulateOptions& options) {
+  const auto config = with_classes(file);
   billing::Problems problems;
   auto simulation = prepare_simulation(config, options, problems);
   if (!simulation) return tl::unexpected(simulation.error());

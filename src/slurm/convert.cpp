@@ -154,6 +154,7 @@ Job convert_job(const slurm_job_info_t& info) {
           .restarts = info.restart_cnt,
           .uid = {info.user_id},
           .account = text_of(info.account),
+          .qos = text_of(info.qos),
           .partition = text_of(info.partition),
           .state = state_of(info),
           .slurm_state = slurm_state_of(info),

@@ -153,6 +153,7 @@ Result<> SlurmClient::read_rights() {
   resume_timeout_ = Seconds{(*conf)->resume_timeout};
   slurmd_timeout_ = Seconds{(*conf)->slurmd_timeout};
   SlurmSetup& setup = cluster_.setup;
+  setup.cluster = text_of((*conf)->cluster_name);
   setup.requeue_safe_after = (*conf)->epilog_slurmctld == nullptr ? kTimeToReachSlurmdbd : 0s;
   setup.slurmd_log = text_of((*conf)->slurmd_logfile);
   setup.slurm_user = {(*conf)->slurm_user_id};

@@ -129,22 +129,27 @@ std::string describe_kept(const Config& config, const State& state, const Run& r
   return "";
 }
 
-// Empty unless scontrol has changed what the job can cost, or has moved it here with no quote.
-std::string describe_new_quote(const Config& config, const JobMemory& memory, const Job& job,
-                               Time now) {
-  const auto offer = quote_as_it_stands(config, job, memory, now);
-  if (!offer) return "";
-  const auto most = format_money(offer->most, config.currency);
-  const auto quote = quote_of(memory);
-  if (!quote) return fmt::format("As it stands, a run costs at most {}. ", most);
-  return fmt::format("With the {} that it now has, that is {}. ",
-                     offer->per_hour == quote->per_hour ? "time limit" : "size", most);
+// Empty if the quote says what the job can cost.
+std::string describe_new_quote(const Pricing& pricing, const Job& job) {
+  const auto restated = quote_as_it_stands(pricing, job);
+  if (!restated) return "";
+  const auto most = format_money(restated->most, pricing.config.currency);
+  switch (restated->cause) {
+    case Restated::Cause::kNoQuote: break;
+    case Restated::Cause::kSize:
+      return fmt::format("With the size that it now has, that is {}. ", most);
+    case Restated::Cause::kTimeLimit:
+      return fmt::format("With the time limit that it now has, that is {}. ", most);
+    case Restated::Cause::kPayer:
+      return fmt::format("At the rate for its account and QOS, that is {}. ", most);
+  }
+  return fmt::format("As it stands, a run costs at most {}. ", most);
 }
 
 // The quote and the cost so far. Either of `job` and `run` may be null, and `run` may be an earlier
 // one.
-std::string describe_cost(const Config& config, const State& state, const Job* job, const Run* run,
-                          Time now) {
+std::string describe_cost(const Config& config, const State& state, const SlurmSetup& slurm,
+                          const Job* job, const Run* run, Time now) {
   const auto money = [&](Money amount) { return format_money(amount, config.currency); };
   const auto quote = job == nullptr ? std::nullopt : quote_of(state.jobs.memory.get(job->id));
   const auto quoted = quote ? quote->most : run != nullptr ? run->quoted : std::nullopt;
@@ -152,7 +157,8 @@ std::string describe_cost(const Config& config, const State& state, const Job* j
       quoted ? fmt::format("\nIt was quoted at most {} a run. ", money(*quoted)) : "\n";
 
   if (job != nullptr && job->state != Job::State::kEnded)
-    text += describe_new_quote(config, state.jobs.memory.get(job->id), *job, now);
+    text += describe_new_quote({config, state.jobs.memory.get(job->id), payer_of(*job, slurm), now},
+                               *job);
 
   const bool is_over = job == nullptr || job->state == Job::State::kEnded;
   const bool is_current = run != nullptr && (is_over || !run->ended);
@@ -214,8 +220,8 @@ bool gate_may_open(const State& state, const Cluster& cluster, JobId id, int res
          });
 }
 
-Explanation explain(const Config& config, const State& state, const Job* job, const Run* run,
-                    Time now) {
+Explanation explain(const Config& config, const State& state, const SlurmSetup& slurm,
+                    const Job* job, const Run* run, Time now) {
   Explanation why{.job = job != nullptr ? job->label : run->label};
   if (run != nullptr) why.attempts = run->attempts;
   const JobMemory& memory = state.jobs.memory.get(job == nullptr ? JobId{} : job->id);
@@ -273,7 +279,7 @@ Explanation explain(const Config& config, const State& state, const Job* job, co
         describe_slack(*job->deadline, job->limit, now));
   }
   why.text +=
-      ours ? describe_cost(config, state, job, run, now)
+      ours ? describe_cost(config, state, slurm, job, run, now)
            : fmt::format("\nIt has no cloud machine. `sbill --job {}` shows what it is charged.",
                          why.job);
   return why;

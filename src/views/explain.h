@@ -12,8 +12,8 @@ namespace capacity {
 // own id stands for the member that has most to explain.
 const Job* find_job(const State& state, const Reading& slurm, const std::string& label);
 // `job` is as Slurm lists it and `run` is its latest. One of them may be null.
-Explanation explain(const Config& config, const State& state, const Job* job, const Run* run,
-                    Time now);
+Explanation explain(const Config& config, const State& state, const SlurmSetup& slurm,
+                    const Job* job, const Run* run, Time now);
 // One line on all the tasks of an array, or all the components of a job, that Slurm lists.
 std::string sum_up_family(const Config& config, const State& state, const Reading& slurm,
                           JobId family, Time now);

@@ -7,6 +7,7 @@
 #include "capacity/text.h"
 #include "pricing/pricer.h"
 #include "sacct/sacct.h"
+#include "tests/simulator/tariffs.h"
 #include "tests/simulator/world.h"
 
 namespace capacity::model {
@@ -27,6 +28,11 @@ const Pool& pool_of(const World& w, const TrueRun& run) {
 std::int64_t gpus_of(const World& w, const TrueRun& run) {
   const bool is_exclusive = w.terms_of(run.job).mode == Mode::kExclusive;
   return is_exclusive ? pool_of(w, run).gpus * std::ssize(run.job.nodes) : run.job.gpus;
+}
+
+Money rate_due(const World& w, const TrueRun& run) {
+  return true_rate(w.config, pool_of(w, run), *find_source(w.config, run.vms.front()->source),
+                   run.job);
 }
 
 // The machine that the cloud took first from under the run, or null.
@@ -53,15 +59,15 @@ bool outlived_its_machine(const TrueRun& run) {
 std::string sacct_output(const World& w) {
   std::string text =
       "JobID|JobIDRaw|Account|User|Partition|State|Submit|Start|End|TimelimitRaw|NodeList|"
-      "AllocTRES\n";
+      "AllocTRES|QOS\n";
   for (const auto& run : w.history) {
     const Job& job = run.job;
     // A later size of a run has the moment of the change as its Submit, and the run's own Start.
-    text += fmt::format("{0}|{0}|{1}|{2}|{3}|{4}|{5}|{6}|{7}|{8}|{9}|node={10},gres/gpu={11}\n",
-                        job.label, job.account, job.user, job.partition, run.state,
-                        format_time(job.resized.value_or(job.submit)), format_time(job.start),
-                        format_time(run.to), job.limit.count() / 60, join(job.nodes, ","),
-                        job.nodes.size(), gpus_of(w, run));
+    text += fmt::format(
+        "{0}|{0}|{1}|{2}|{3}|{4}|{5}|{6}|{7}|{8}|{9}|node={10},gres/gpu={11}|{12}\n", job.label,
+        job.account, job.user, job.partition, run.state,
+        format_time(job.resized.value_or(job.submit)), format_time(job.start), format_time(run.to),
+        job.limit.count() / 60, join(job.nodes, ","), job.nodes.size(), gpus_of(w, run), job.qos);
   }
   return text;
 }
@@ -239,6 +245,9 @@ class Judge {
       if (quote && line.rate > quote->rate && amounts.cost > 0)
         promises_.fail("the bill is true", "job {} is charged more than its quoted rate",
                        job.label);
+      if (!job.qos.empty() && !w_.was_edited && !run.vms.empty() && amounts.gpu_time > 0 &&
+          line.rate != rate_due(w_, run))
+        promises_.fail("one price", "job {} is not charged its own rate", job.label);
     }
     if (quote && cost > billing::to_cost(most_quoted(job.id, *quote) + Money{1}))
       promises_.fail("spending is bounded", "job {} is charged more than its quote", job.label);
@@ -318,9 +327,8 @@ Money least_charged(const World& world, const std::string& account) {
     // The broker cannot have counted what it has yet to hear of.
     if (run.job.account == account && is_plainly_charged(run) &&
         world.promises.noticed_by(run.to) < world.now)
-      sum +=
-          cost_of(rate_of(pool_of(world, run), *find_source(world.config, run.vms.front()->source)),
-                  gpus_of(world, run), std::min(run.to - run.from, run.job.limit));
+      sum += cost_of(rate_due(world, run), gpus_of(world, run),
+                     std::min(run.to - run.from, run.job.limit));
   }
   return sum;
 }

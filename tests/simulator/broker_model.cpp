@@ -90,6 +90,7 @@ BrokerModel::BrokerModel(World& world, const std::string& parent)
   if (mkdtemp(folder_.data()) == nullptr) throw std::runtime_error("cannot make " + folder_);
   spdlog::set_level(spdlog::level::off);
   write_file(world.config);
+  accounts_file = world.config.billing.classes.value_or(Classes{});
   host_.delay = [this](const std::string& thread) -> Duration {
     if (!thread.starts_with("source ") || !world_.dice.chance(odds.late_round)) return 0s;
     world_.promises.excuse_late_news();
@@ -125,6 +126,10 @@ void BrokerModel::write_file(Config config) {
 Result<Config> BrokerModel::parse_config(const std::string& text) {
   if (const auto version = parse_count(text)) return files_.at(*version - 1);
   return fail("it is no config");
+}
+
+Result<std::string> BrokerModel::read_accounts_text(const std::string& /*path*/) {
+  return accounts_file.map(format_classes);
 }
 
 void BrokerModel::spoil_credits(bool spoiled) const {

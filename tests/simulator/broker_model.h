@@ -34,6 +34,7 @@ class BrokerModel : private System, private Slurm {
   BrokerModel& operator=(const BrokerModel&) = delete;
 
   Odds odds;
+  Result<Classes> accounts_file;
   bool disk_full = false;
   Seconds clock_error{};
   Seconds lookups_take{};
@@ -91,6 +92,8 @@ class BrokerModel : private System, private Slurm {
                   const std::vector<Event>& events) override;
   Result<std::string> read_config_text() override { return std::to_string(files_.size()); }
   Result<Config> parse_config(const std::string& text) override;
+  Result<std::string> read_accounts_text(const std::string& path) override;
+  Result<Classes> load_classes(const std::string& /*path*/) override { return accounts_file; }
   std::vector<std::string> addresses_of(const std::string& host) override;
   std::optional<std::string> user_name(Uid uid) override;
   std::optional<Uid> user_named(const std::string& name) override;

@@ -6,6 +6,7 @@
 #include "capacity/text.h"
 #include "model/amend.h"
 #include "tests/simulator/bill_check.h"
+#include "tests/simulator/tariffs.h"
 #include "tests/simulator/world.h"
 #include "views/explain.h"
 
@@ -199,7 +200,7 @@ void Promises::check_budgets(const Order& order) {
                       : tag.mode == Mode::kExclusive ? pool.gpus * order.count
                                                      : job->gpus;
     const auto time = std::min(job->limit, order.needed - lease_needed(pool, 0s));
-    const auto next = cost_of(rate_of(pool, source), gpus, time);
+    const auto next = cost_of(true_rate(w_.config, pool, source, *job), gpus, time);
     if (least_charged(w_, job->account) + next > *limit)
       fail("spending is bounded", "job {} gets an order past its account's budget", job->label);
   }

@@ -7,6 +7,7 @@
 #include "tests/simulator/bill_check.h"
 #include "tests/simulator/choosing_jobs.h"
 #include "tests/simulator/long_jobs.h"
+#include "tests/simulator/tariffs.h"
 #include "tests/simulator/world.h"
 
 namespace capacity::model {
@@ -85,15 +86,18 @@ Submission random_job(Dice& dice) {
 }
 
 // As job_submit does, which reads the file at once. False if it would refuse the job.
-bool place(const World& w, Submission& job) {
+bool place(World& w, Submission& job, const std::string& qos) {
   const auto* pool = find_pool(w.broker.file(), job.tag.pool);
   const bool is_shared = job.tag.mode != Mode::kExclusive;
   if (pool == nullptr || (is_shared && warm_set(*pool, job.tag.mode) == nullptr)) return false;
   std::erase_if(job.tag.sources, [&](const auto& name) { return !find_source(*pool, name); });
   const std::int64_t gpus = job.tag.mode == Mode::kSemiStatic ? job.gpus : pool->gpus * job.nodes;
   const auto kept = is_shared ? 0s : std::max(job.tag.keep, pool->keep_after_failure);
-  job.tag.quote = {cost_of(pool->rate, gpus, job.limit + kept), cost_of(pool->rate, gpus, 1h),
-                   pool->rate};
+  const auto& billing = w.broker.file().billing;
+  const auto payer = as_typed(w.config, {job.account, qos}, w.dice);
+  const auto rate = highest_rate(billing, *pool, {}, w.now, job.limit, payer);
+  job.tag.quote = {cost_of(rate, gpus, job.limit + kept), cost_of(rate, gpus, 1h), rate,
+                   quoted_for(billing, payer)};
   return !job.tag.sources.empty() &&
          job.tag.quote->most <= job.tag.max_cost.value_or(job.tag.quote->most);
 }
@@ -109,11 +113,13 @@ int submit_some(World& w) {
             {.tag = {.pool = "l4", .sources = {"team", "listed"}}, .gpus = 1}};
     for (auto& job : jobs) job.limit = 8min;
   }
-  if (!std::ranges::all_of(jobs, [&](Submission& job) { return place(w, job); })) return 0;
+  const auto qos = random_qos(w.config, w.dice);
+  if (!std::ranges::all_of(jobs, [&](Submission& job) { return place(w, job, qos); })) return 0;
   const auto first = w.slurm.next_id();
   for (auto& job : jobs) {
     if (jobs.size() > 1) job.family = first;
     const auto id = w.submit(job);
+    w.slurm.cluster.jobs.at(id).qos = qos;
     if (w.dice.chance(15)) w.idlers.insert(id);
     w.note(fmt::format("job {} of family {} asks for {} x {} GPUs for {}: {}", id.value,
                        w.job(id).family.value, job.nodes, job.gpus, format_duration(job.limit),
@@ -434,7 +440,10 @@ void note_what_is_left(World& w) {
 Life live_through(unsigned seed, bool tells_all) {
   Dice dice(~seed);
   auto config = troubled_config(dice);
-  if (seed > kChoicesAbove) {
+  const bool has_tariff = seed > kTariffsAbove;
+  if (has_tariff) {
+    add_tariff(config, dice);
+  } else if (seed > kChoicesAbove) {
     add_pools(config, dice);
   } else if (seed > kLongJobsAbove) {
     shorten_leases(config, dice);
@@ -444,7 +453,9 @@ Life live_through(unsigned seed, bool tells_all) {
   const auto began = w.now;
   Life life;
   try {
-    if (seed > kChoicesAbove) {
+    if (has_tariff) {
+      make_jobs_and_trouble(w, false);
+    } else if (seed > kChoicesAbove) {
       make_choosers_and_trouble(w);
     } else if (seed > kLongJobsAbove) {
       make_long_jobs_and_trouble(w, seed % kChurnEvery == 0);

@@ -17,6 +17,8 @@ struct Life {
 constexpr unsigned kLongJobsAbove = 1'000'000;
 // Those above this have, instead, several pools for a job and a site to burst from.
 constexpr unsigned kChoicesAbove = 2'000'000;
+// Those above this have neither, and rates by account, class and QOS.
+constexpr unsigned kTariffsAbove = 3'000'000;
 
 // Lives through the jobs and faults that a seed decides, and then through calm, in which every job
 // must end and nothing may be left.

@@ -149,9 +149,11 @@ struct Admission {
     const auto way_on = can_take_back(*listed.job)
                             ? fmt::format("`scontrol release {}` accepts that", listed.job->label)
                             : "submit it again as you now want it";
+    const auto quote = quote_of(*listed.memory).value_or(Quote{});
     return {.reason = fmt::format(
-                "Slurm gave it more than it was quoted for, so it could cost {} and not {}; {}",
-                money(offer.most), money(quote_of(*listed.memory).value_or(Quote{}).most), way_on),
+                "{} than it was quoted for, so it could cost {} and not {}; {}",
+                offer.rate > quote.rate ? "it has a dearer account or QOS" : "Slurm gave it more",
+                money(offer.most), money(quote.most), way_on),
             .offer = offer};
   }
 
@@ -186,8 +188,14 @@ struct Admission {
     if (const auto room = check_reservations(view, sourcing, *listed.job, *sources); !room)
       return tl::unexpected(
           Hold{.reason = room.error(), .machines = static_cast<int>(listed.job->nodes.size())});
-    if (const auto offer = dearer_quote(view, listed, *sources))
-      return tl::unexpected(hold_for_new_quote(listed, *offer));
+    if (auto offer = dearer_quote(view, listed, *sources)) {
+      const auto quote = quote_of(*listed.memory).value_or(Quote{});
+      if (offer->per_hour > quote.per_hour)
+        return tl::unexpected(hold_for_new_quote(listed, *offer));
+      // Its own rate is so far under the quoted one that its owner has nothing to accept.
+      if (resumable_of(*listed.memory) != nullptr) offer->most = quote.most;
+      jobs.memory.edit(listed.id).quote = offer;
+    }
     if (const auto offer = keep_losses_within_quote(view, listed, *sources))
       return tl::unexpected(hold_for_losses(listed, *offer));
     if (const auto affordable = set_ceiling(listed, *sources); !affordable)

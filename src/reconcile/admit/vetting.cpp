@@ -15,8 +15,8 @@ namespace {
 // A resumable job's limit is set only once it has machines, so this counts the longest.
 Quote price_of(const View& view, const Listed& listed, const std::string& name) {
   const Source& source = *find_source(*listed.partition->pool, name);
-  return price_on(view.config, *listed.partition, source, allocation_of(*listed.job),
-                  longest_run(listed, source), *listed.memory, view.now);
+  return price_on(view.pricing(*listed.job, *listed.memory), *listed.partition, source,
+                  allocation_of(*listed.job), longest_run(listed, source));
 }
 
 // What a resumable job can have cost in all, if it loses `lost` more and ends on its dearest
@@ -129,13 +129,17 @@ Result<> check_reservations(const View& view, const Sourcing& sourcing, const Jo
 std::optional<Quote> dearer_quote(const View& view, const Listed& listed,
                                   const std::vector<std::string>& sources) {
   const auto quote = quote_of(*listed.memory);
-  const auto& [pool, mode] = *listed.partition;
   if (!quote) return std::nullopt;
-  // Only an operator can raise a time limit, so the size is all that an owner can make dearer.
-  Quote offer{
-      .per_hour = charge_for(quote->rate, share_of(*pool, mode, allocation_of(*listed.job)), 1h),
-      .rate = quote->rate};
-  if (offer.per_hour <= quote->per_hour) return std::nullopt;
+  const auto pricing = view.pricing(*listed.job, *listed.memory);
+  const auto& [pool, mode] = *listed.partition;
+  const auto share = share_of(*pool, mode, allocation_of(*listed.job));
+  // Only an operator can raise a time limit, so an owner can make only the size or the rate dearer.
+  const auto most_rate =
+      most_rate_of(pricing, *listed.partition, listed.job->limit).value_or(quote->rate);
+  if (charge_for(most_rate, share, 1h) <= quote->per_hour) return std::nullopt;
+  Quote offer{.rate = most_rate, .payer = quoted_for(view.config.billing, pricing.payer)};
+  offer.rate = at_own_rate(pricing, *listed.partition, listed.job->limit, offer).rate;
+  offer.per_hour = charge_for(offer.rate, share, 1h);
   for (const auto& name : sources)
     offer.most = std::max(offer.most, price_of(view, listed, name).most);
   if (resumable_of(*listed.memory) != nullptr) offer.most = most_in_all(view, listed, sources, {});
@@ -203,7 +207,9 @@ Result<> check_next_run(const View& view, const Jobs& jobs, const Listed& listed
   const auto limit = resumable_of(*listed.memory) == nullptr
                          ? listed.job->limit
                          : std::min(listed.job->limit, work_before(*listed.memory));
-  const auto most = std::min(quote->most, cost_of(quote->per_hour, 1, limit));
+  const auto own =
+      at_own_rate(view.pricing(*listed.job, *listed.memory), *listed.partition, limit, *quote);
+  const auto most = std::min(own.most, cost_of(own.per_hour, 1, limit));
   if (*spent + most <= *max_cost) return {};
   return over_max_cost(view, most, *spent, *max_cost);
 }

@@ -22,7 +22,8 @@ bool has_room_for(const View& view, const Sourcing& sourcing,
 Result<> check_reservations(const View& view, const Sourcing& sourcing, const Job& job,
                             const std::vector<std::string>& sources);
 
-// A new quote, if Slurm has given the job more than its own quote counted.
+// A new quote, if Slurm has given the job more than its own quote counted, or it has a dearer
+// account or QOS.
 std::optional<Quote> dearer_quote(const View& view, const Listed& listed,
                                   const std::vector<std::string>& sources);
 

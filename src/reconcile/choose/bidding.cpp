@@ -97,6 +97,12 @@ Result<Need> Bidding::bid_for(const Listed& listed, const Choice& choice) {
   const JobMemory memory{.tag = with_choice(*listed.memory->tag, choice)};
   const Partition partition{find_pool(view_.config, choice.pool), choice.mode};
   const Listed there{.job = &job, .id = job.id, .memory = &memory, .partition = partition};
+  const auto pricing = view_.pricing(job, memory);
+  if (most_rate_of(pricing, partition, job.limit) > choice.quote.rate) {
+    return fail(
+        "it has a dearer account or QOS than it was quoted for; `scapacity update` gives it a new "
+        "quote");
+  }
   auto sources = allowed_sources(there, *memory.tag);
   if (!sources) return tl::unexpected(sources.error());
   Need bid{.kind = Need::Kind::kBid,
@@ -112,9 +118,9 @@ Result<Need> Bidding::bid_for(const Listed& listed, const Choice& choice) {
   bid.limit += kTimeToArrive;
   for (const auto& name : bid.sources) {
     const Source& source = view_.source(name);
-    bid.charge = std::max(bid.charge, price_on(view_.config, partition, source, choice.size,
-                                               longest_run(there, source), memory, view_.now)
-                                          .most);
+    const auto price =
+        price_on(pricing, partition, source, choice.size, longest_run(there, source));
+    bid.charge = std::max(bid.charge, price.most);
   }
   return check_limits(listed, bid, choice).map([&] { return std::move(bid); });
 }

@@ -73,6 +73,7 @@ struct RunTracker {
             .user = job.user,
             .account = job.account,
             .partition = job.partition,
+            .qos = job.qos,
             .allocated = std::min(job.start, view.now)};
     note_size(run, job);
     note_pool(run, partition_of(job));
@@ -84,11 +85,12 @@ struct RunTracker {
     const auto* source = find_source(view.config, run.record.source);
     if (source == nullptr) return;
     const Partition partition{find_pool(view.config, source->pool), run.record.mode};
-    const auto price =
-        price_on(view.config, partition, *source, allocation_of(job), job.limit, memory, job.start);
+    auto pricing = view.pricing(job, memory);
+    pricing.now = job.start;
+    const auto price = price_on(pricing, partition, *source, allocation_of(job), job.limit);
     run.per_hour = price.per_hour;
     run.ceiling = price.most;
-    run.record.most_rate = quote_of(memory).value_or(price).rate;
+    run.record.most_rate = most_rate_of(pricing, partition, job.limit).value_or(price.rate);
   }
 
   // Whether the machine may have run a job that has ended. If Slurm has been waiting for the node
@@ -271,6 +273,8 @@ struct RunTracker {
     // A user whose name could not be looked up at first is known by number until it can.
     if (run.user != job.user) jobs.runs.edit(run).user = job.user;
     if (run.ended) return;
+    // An operator can change it, and sacct then shows the new one for the whole run.
+    if (run.qos != job.qos) jobs.runs.edit(run).qos = job.qos;
     // Its pool may have come into the config while it waited.
     if (listed.partition && run.record.pool.empty() && !run.started)
       note_pool(jobs.runs.edit(run), listed.partition);
@@ -282,8 +286,12 @@ struct RunTracker {
                            : quote_of(*listed.memory);
     if (quote && run.quoted != quote->most) jobs.runs.edit(run).quoted = quote->most;
     // It has its bounds while it waits, since we may be away when it starts.
-    if (quote && !run.started && run.record.most_rate != quote->rate)
-      jobs.runs.edit(run).record.most_rate = quote->rate;
+    if (quote && !run.started) {
+      const auto rate = listed.partition ? most_rate_of(view.pricing(job, *listed.memory),
+                                                        *listed.partition, job.limit)
+                                         : quote->rate;
+      if (run.record.most_rate != rate) jobs.runs.edit(run).record.most_rate = rate;
+    }
     // An owner can lower the limit at any time, which must not make the past free.
     if (!run.record.pool.empty() &&
         (run.started ? job.limit > run.record.limit : job.limit != run.record.limit))
@@ -346,6 +354,8 @@ struct RunTracker {
       if (machine.run) old.erase(*machine.run);
       if (machine.state == Machine::State::kGone) continue;
       for (const auto& key : machine.last_runs) old.erase(key);
+      // A kept machine is charged on its run's terms.
+      if (machine.earmark && machine.earmark->after) old.erase(*machine.earmark->after);
     }
     std::erase_if(scope.earlier_runs,
                   [&](const Run* run) { return old.contains(run->record.key); });

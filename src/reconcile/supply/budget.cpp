@@ -20,13 +20,36 @@ constexpr Seconds kLongestCommitment = 31 * kDay;
 // Only the gate can tell an srun why it waits, so Slurm gets a round of its scheduler to open one.
 constexpr Seconds kTimeToAllocate = 1min;
 
+// Who pays for a machine that is held. A window's has no run that it is kept after, and so no QOS.
+struct Holder {
+  Payer payer;
+  std::optional<Money> most_rate;
+};
+
+Holder holder_of(const View& view, const Runs& runs, const std::string& account,
+                 const std::optional<RunKey>& after) {
+  const std::string& cluster = view.slurm.cluster().setup.cluster;
+  if (!after) return {settled({account, "", cluster})};
+  const auto* run = runs.all().find(*after);
+  if (run == nullptr) return {{account, "", cluster}};
+  return {settled({account, run->qos, cluster}), run->record.most_rate};
+}
+
+Money rate_for_holding(const View& view, const Holder& holder, const Source& source, Time from,
+                       Seconds time) {
+  const auto* pool = find_pool(view.config, source.pool);
+  const auto rate =
+      pool == nullptr ? source.rate.value_or(Money{})
+                      : highest_rate(view.config.billing, *pool, source, from, time, holder.payer);
+  return std::min(rate, holder.most_rate.value_or(rate));
+}
+
 // What a user or a team is charged for holding that many machines.
-Money charge_for_holding(const View& view, const Source& source, int machines, Time from,
-                         Time until) {
-  const Pool& pool = *find_pool(view.config, source.pool);
+Money charge_for_holding(const View& view, const Holder& holder, const Source& source, int machines,
+                         Time from, Time until) {
   const auto time = std::max(until - from, 0s);
-  return charge_for(highest_rate(view.config.billing, pool, source, from, time),
-                    whole_machines(pool, machines), time);
+  return charge_for(rate_for_holding(view, holder, source, from, time),
+                    whole_machines(*find_pool(view.config, source.pool), machines), time);
 }
 
 // The most over the sources that might deliver.
@@ -103,12 +126,17 @@ void count_until_tallied(const View& view, const Run& run, Outlook& outlook) {
       {run.account, run.per_hour, {}, *run.started, run.ended.value_or(view.now)});
 }
 
-void count_until_tallied(const View& view, const Stint& stint, Outlook& outlook) {
+void count_until_tallied(const View& view, const Runs& runs, const Stint& stint, Outlook& outlook) {
   if (!view.config.budget.any()) return;
-  const auto rate =
-      stint.account.empty() ? Money{} : cost_of(stint.rate, std::max(stint.gpus, 1), 1h);
-  outlook.untallied.push_back({stint.account, rate, cost_of(stint.price, stint.count, 1h),
-                               stint.from, stint.to.value_or(view.now)});
+  const Time to = stint.to.value_or(view.now);
+  Money rate;
+  if (!stint.account.empty()) {
+    const auto after = stint.use == Use::kKept ? stint.run : std::nullopt;
+    rate = rate_for_holding(view, holder_of(view, runs, stint.account, after),
+                            {.pool = stint.pool, .rate = stint.rate}, stint.from, to - stint.from);
+  }
+  outlook.untallied.push_back({stint.account, cost_of(rate, std::max(stint.gpus, 1), 1h),
+                               cost_of(stint.price, stint.count, 1h), stint.from, to});
 }
 
 Budgets::Budgets(const View& view, const Scope& scope, const Needs& needs, const Fleet& fleet,
@@ -209,7 +237,8 @@ void Budgets::commit_machines() {
     if (const auto& earmark = machine->earmark) {
       until = std::max(until, earmark->until);
       committed_.charged[budget_of(earmark->account)] +=
-          charge_for_holding(view_, source, 1, std::max(from, earmark->from), earmark->until);
+          charge_for_holding(view_, holder_of(view_, jobs_.runs, earmark->account, earmark->after),
+                             source, 1, std::max(from, earmark->from), earmark->until);
     }
     until = std::max(std::min(until, machine->lease_end), view_.now);
     // One that is still starting is free for now, and will not be for long.
@@ -260,16 +289,17 @@ Cost Budgets::cost_of_need(const Need& need) const {
     cost.charged[budget_of(job->account)] =
         dearest(*need.pool, need.sources, [&](const Source& source) {
           const auto limit = std::min(time, longest_served(partition, source));
-          return price_on(view_.config, partition, source, allocation_of(*job), limit, memory,
-                          view_.now)
+          return price_on(view_.pricing(*job, memory), partition, source, allocation_of(*job),
+                          limit)
               .most;
         });
   }
   if (const auto* window = need.window) {
+    const auto holder = holder_of(view_, jobs_.runs, window->accounts.front(), std::nullopt);
     cost.charged[budget_of(window->accounts.front())] =
         dearest(*need.pool, need.sources, [&](const Source& source) {
-          return charge_for_holding(view_, source, need.count, std::max(window->from, view_.now),
-                                    window->to);
+          return charge_for_holding(view_, holder, source, need.count,
+                                    std::max(window->from, view_.now), window->to);
         });
   }
   return cost;
@@ -283,8 +313,8 @@ Cost Budgets::cost_of_pending(const Listed& listed) const {
   const auto tag = tag_of(listed);
   const auto size = listed.memory->size.value_or(least_size(job));
   const auto charge = dearest(pool, tag.sources, [&](const Source& source) {
-    return price_on(view_.config, partition, source, size, longest_run(listed, source),
-                    *listed.memory, view_.now)
+    return price_on(view_.pricing(job, *listed.memory), partition, source, size,
+                    longest_run(listed, source))
         .most;
   });
   Need need{.kind = Need::Kind::kJobs,

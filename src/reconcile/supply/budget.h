@@ -12,7 +12,7 @@ namespace capacity::reconciling {
 // Makes budgets count a run that is being forgotten, or a stint that has closed, until a tally
 // does.
 void count_until_tallied(const View& view, const Run& run, Outlook& outlook);
-void count_until_tallied(const View& view, const Stint& stint, Outlook& outlook);
+void count_until_tallied(const View& view, const Runs& runs, const Stint& stint, Outlook& outlook);
 
 // What an account may yet commit, as of the last sweep. None if it has no budget.
 std::optional<Money> left_in_budget(const View& view, const Outlook& outlook,

@@ -30,7 +30,8 @@ struct Job : job_desc_msg_t {
   ~Job() {
     for (std::uint32_t i = 0; i < spank_job_env_size; ++i) release(spank_job_env[i]);
     release(spank_job_env);
-    for (auto* text : {&tres_per_node, &partition, &admin_comment, &message}) release(*text);
+    for (auto* text : {&tres_per_node, &partition, &account, &admin_comment, &message})
+      release(*text);
   }
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
@@ -65,6 +66,7 @@ class JobSubmitPlugin : public ::testing::Test {
   std::string quote() const {
     Job job("gres:gpu:a100:8", {kDws});
     job.time_limit = 720;
+    job.account = slurm_xstrdup(account_);
     submit(job);
     return job.message;
   }
@@ -81,6 +83,7 @@ class JobSubmitPlugin : public ::testing::Test {
   }
 
   std::string path_ = ::testing::TempDir() + fmt::format("capacity-{}.toml", getpid());
+  const char* account_ = nullptr;  // Of the job that quote() submits.
   Plugin plugin_{"job_submit_capacity.so"};
 };
 
@@ -91,6 +94,30 @@ TEST_F(JobSubmitPlugin, ExportsOnlyWhatSlurmLooksUp) {
   EXPECT_STREQ(plugin_.get<char>("plugin_type"), "job_submit/capacity");
   EXPECT_EQ(*plugin_.get<uint32_t>("plugin_version"), uint32_t{SLURM_VERSION_NUMBER});
   plugin_.expect_no_heavy_libraries();
+}
+
+TEST_F(JobSubmitPlugin, QuotesForTheDearestClassUnlessTheBulletinHasTheAccounts) {
+  const auto bulletin = path_ + ".bulletin";
+  const auto with_factor = [&](int factor) {
+    auto text = example();
+    text.insert(text.find("[node]"), fmt::format("bulletin = '{}'\n", bulletin));
+    return text + fmt::format(
+                      "[billing]\naccounts = '/none.csv'\nrate = [{{ class = 'industry', factor = "
+                      "{} }}]\n",
+                      factor);
+  };
+  account_ = "Vision";
+  start(with_factor(2));
+  EXPECT_THAT(quote(), HasSubstr("at most $480.00"));
+  ASSERT_TRUE(write_file(bulletin, "slurm-capacity bulletin 1\nclasses vision=academic\n"));
+  wait_for_quote("at most $240.00");
+  ASSERT_TRUE(write_file(path_, with_factor(3)));
+  account_ = nullptr;
+  wait_for_quote("at most $720.00; that is at the dearest rate");
+  account_ = "vision";
+  EXPECT_THAT(quote(), HasSubstr("at most $240.00"));
+  std::filesystem::remove(bulletin);
+  wait_for_quote("at most $720.00");
 }
 
 TEST_F(JobSubmitPlugin, PlacesTagsAndQuotesBesideWhatOthersWrote) {
