@@ -78,6 +78,7 @@ struct StandInOptions {
   std::filesystem::path directory;  // for the credentials that it issues, written with mode 0600
   Hardware hardware;
   bool tls = false;  // with a certificate of its own, which connection() gives as ca_file
+  std::string currency = "USD";  // of its invoice
 };
 
 // Fails for a kind of cloud that has no stand-in.

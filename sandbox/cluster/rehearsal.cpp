@@ -37,7 +37,8 @@ StandIns start_stand_ins(const Setup& setup, const Config& site,
   StandIns clouds;
   for (const auto& [name, cloud] : site.clouds) {
     fs::create_directory(credentials / name);
-    clouds[name] = must(standins::make_stand_in({cloud, credentials / name, hardware}));
+    clouds[name] =
+        must(standins::make_stand_in({cloud, credentials / name, hardware, false, site.currency}));
   }
   for (const auto& pool : site.pools) {
     for (const auto& source : pool.sources) clouds.at(source.cloud)->add_source(pool, source);

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "capacity/text.h"
+#include "sandbox/clouds/azure/billing.h"
 #include "sandbox/clouds/azure/metadata.h"
 #include "sandbox/clouds/azure/subscription.h"
 #include "sandbox/clouds/shared/keys.h"
@@ -144,6 +145,7 @@ class AzureService final : public Service {
              }}};
   }
 
+  std::unique_ptr<Billing> billing() const override { return make_billing(subscription_); }
   std::unique_ptr<Metadata> metadata() override { return make_metadata(subscription_); }
 
   std::string action_of(const WireRequest& request) const override {

@@ -2,6 +2,7 @@
 
 #include "capacity/text.h"
 #include "sandbox/clouds/ec2/actions.h"
+#include "sandbox/clouds/ec2/billing.h"
 #include "sandbox/clouds/ec2/controls.h"
 #include "sandbox/clouds/ec2/identity.h"
 #include "sandbox/clouds/ec2/metadata.h"
@@ -106,6 +107,7 @@ class Ec2Service final : public Service {
     return controls;
   }
 
+  std::unique_ptr<Billing> billing() const override { return make_billing(account_); }
   std::unique_ptr<Metadata> metadata() override { return make_metadata(account_); }
 
   std::string action_of(const WireRequest& request) const override {

@@ -203,6 +203,7 @@ void serve_queue(Project& project);
 
 // reservations.cpp
 void add_reservation(Project& project, const Source& source, const std::string& machine_type);
+std::int64_t size_of(const Project& project, const Reservation& reservation);
 Json get_reservation(Project& project, const Call& call);
 Json get_block(Project& project, const Call& call);
 struct Claim {

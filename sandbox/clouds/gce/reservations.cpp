@@ -36,13 +36,6 @@ Reservation& make_reservation(Project& project, const std::string& zone, const s
   return reservation;
 }
 
-std::int64_t size_of(const Project& project, const Reservation& reservation) {
-  const auto& source = reservation.stock_of;
-  if (source.empty()) return int64(reservation.json, "/specificReservation/count");
-  return project.world.stocks.contains(source) ? project.world.stock(source)
-                                               : project.pools.at(source).max_machines;
-}
-
 // Fewer than its size while hosts are being delivered or repaired.
 std::int64_t assured_of(const Project& project, const Reservation& reservation) {
   return parse_count(text(reservation.json, "/specificReservation/assuredCount"))
@@ -107,6 +100,13 @@ std::optional<std::string> bookable_zone(const Project& project, const std::stri
 }
 
 }  // namespace
+
+std::int64_t size_of(const Project& project, const Reservation& reservation) {
+  const auto& source = reservation.stock_of;
+  if (source.empty()) return int64(reservation.json, "/specificReservation/count");
+  return project.world.stocks.contains(source) ? project.world.stock(source)
+                                               : project.pools.at(source).max_machines;
+}
 
 void add_reservation(Project& project, const Source& source, const std::string& machine_type) {
   const auto ends =

@@ -1,6 +1,7 @@
 #include "sandbox/clouds/shared/service.h"
 
 #include "capacity/text.h"
+#include "sandbox/clouds/gce/billing.h"
 #include "sandbox/clouds/gce/metadata.h"
 #include "sandbox/clouds/gce/oauth.h"
 #include "sandbox/clouds/gce/project.h"
@@ -133,6 +134,7 @@ class ComputeEngine final : public Service {
     return controls;
   }
 
+  std::unique_ptr<Billing> billing() const override { return make_billing(project_); }
   std::unique_ptr<Metadata> metadata() override { return make_metadata(project_); }
 
   std::string action_of(const WireRequest& request) const override {

@@ -36,6 +36,17 @@ std::vector<Resource> Nova::resources() const {
   return found;
 }
 
+std::vector<Billed> Nova::running() const {
+  std::vector<Billed> all;
+  for (const auto& [id, server] : servers_) {
+    const bool rests = server.status == server.rests_as || server.status == "SHELVED_OFFLOADED";
+    if (rests || !server.launched) continue;
+    all.push_back(
+        {Billed::Kind::kMachine, id, id, server.source, tags_in(server.metadata)});
+  }
+  return all;
+}
+
 void Nova::begin(Server& server, const std::string& task, const std::string& request) {
   server.task = task;
   server.request = request;

@@ -44,6 +44,7 @@ class Nova {
 
   void add_source(const Pool& pool, const Source& source);
   std::vector<Resource> resources() const;
+  std::vector<Billed> running() const;
   std::vector<Control> controls();
   void powered_off(const std::string& address);
   void tick();

@@ -31,6 +31,9 @@ class OpenStack final : public Service {
     nova_.add_source(pool, source);
   }
   std::vector<Resource> resources() const override { return nova_.resources(); }
+  std::unique_ptr<Billing> billing() const override {
+    return std::make_unique<PlainBilling>([this] { return nova_.running(); });
+  }
   void powered_off(const std::string& address) override { nova_.powered_off(address); }
   bool carries_secret(const std::string& action) const override { return action == "token"; }
   void tick() override { nova_.tick(); }

@@ -9,6 +9,7 @@
 
 #include "capacity/text.h"
 #include "sandbox/clouds/shared/announcer.h"
+#include "sandbox/clouds/shared/biller.h"
 #include "system/clock.h"
 
 namespace capacity::standins {
@@ -84,6 +85,8 @@ class ServedCloud final : public StandIn {
     }
     metadata_ = service_->metadata();
     if (metadata_) announcer_.emplace(world_, *metadata_);
+    billing_ = service_->billing();
+    biller_ = std::make_unique<Biller>(world_, *billing_);
     ticker_ = std::thread([this] {
       std::unique_lock ticking(mutex_);
       while (!changed_.wait_for(ticking, 100ms, [this] { return stopping_; })) tick();
@@ -101,6 +104,7 @@ class ServedCloud final : public StandIn {
   void add_source(const Pool& pool, const Source& source) override {
     const std::lock_guard lock(mutex_);
     service_->add_source(pool, source);
+    biller_->add_source(pool, source);
   }
 
   Result<> enforce(const std::string& policy) override {
@@ -144,6 +148,7 @@ class ServedCloud final : public StandIn {
     auto controls = service_->controls();
     std::ranges::move(world_controls(world_), std::back_inserter(controls));
     if (announcer_) std::ranges::move(announcer_->controls(), std::back_inserter(controls));
+    std::ranges::move(biller_->controls(), std::back_inserter(controls));
     Words usages;
     for (const auto& control : controls) {
       usages.push_back(control.usage);
@@ -161,6 +166,7 @@ class ServedCloud final : public StandIn {
   void tick() {
     if (announcer_) announcer_->tick();
     service_->tick();
+    biller_->tick();
   }
 
   Words lines(bool free_too) const {
@@ -225,6 +231,8 @@ class ServedCloud final : public StandIn {
   std::unique_ptr<Service> service_;
   std::unique_ptr<Metadata> metadata_;
   std::optional<Announcer> announcer_;
+  std::unique_ptr<Billing> billing_;
+  std::unique_ptr<Biller> biller_;
   std::vector<Fault> faults_;
   std::mt19937 dice_;
   std::deque<CallRecord> calls_;  // a held call keeps a reference into it

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sandbox/clouds/shared/billing.h"
 #include "sandbox/clouds/shared/metadata.h"
 #include "sandbox/clouds/shared/wire.h"
 #include "sandbox/clouds/stand_in.h"
@@ -58,6 +59,8 @@ class Service {
   virtual std::vector<Control> controls() = 0;
   // Null if the cloud gives no notices. It is asked for once, and the Service outlives it.
   virtual std::unique_ptr<Metadata> metadata() { return nullptr; }
+  // The same for the cloud's invoice, which every cloud has.
+  virtual std::unique_ptr<Billing> billing() const = 0;
 
   // The cloud's name for the call, for faults and the log.
   virtual std::string action_of(const WireRequest& request) const = 0;

@@ -41,6 +41,17 @@ class TerraformService final : public Service {
     return {};
   }
 
+  std::unique_ptr<Billing> billing() const override {
+    return std::make_unique<PlainBilling>([this] {
+      std::vector<Billed> all;
+      for (const auto& instance : site_.workspace.instances) {
+        if (instance.destroyed || instance.tainted) continue;
+        all.push_back({Billed::Kind::kMachine, instance.name, instance.name, instance.source});
+      }
+      return all;
+    });
+  }
+
   std::vector<Resource> resources() const override {
     std::vector<Resource> found;
     for (const auto& instance : site_.workspace.instances) {

@@ -1,0 +1,1 @@
+capacity_test(invoice_test billing ZLIB::ZLIB)
