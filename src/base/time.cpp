@@ -3,8 +3,8 @@
 #include <date/date.h>
 #include <algorithm>
 #include <array>
-#include <sstream>
 
+#include "base/stamp.h"
 #include "capacity/text.h"
 
 namespace capacity {
@@ -80,25 +80,9 @@ std::string format_slurm_duration(Seconds duration) {
 }
 
 Result<Time> parse_time(std::string_view text) {
-  std::string clean(trim(text));
-  if (clean.ends_with('Z')) clean.replace(clean.size() - 1, 1, "+00:00");
-  // Nanoseconds overflow before the year 9999, which Google uses for "never".
-  if (const auto dot = clean.find('.'); dot != std::string::npos) {
-    clean.erase(dot, clean.find_first_not_of("0123456789", dot + 1) - dot);
-  }
-  std::istringstream in(clean);
-  Time time;
-  // The library computes with an unset number if it cannot read the clock or the offset.
-  constexpr std::string_view kForm = "0000-00-00T00:00:00+0";
-  const bool formed = std::ranges::equal(std::string_view(clean).substr(0, kForm.size()), kForm,
-                                         [](char c, char form) {
-                                           if (form == '+') return c == '+' || c == '-';
-                                           return form == '0' ? c >= '0' && c <= '9' : c == form;
-                                         });
-  if (!formed || !(in >> date::parse("%FT%T%Ez", time)) || in.peek() != EOF) {
-    return fail("'{}' is not a time; write it like 2027-01-31T09:00:00Z", one_line(text, 40));
-  }
-  return time;
+  const auto stamp = parse_stamp(text);
+  if (const auto time = stamp ? stamp->time() : std::nullopt) return *time;
+  return fail("'{}' is not a time; write it like 2027-01-31T09:00:00Z", one_line(text, 40));
 }
 
 std::string format_time(Time time) { return date::format("%FT%TZ", time); }

@@ -1,5 +1,6 @@
 #include "pricing/calendar.h"
 
+#include "base/stamp.h"
 #include "capacity/text.h"
 #include "pricing/scan.h"
 
@@ -26,13 +27,13 @@ std::size_t Zone::shift_at(Time time) const {
 }
 
 std::optional<Zone::Readings> Zone::read(LocalTime local) const {
-  const Time as_utc{local.time_since_epoch()};
-  if (shifts_.size() == 1) return Readings{as_utc - shifts_[0].offset, as_utc - shifts_[0].offset};
+  const auto in_utc = as_utc(local);
+  if (shifts_.size() == 1) return Readings{in_utc - shifts_[0].offset, in_utc - shifts_[0].offset};
   std::optional<Readings> readings;
   // No zone is a whole day from UTC.
-  for (auto i = shift_at(as_utc - kDay); i < shifts_.size() && shifts_[i].from <= as_utc + kDay;
+  for (auto i = shift_at(in_utc - kDay); i < shifts_.size() && shifts_[i].from <= in_utc + kDay;
        ++i) {
-    const auto time = as_utc - shifts_[i].offset;
+    const auto time = in_utc - shifts_[i].offset;
     if (time < shifts_[i].from || (i + 1 < shifts_.size() && time >= shifts_[i + 1].from)) continue;
     readings = Readings{readings ? readings->earliest : time, time};
   }
@@ -109,18 +110,34 @@ std::optional<LocalTime> LocalTimeReader::read(std::string_view text) {
   return LocalTime{day_->time_since_epoch() + hour * 1h + minute * 1min + second * 1s};
 }
 
+std::optional<Time> parse_epoch(std::string_view text) {
+  const auto point = std::min(text.find('.'), text.size());
+  if (text.find_first_not_of("0123456789", point + 1) != std::string_view::npos)
+    return std::nullopt;
+  // Any other length is some other way to write a date, such as a spreadsheet's.
+  const auto count =
+      point == 9 || point == 10 || point == 13 ? parse_count(text.substr(0, point)) : std::nullopt;
+  if (!count) return std::nullopt;
+  return from_epoch(point == 13 ? *count / 1000 : *count);
+}
+
 Result<Time> parse_moment(std::string_view text, const Zone& zone) {
   text = trim(text);
   if (const auto month = parse_month(text)) return zone.span_of(*month).from;
-  if (const auto day = parse_day(text)) return zone.start_of(*day);
-  if (const auto local = LocalTimeReader().read(text)) {
-    const auto readings = zone.read(*local);
+  auto time = parse_epoch(text.substr(text.starts_with('@') ? 1 : 0));
+  const auto stamp = parse_stamp(text);
+  if (stamp && stamp->offset) {
+    time = stamp->time();
+  } else if (stamp && kAllTime.contains(as_utc(stamp->local))) {
+    if (!stamp->has_clock)
+      return zone.start_of(std::chrono::floor<std::chrono::days>(as_utc(stamp->local)));
+    const auto readings = zone.read(stamp->local);
     if (readings && readings->earliest == readings->latest) return readings->earliest;
     return fail("{} {} in {} because the clocks change; add an offset, as in {}", text,
                 readings ? "occurs twice" : "does not occur", zone.name(),
                 "2027-10-31T02:30:00+02:00");
   }
-  if (auto time = parse_time(text); time && kAllTime.contains(*time)) return time;
+  if (time && kAllTime.contains(*time)) return *time;
   return fail("'{}' is not a date; write it like 2027-01-31 or 2027-01-31T09:00",
               one_line(text, 40));
 }

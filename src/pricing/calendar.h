@@ -17,6 +17,8 @@ using Day = std::chrono::sys_days;  // a date in the billing time zone
 using Month = std::chrono::year_month;
 using LocalTime = std::chrono::local_seconds;
 
+constexpr Time as_utc(LocalTime local) { return Time{local.time_since_epoch()}; }
+
 // From `from` up to, and not including, `to`.
 struct Interval {
   Time from;
@@ -90,6 +92,8 @@ class LocalTimeReader {
   std::optional<Day> day_;
 };
 
+// Seconds or milliseconds since 1970, with any fraction.
+std::optional<Time> parse_epoch(std::string_view text);
 // A month, a date or a time as people type it, in `zone` unless it has an offset of its own.
 Result<Time> parse_moment(std::string_view text, const Zone& zone);
 

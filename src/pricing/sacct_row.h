@@ -75,6 +75,9 @@ struct SacctRow {
   std::uint32_t memory_mb = 0;
   std::uint32_t node_count = 0;
   std::uint32_t billing = 0;  // Slurm's TRES of that name
+  std::uint32_t dump = 0;     // the same for the rows that one call of sacct printed; 0 if unknown
+  bool more_to_come = false;  // its state says that the job has a later row; only if it is undated
+  bool pointed = false;       // its id was "101.0": step 0, or the job as a spreadsheet saved it
   RowState state = RowState::kEnded;
   bool started = true;
   bool open = false;     // Slurm had recorded no end

@@ -28,6 +28,12 @@ constexpr std::array<std::pair<std::string_view, RowState>, 19> kStates{{
     {"REVOKED", RowState::kRevoked},
 }};
 
+// `word` is in lower case.
+bool may_spell(std::string_view word, std::string_view state) {
+  const auto whole = lower(state);
+  return word.ends_with('+') ? whole.starts_with(word.substr(0, word.size() - 1)) : word == whole;
+}
+
 // "62.50G", or MiB with no unit.
 bool read_memory(std::string_view text, std::uint32_t& memory_mb) {
   constexpr std::string_view kUnits = "KMGTP";
@@ -108,10 +114,23 @@ std::optional<RowState> read_state(std::string_view text) {
     if (ends_there && same_text(text.substr(0, word.size()), word)) return state;
   }
   const auto word = lower(text.substr(0, text.find(' ')));
+  std::optional<RowState> found;
   for (const auto& [known, state] : kStates) {
-    if (lower(known) == word) return state;
+    if (!may_spell(word, known)) continue;
+    if (found && found != state) return std::nullopt;
+    found = state;
   }
-  return std::nullopt;
+  return found;
+}
+
+bool promises_more(std::string_view state) {
+  const auto word = lower(state);
+  return std::ranges::any_of(std::array{"REQUEUED", "PREEMPTED", "NODE_FAIL", "RESIZING"},
+                             [&](const char* known) { return may_spell(word, known); });
+}
+
+std::string_view without_point(std::string_view text) {
+  return text.substr(0, text.size() - (text.ends_with(".0") ? 2 : text.ends_with(".00") ? 3 : 0));
 }
 
 std::optional<Seconds> read_clock(std::string_view text) {
@@ -132,7 +151,10 @@ std::optional<Seconds> read_clock(std::string_view text) {
 
 std::optional<Seconds> read_raw_duration(std::string_view text, Seconds unit) {
   std::uint32_t count = 0;
-  if (!read_number(text, count) || count * unit > kLongestRun) return std::nullopt;
+  if (!take_number(text, count) || !(text.empty() || without_point(text).empty()) ||
+      count * unit > kLongestRun) {
+    return std::nullopt;
+  }
   return count * unit;
 }
 
@@ -144,6 +166,11 @@ std::optional<Tres> read_tres(std::string_view text) {
     if (name == "cpu") return read_number(value, tres.cpus);
     if (name == "mem") return read_memory(value, tres.memory_mb);
     if (name == "node") return read_number(value, tres.nodes);
+    if (name == "billing") {
+      tres.bad_billing = !read_number(value, tres.billing);
+      if (tres.bad_billing) tres.billing = 0;
+      return true;
+    }
     const auto gres = read_gres_name(name);
     if (!gres) return !may_be_a_gpu(name);
     std::uint32_t count = 0;

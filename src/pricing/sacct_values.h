@@ -11,8 +11,13 @@
 // The values in sacct's columns. Each reader gives nothing for text that sacct would not print.
 namespace capacity::billing {
 
-// Only the first word counts: "CANCELLED by 1234".
+// Only the first word counts: "CANCELLED by 1234". It may be cut short, as in "OUT_OF_ME+", if
+// what is left decides it.
 std::optional<RowState> read_state(std::string_view text);
+// Whether that state says that the job had another row to come.
+bool promises_more(std::string_view state);
+// "60" for "60.0", as a spreadsheet saves a whole number. "60.000" could be thousands.
+std::string_view without_point(std::string_view text);
 // "[D-]HH:MM:SS" or "MM:SS"
 std::optional<Seconds> read_clock(std::string_view text);
 // A plain number of `unit`s.
@@ -24,7 +29,8 @@ struct Tres {
   std::uint32_t nodes = 0;
   std::uint32_t gpus = 0;
   std::uint32_t billing = 0;
-  std::string_view gres;  // the part of the text that holds all GPUs, shards and MPS
+  bool bad_billing = false;  // it is no number, or too large
+  std::string_view gres;     // the part of the text that holds all GPUs, shards and MPS
 };
 
 // "cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=64G,node=1", in lower case.

@@ -13,14 +13,19 @@ Result<> read_either_format(std::istream& input, const std::string& source,
   for (const int byte_order_mark : {0xEF, 0xBB, 0xBF}) {
     if (input.peek() == byte_order_mark) input.get();
   }
-  std::int64_t lines = 0;
+  Skipped skipped;
   // A tab can be the delimiter after an empty first column.
-  while (std::isspace(input.peek()) != 0 && input.peek() != '\t')
-    lines += input.get() == '\n' ? 1 : 0;
+  while (std::isspace(input.peek()) != 0 && input.peek() != '\t') {
+    if (input.get() == '\n') {
+      skipped = {.lines = skipped.lines + 1};
+    } else {
+      ++skipped.indent;
+    }
+  }
   if (input.peek() == '{' || input.peek() == '[') {
     return read_sacct_json(input, source, options, output);
   }
-  return read_sacct_text(input, lines, source, options, output);
+  return read_sacct_text(input, skipped, source, options, output);
 }
 
 }  // namespace

@@ -22,6 +22,9 @@ struct Needs {
   std::string cluster;
 };
 
+// The one reason for Needs::account that another --by would take away.
+constexpr const char* kBillByAccount = "a bill by account";
+
 struct SacctOptions {
   std::vector<std::string> columns;  // for text with no header
   std::string delimiter;             // empty to take the header's, or else '|'
@@ -39,7 +42,7 @@ struct SacctOutput {
   RowSink runs;
 };
 
-// Streams `sacct -P`, `-p` or `--json` output. A record that cannot be read is reported with
+// Streams sacct's text or JSON. A record that cannot be read is reported with
 // `source` and its place, and reading goes on. It fails if the input as a whole is of no use.
 Result<> read_sacct(std::istream& input, const std::string& source, const SacctOptions& options,
                     const SacctOutput& output);

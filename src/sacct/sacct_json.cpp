@@ -28,10 +28,18 @@ const JsonValue& member(const JsonValue& value, std::initializer_list<const char
   return *at;
 }
 
+// Slurm's NO_VAL and INFINITE, in 32 bits, in 64, and as signed numbers.
+bool is_unset_number(const JsonValue& value) {
+  if (!value.is_number()) return false;
+  const auto number = value.get<double>();
+  return number == 0x1p32 - 2 || number == 0x1p32 - 1 || number == 0x1p64 || number == -2 ||
+         number == -1;
+}
+
 // A value as sacct's text has it, or empty if it is not set. 23.02 wrapped numbers in
 // {set, infinite, number}. A value of a wrong kind keeps its JSON, which no column accepts.
 std::string as_text(const JsonValue& value) {
-  if (value.is_null()) return "";
+  if (value.is_null() || is_unset_number(value)) return "";
   if (value.is_string()) return std::string(trim(value.get_ref<const std::string&>()));
   // Tools write 7 again as 7.0, which as text would be a step.
   if (value.is_number_float()) return fmt::format("{:.17g}", value.get<double>());
@@ -49,16 +57,19 @@ std::string state_text(const JsonValue& state) {
   return as_text(state.front());
 }
 
-std::string tres_text(const JsonValue& list) {
+std::string tres_text(const JsonValue& list, bool allocated) {
   if (!list.is_array()) return as_text(list);
   std::vector<std::string> entries;
   for (const auto& entry : list) {
     // 22.05 lists energy with a null count where nothing measures it.
     if (member(entry, {"type"}) == "energy") continue;
     const auto name = as_text(member(entry, {"name"}));
-    entries.push_back(fmt::format("{}{}{}={}", as_text(member(entry, {"type"})),
-                                  name.empty() ? "" : "/", name,
-                                  as_text(member(entry, {"count"}))));
+    const auto key = as_text(member(entry, {"type"})) + (name.empty() ? "" : "/") + name;
+    const auto count = as_text(member(entry, {"count"}));
+    // GPUs that were held and have no count must stay, and be refused.
+    if (count.empty() && entry.contains("count") && (!allocated || list_gres(key + "=1").empty()))
+      continue;
+    entries.push_back(fmt::format("{}={}", key, count));
   }
   return join(entries, ",");
 }
@@ -83,6 +94,11 @@ Result<> read_json_job(const JsonValue& job, bool from_eligible, RecordReader& r
     fields[column] = texts.at(static_cast<std::size_t>(column)) = std::move(text);
   };
   const auto time = [&](const char* key) { return as_text(member(job, {"time", key})); };
+  // A time that is there and unset says that the job never got so far.
+  const auto moment = [&](const char* key) {
+    const auto text = time(key);
+    return text.empty() && member(job, {"time"}).contains(key) ? "None" : text;
+  };
   if (!member(job, {"tres", "allocated"}).is_array()) return fail("it has no list tres.allocated");
   const auto suspended = parse_count(time("suspended"));
   set(Column::kJobId, job_id_text(job));
@@ -91,18 +107,19 @@ Result<> read_json_job(const JsonValue& job, bool from_eligible, RecordReader& r
   set(Column::kAccount, as_text(member(job, {"account"})));
   set(Column::kUser, as_text(member(job, {"user"})));
   set(Column::kPartition, as_text(member(job, {"partition"})));
+  set(Column::kQos, as_text(member(job, {"qos"})));
   set(Column::kNodeList, as_text(member(job, {"nodes"})));
   set(Column::kState, state_text(member(job, {"state", "current"})));
   set(Column::kSubmit,
       time(from_eligible && !time("eligible").empty() ? "eligible" : "submission"));
-  set(Column::kStart, time("start"));
-  set(Column::kEnd, time("end"));
+  set(Column::kStart, moment("start"));
+  set(Column::kEnd, moment("end"));
   set(Column::kElapsedRaw, time("elapsed"));
   set(Column::kSuspended,
       suspended ? format_slurm_duration(Seconds{*suspended}) : time("suspended"));
   set(Column::kTimelimitRaw, time("limit"));
-  set(Column::kAllocTres, tres_text(member(job, {"tres", "allocated"})));
-  set(Column::kReqTres, tres_text(member(job, {"tres", "requested"})));
+  set(Column::kAllocTres, tres_text(member(job, {"tres", "allocated"}), true));
+  set(Column::kReqTres, tres_text(member(job, {"tres", "requested"}), false));
   return reader.read(fields, record);
 }
 

@@ -17,14 +17,50 @@ constexpr std::array<std::string_view, 14> kFreeTextColumns{
     "submitline", "constraints", "container",    "extra",         "stdin",
     "stdout",     "stderr",      "wckey",        "reservation"};
 
-Column column_named(std::string_view text) {
+std::string bare_name(std::string_view text) {
   auto name = lower(text.substr(0, text.find('%')));  // as in sacct -o JobID%20
   std::erase_if(name, [](unsigned char c) { return std::isalnum(c) == 0; });
+  return name;
+}
+
+Column column_named(std::string_view text) {
+  const auto name = bare_name(text);
   for (std::size_t i = 0; i < kColumnNames.size(); ++i) {
     if (lower(kColumnNames.at(i)) == name) return static_cast<Column>(i);
   }
   if (name == "eligible") return Column::kEligible;
   return contains(kFreeTextColumns, name) ? Column::kFreeText : Column::kUnused;
+}
+
+// sacct cuts a column's name to its width with no mark, as in "TimelimitR". None if what is left
+// may or may not be a column that we use.
+std::optional<std::string_view> whole_name(std::string_view cut) {
+  constexpr std::size_t kEnough = 6;  // "AllocT" is not AllocCPUS
+  if (column_named(cut) != Column::kUnused) return cut;
+  std::vector<std::string_view> names;
+  std::ranges::copy_if(kColumnNames, std::back_inserter(names),
+                       [&](std::string_view name) { return lower(name).starts_with(lower(cut)); });
+  if (names.empty()) return cut;
+  return names.size() == 1 && cut.size() >= kEnough ? std::optional(names[0]) : std::nullopt;
+}
+
+// Of a value that fills its column. sacct marks a name that it cuts, and not a time.
+bool is_cut_to_fit(Column column, std::string_view value) {
+  constexpr std::size_t kWholeTime = std::string_view("2027-01-31T09:00:00").size();
+  switch (column) {
+    case Column::kSubmit:
+    case Column::kStart:
+    case Column::kEnd:
+      return value.size() < kWholeTime && std::isdigit(static_cast<unsigned char>(value[0])) != 0 &&
+             !(value.size() == 10 && parse_count(value));
+    case Column::kCluster:
+    case Column::kAccount:
+    case Column::kUser:
+    case Column::kPartition:
+    case Column::kQos:
+    case Column::kReqTres: return value.ends_with('+');
+    default: return false;  // the reader of its values can tell
+  }
 }
 
 // Whatever stands between the header's first two names.
@@ -70,6 +106,27 @@ std::optional<Layout> Layout::from_header(std::string_view line, std::string del
   return layout;
 }
 
+std::optional<Layout> Layout::from_dashes(std::string_view header, std::string_view dashes) {
+  const auto widths = FixedWidths::from_dashes(dashes);
+  if (!widths) return std::nullopt;
+  if (header.starts_with("\xEF\xBB\xBF")) header.remove_prefix(3);
+  std::vector<std::string_view> names;
+  widths->split(header, false, names);
+  if (names.size() != widths->size()) return std::nullopt;
+  std::string_view in_doubt;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    names[i] = trim(names[i]);
+    const auto whole = names[i].size() == widths->width(i) ? whole_name(names[i]) : names[i];
+    if (!whole) in_doubt = names[i];
+    names[i] = whole.value_or("");
+  }
+  Layout layout(names, " ");
+  layout.widths_ = widths;
+  layout.cut_name_ = in_doubt;
+  if (!layout.has(Column::kJobId) && !layout.has(Column::kJobIdRaw)) return std::nullopt;
+  return layout;
+}
+
 void Layout::take_eligible_for_submit() {
   const auto eligible = std::ranges::find(columns_, Column::kEligible);
   if (eligible == columns_.end()) return;
@@ -82,10 +139,8 @@ void Layout::take_eligible_for_submit() {
 bool Layout::has(Column column) const { return contains(columns_, column); }
 
 Result<> Layout::check(const Needs& needs) const {
-  if (delimiter_ == " ") {
-    return fail(
-        "its columns have fixed widths, in which sacct cuts values short; export again "
-        "with sacct -P");
+  if (!cut_name_.empty()) {
+    return fail("the name of its column '{}' was cut short; export again with sacct -P", cut_name_);
   }
   const auto missing = [](std::string_view column, std::string_view why) {
     return fail("it has no column {}, which {} needs; add it to sacct's -o", column, why);
@@ -99,7 +154,14 @@ Result<> Layout::check(const Needs& needs) const {
   if (!needs.dates.empty() && !has(Column::kStart) && !has(Column::kEnd)) {
     return missing("Start", needs.dates);
   }
-  if (!needs.account.empty() && !has(Column::kAccount)) return missing("Account", needs.account);
+  if (!needs.account.empty() && !has(Column::kAccount)) {
+    auto error = missing("Account", needs.account);
+    if (needs.account != kBillByAccount) return error;
+    return fail("{}. --by job works without it, and so does --by user{}", error.value(),
+                has(Column::kUser) ? "" : " with a column User");
+  }
+  if (!needs.qos.empty() && !has(Column::kQos)) return missing("QOS", needs.qos);
+  if (!needs.cluster.empty() && !has(Column::kCluster)) return missing("Cluster", needs.cluster);
   if (!needs.user.empty() && !has(Column::kUser)) return missing("User", needs.user);
   if (!needs.partition.empty() && !has(Column::kPartition)) {
     return missing("Partition", needs.partition);
@@ -116,6 +178,7 @@ void Layout::allow_final_delimiter(std::string_view record) {
 
 void Layout::split(std::string_view record) {
   cells_.clear();
+  if (widths_) return widths_->split(record, has_free_text(), cells_);
   if (quoted_ && record.find('"') != std::string_view::npos) return split_quoted(record);
   const auto width = delimiter_.size();
   std::size_t from = 0;
@@ -149,11 +212,27 @@ void Layout::split_quoted(std::string_view record) {
   }
 }
 
+void Layout::note_cuts(Fields& fields) const {
+  if (!widths_) return;
+  fields.cut.reset();
+  for (const auto& [at, column] : used_) {
+    auto& value = fields[column];
+    if (value.size() < widths_->width(at) || !is_cut_to_fit(column, value)) continue;
+    // The request only explains a charge.
+    if (column == Column::kReqTres) {
+      value = {};
+    } else {
+      fields.cut = column;
+    }
+  }
+}
+
 const Fields* Layout::split_exactly(std::string_view record) {
-  if (delimiter_.size() > 1 || quoted_) {
+  if (delimiter_.size() > 1 || quoted_ || widths_) {
     split(record);
     if (cells_.size() != columns_.size()) return nullptr;
     for (const auto& [at, column] : used_) fields_[column] = without_padding(cells_[at]);
+    note_cuts(fields_);
     return &fields_;
   }
   // Nearly every row of every file comes this way, and only the used cells are made.
@@ -186,6 +265,7 @@ std::optional<Fields> Layout::assign(const std::vector<std::size_t>& extra) cons
       newline_near = newline_near || has_newline;
     }
   }
+  note_cuts(fields);
   return newline_near && !free_text_near ? std::nullopt : std::optional(fields);
 }
 
@@ -198,6 +278,9 @@ Result<std::vector<Fields>> Layout::readings(std::string_view record) {
     if (columns_[i] == Column::kFreeText && (elastic.empty() || elastic.back() < after_used)) {
       elastic.push_back(i);
     }
+  }
+  if (widths_ && cells_.size() < columns_.size()) {
+    return fail("it does not fit the columns that the dashes mark; export again with sacct -P");
   }
   const bool too_many = cells_.size() > columns_.size();
   if (too_many && delimiter_ == ",") {

@@ -1,5 +1,7 @@
 #include "sacct/sacct_record.h"
 
+#include <atomic>
+
 #include "capacity/text.h"
 #include "pricing/sacct_values.h"
 
@@ -18,6 +20,19 @@ bool is_waiting_tasks(std::string_view id) {
   return bracket != std::string_view::npos && parse_job(id.substr(0, bracket));
 }
 
+// sacct leaves all these out of a step's row.
+bool tells_of_a_job(const Fields& fields) {
+  constexpr std::array kOfJobs{Column::kUser,      Column::kPartition,    Column::kQos,
+                               Column::kTimelimit, Column::kTimelimitRaw, Column::kReqTres};
+  return std::ranges::any_of(kOfJobs, [&](Column column) { return !fields[column].empty(); }) ||
+         fields[Column::kAllocTres].starts_with("billing=");
+}
+
+tl::unexpected<std::string> cut_short(const Fields& fields, Column column) {
+  return fail("{} '{}' was cut short; export again with sacct -P",
+              kColumnNames.at(static_cast<std::size_t>(column)), one_line(fields[column], 80));
+}
+
 }  // namespace
 
 bool is_job_id(std::string_view text) {
@@ -26,12 +41,15 @@ bool is_job_id(std::string_view text) {
 
 tl::unexpected<std::string> bad_value(const Fields& fields, Column column,
                                       std::string_view wanted) {
-  const auto name = kColumnNames.at(static_cast<std::size_t>(column));
-  const auto value = one_line(fields[column], 80);
-  if (value.ends_with('+')) {
-    return fail("{} '{}' was cut short; export again with sacct -P", name, value);
-  }
-  return fail("{} '{}' is not {}", name, value, wanted);
+  if (fields[column].ends_with('+')) return cut_short(fields, column);
+  return fail("{} '{}' is not {}", kColumnNames.at(static_cast<std::size_t>(column)),
+              one_line(fields[column], 80), wanted);
+}
+
+void RecordReader::begin_dump() {
+  // Rows of all inputs meet in the end, so no two readers may give the same number.
+  static std::atomic<std::uint32_t> dumps;
+  dump_ = ++dumps;
 }
 
 Result<> RecordReader::read(const Fields& fields, Record& record) {
@@ -45,13 +63,16 @@ Result<> RecordReader::read(const Fields& fields, Record& record) {
     if (!is_job_id(id)) return bad_value(fields, id_column, "a job id");
     job = parse_job(without_step(id));
     run.job = job.value_or(JobRef{});
-    run.step = true;
+    run.pointed = run.job.form == JobRef::Form::kPlain && parse_job(without_point(id));
+    run.step = !run.pointed || !tells_of_a_job(fields);
     record.billable = job.has_value();
-    return {};
+    if (!job || run.step) return {};
   }
   run.job = *job;
+  run.dump = dump_;
+  if (fields.cut) return cut_short(fields, *fields.cut);
   if (const auto text = fields[Column::kJobIdRaw]; !text.empty() && !same_text(text, id)) {
-    job = parse_job(text);
+    job = parse_job(without_point(text));
   }
   if (!job) return bad_value(fields, Column::kJobIdRaw, "a job id");
   if (job->form == JobRef::Form::kPlain) run.raw = JobId{job->id};
@@ -65,6 +86,7 @@ Result<> RecordReader::read(const Fields& fields, Record& record) {
     if (!record.billable) return {};
   }
   if (auto times = read_times(fields, record); !times) return times;
+  if (!run.dated) run.more_to_come = promises_more(fields[Column::kState]);
   if (auto resources = read_resources(fields, record); !resources) return resources;
   return read_names(fields, run);
 }
@@ -76,10 +98,12 @@ Result<> RecordReader::read_names(const Fields& fields, SacctRow& run) const {
        {Column::kUser, &SacctRow::user},
        {Column::kPartition, &SacctRow::partition}}};
   for (const auto& [column, name] : kNamed) {
-    if (is_cut(fields[column])) return bad_value(fields, column, "a name");
+    if (is_cut(fields[column])) return cut_short(fields, column);
     run.*name = output_.names.of(fields[column]);
   }
+  if (!fields[Column::kQos].empty()) run.qos = output_.names.of(fields[Column::kQos]);
   if (contains(options_.cloud_partitions, fields[Column::kPartition])) {
+    if (fields[Column::kNodeList].ends_with('+')) return cut_short(fields, Column::kNodeList);
     run.nodes = output_.names.of(fields[Column::kNodeList]);
   }
   return {};
@@ -108,6 +132,10 @@ Result<> RecordReader::read_resources(const Fields& fields, Record& record) {
   if (fields[column].empty() && !run.held.empty()) {
     record.doubt = "it ran but has no AllocTRES, so there is nothing to bill";
   }
+  if (known->tres.bad_billing && !run.held.empty()) {
+    record.doubt = "its billing TRES is not a whole number up to 4294967295, and counts as 0";
+  }
+  run.billing = known->tres.billing;
   run.gres = known->gres;
   run.cpus = known->tres.cpus;
   run.memory_mb = known->tres.memory_mb;

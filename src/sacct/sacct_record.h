@@ -18,6 +18,7 @@ enum class Column : std::uint8_t {
   kAccount,
   kUser,
   kPartition,
+  kQos,
   kState,
   kSubmit,
   kStart,
@@ -36,16 +37,17 @@ enum class Column : std::uint8_t {
 };
 
 // As sacct spells them, in the order of Column.
-constexpr std::array<std::string_view, 18> kColumnNames{
-    "JobID",     "JobIDRaw",     "Cluster",   "Account",   "User",       "Partition",
-    "State",     "Submit",       "Start",     "End",       "ElapsedRaw", "Elapsed",
-    "Suspended", "TimelimitRaw", "Timelimit", "AllocTRES", "ReqTRES",    "NodeList"};
+constexpr std::array<std::string_view, 19> kColumnNames{
+    "JobID",        "JobIDRaw",  "Cluster",   "Account", "User",       "Partition", "QOS",
+    "State",        "Submit",    "Start",     "End",     "ElapsedRaw", "Elapsed",   "Suspended",
+    "TimelimitRaw", "Timelimit", "AllocTRES", "ReqTRES", "NodeList"};
 
 constexpr bool is_used(Column column) { return column < Column::kUnused; }
 
 // The text in each column that we use; empty where the input has no such column.
 struct Fields {
   std::array<std::string_view, kColumnNames.size()> values;
+  std::optional<Column> cut;  // a name or a time that its fixed width has cut short
 
   std::string_view& operator[](Column column) { return values[static_cast<std::size_t>(column)]; }
   std::string_view operator[](Column column) const {
@@ -65,12 +67,16 @@ bool is_job_id(std::string_view text);
 class RecordReader {
  public:
   RecordReader(const std::string& source, const SacctOptions& options, const SacctOutput& output)
-      : source_(source), options_(options), output_(output) {}
+      : source_(source), options_(options), output_(output) {
+    begin_dump();
+  }
 
   // Reports nothing, so that a caller can try several ways to split a line.
   Result<> read(const Fields& fields, Record& record);
   // `unit` and `number` place the record in its source: "line", 12.
   void deliver(const Record& record, std::string_view unit, std::int64_t number);
+  // The rows that follow are from another call of sacct.
+  void begin_dump();
   void reject(std::string_view unit, std::int64_t number, std::string_view why) const;
 
  private:
@@ -91,6 +97,7 @@ class RecordReader {
   const std::string& source_;
   const SacctOptions& options_;
   const SacctOutput& output_;
+  std::uint32_t dump_ = 0;
   JobRef last_job_;
   LocalTimeReader submits_;
   LocalTimeReader starts_;

@@ -39,7 +39,7 @@ class TextReader {
   }
 
   Result<> finish(bool ends_with_newline) {
-    if (!layout_ && options_.columns.empty()) return no_header();
+    if (!layout_ && (options_.columns.empty() || lacks_dashes_)) return no_header();
     if (!layout_) return {};
     give_up_unfinished();
     if (!ends_with_newline && layout_->ends_with_used_column()) {
@@ -50,6 +50,8 @@ class TextReader {
 
  private:
   Result<> accept_layout() {
+    records_.begin_dump();
+    lacks_dashes_ = false;
     if (options_.from_eligible) layout_->take_eligible_for_submit();
     return layout_->check(options_.needs);
   }
@@ -61,6 +63,11 @@ class TextReader {
 
   Result<> no_header() const {
     if (titles_.empty()) return fail("it is empty");
+    if (lacks_dashes_) {
+      return fail(
+          "its header is divided by spaces, and no line of dashes below it marks the columns; "
+          "export again with sacct -P");
+    }
     return fail(
         "it has no header that names JobID; if it was made with sacct -n, name its columns "
         "with --columns");
@@ -74,14 +81,21 @@ class TextReader {
       return fail("its lines end in a carriage return alone; convert it with tr '\\r' '\\n'");
     }
     if (trim(line).empty()) return {};
-    layout_ = Layout::from_header(line, options_.delimiter);
-    if (layout_) {
+    layout_ = Layout::from_dashes(last_title_, line);
+    if (layout_) titles_.pop_back();
+    if (!layout_) layout_ = Layout::from_header(line, options_.delimiter);
+    if (layout_ && !layout_->lacks_dashes()) {
       for (const auto title : titles_) warn(title, "it stands above the header and is left out");
+      titles_.clear();
+      last_title_.clear();
       return accept_layout();
     }
-    if (options_.columns.empty()) {
+    lacks_dashes_ = lacks_dashes_ || layout_;
+    layout_.reset();
+    if (options_.columns.empty() || lacks_dashes_) {
       titles_.push_back(number_);
-      return titles_.size() > kMostTitleLines ? no_header() : Result<>();
+      last_title_ = line;
+      return titles_.size() > kMostTitleLines + 1 ? no_header() : Result<>();
     }
     layout_.emplace(std::vector<std::string_view>(options_.columns.begin(), options_.columns.end()),
                     options_.delimiter.empty() ? "|" : options_.delimiter);
@@ -95,14 +109,22 @@ class TextReader {
     const auto readings = layout_->readings(text);
     if (!readings) return tl::unexpected(readings.error());
     Result<Record> resolved = fail("it has a line break outside its free text");
+    Fields taken;
     for (const auto& fields : *readings) {
       Record record;
       const auto read = records_.read(fields, record);
+      // Any text can be a QOS, so it never decides between readings.
+      taken[Column::kQos] = fields[Column::kQos];
+      if (read && resolved && taken == fields && options_.needs.qos.empty()) {
+        resolved->run.qos = {};
+        continue;
+      }
       if (read && resolved && !record.run.step) {
         return fail(
             "delimiters in its free text let it be read in two ways; export again with "
             "that column last, or without it");
       }
+      if (read) taken = fields;
       if (read) resolved = std::move(record);
       if (!read && !resolved) resolved = tl::unexpected(read.error());
     }
@@ -113,8 +135,8 @@ class TextReader {
     // Files joined with cat have a header each.
     if (auto header = Layout::from_header(line, options_.delimiter); header && header->check({})) {
       give_up_unfinished();
-      layout_ = std::move(header);
-      return accept_layout();
+      layout_.reset();
+      return find_layout(line);
     }
     const auto alone = resolve(line);
     if (alone || layout_->has_job_id(line, layout_->size()) ||
@@ -169,17 +191,19 @@ class TextReader {
   std::int64_t number_;
   std::optional<Layout> layout_;
   std::vector<std::int64_t> titles_;
+  std::string last_title_;              // which a line of dashes would make the header
+  bool lacks_dashes_ = false;           // such a header has been seen
   std::vector<Unfinished> unfinished_;  // lines that later ones may make into a record
   std::string joined_;
 };
 
 }  // namespace
 
-Result<> read_sacct_text(std::istream& input, std::int64_t lines_skipped, const std::string& source,
+Result<> read_sacct_text(std::istream& input, Skipped skipped, const std::string& source,
                          const SacctOptions& options, const SacctOutput& output) {
-  TextReader reader(lines_skipped, source, options, output);
-  std::string buffer;
-  std::size_t kept = 0;  // bytes of a line that the last block left unfinished
+  TextReader reader(skipped.lines, source, options, output);
+  std::string buffer(std::min(skipped.indent, kLongestRecord + 1), ' ');
+  std::size_t kept = buffer.size();  // bytes of a line that the last block left unfinished
   while (input) {
     if (kept > kLongestRecord) {
       return fail("it has a line longer than the limit of {} bytes", kLongestRecord);

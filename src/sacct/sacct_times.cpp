@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/stamp.h"
 #include "capacity/text.h"
 #include "pricing/sacct_values.h"
 #include "sacct/sacct_record.h"
@@ -23,28 +24,41 @@ bool is_word(std::string_view text, std::initializer_list<std::string_view> word
   return contains(words, lower(text));
 }
 
+// Slurm's numbers for "no value" and "infinite" come through as they are, or as a date in 2106.
+bool is_no_value(Time time) { return std::chrono::abs(time - from_epoch(UINT32_MAX)) < kDay; }
+
 Result<> read_moment(const Fields& fields, Column column, const Zone& zone, LocalTimeReader& reader,
                      Moment& moment) {
   const auto text = fields[column];
   if (text.empty()) return {};
-  if (const auto local = reader.read(text)) {
-    moment = zone.read(*local);
-    if (moment) return {};
-    return bad_value(fields, column,
-                     "a time in " + zone.name() + "; name the zone with --timezone");
+  auto local = reader.read(text);
+  auto time = local ? std::nullopt : parse_epoch(text);
+  if (!local && !time) {
+    if (is_word(text, {"unknown", "none", "0", "0.0"})) return {};
+    // A date alone is a time that was cut short.
+    if (const auto stamp = parse_stamp(text); stamp && stamp->has_clock) {
+      time = stamp->time();
+      if (!time) local = stamp->local;
+    }
   }
-  // The long number is Slurm's own for "no value", which its JSON lets through.
-  if (is_word(text, {"unknown", "none", "0", "4294967294"})) return {};
-  // A shorter number is some other way to write a date, such as a spreadsheet's.
-  auto epoch = text.size() == 9 || text.size() == 10 ? parse_count(text) : std::nullopt;
-  if (!epoch) epoch = to_epoch(parse_time(text).value_or(kAllTime.to));
-  if (!kAllTime.contains(from_epoch(*epoch))) {
+  const auto roughly = local ? as_utc(*local) : time.value_or(kAllTime.to);
+  if (is_no_value(roughly)) return {};
+  if (!kAllTime.contains(roughly)) {
     return bad_value(fields, column,
                      "a time like 2027-01-31T09:00:00, or epoch seconds; export again with "
                      "SLURM_TIME_FORMAT=%s");
   }
-  moment = Zone::Readings{from_epoch(*epoch), from_epoch(*epoch)};
-  return {};
+  moment = local ? zone.read(*local) : Zone::Readings{roughly, roughly};
+  if (moment) return {};
+  return bad_value(fields, column, "a time in " + zone.name() + "; name the zone with --timezone");
+}
+
+// A limit is whole minutes, so "10-00:00:+" has lost nothing.
+std::optional<Seconds> read_limit(std::string_view text) {
+  if (!text.ends_with('+')) return read_clock(text);
+  const auto minutes = text.find(':');
+  if (minutes == std::string_view::npos || minutes + 3 >= text.size()) return std::nullopt;
+  return read_clock(std::string(text.substr(0, minutes + 3)) + ":00");
 }
 
 Result<> read_durations(const Fields& fields, Printed& printed) {
@@ -63,10 +77,11 @@ Result<> read_durations(const Fields& fields, Printed& printed) {
   const auto column =
       fields[Column::kTimelimitRaw].empty() ? Column::kTimelimit : Column::kTimelimitRaw;
   const auto text = fields[column];
-  printed.limit = column == Column::kTimelimit ? read_clock(text) : read_raw_duration(text, 1min);
+  printed.limit = column == Column::kTimelimit ? read_limit(text) : read_raw_duration(text, 1min);
   // A number too large to read stands for no limit.
-  if (printed.limit || is_word(text, {"", "unlimited", "partition_limit", "invalid"}) ||
-      (column == Column::kTimelimitRaw && parse_count(text))) {
+  if (printed.limit ||
+      is_word(text, {"", "unlimited", "partition_limit", "partition+", "invalid"}) ||
+      (column == Column::kTimelimitRaw && parse_count(without_point(text)))) {
     return {};
   }
   return bad_value(fields, column, "a time limit");
@@ -147,8 +162,13 @@ Result<> RecordReader::read_times(const Fields& fields, Record& record) {
   if (no_start && printed.elapsed > 0s) {
     return bad_value(fields, Column::kStart, "possible for a job with elapsed time");
   }
+  // Slurm can give a job that was cancelled while it waited its End for a Start.
+  const bool held_nothing =
+      fields[Column::kAllocTres].empty() &&
+      (printed.elapsed ? printed.elapsed == 0s
+                       : printed.end && fields[Column::kStart] == fields[Column::kEnd]);
   // --truncate gives a job that never started a Start, so the state comes first.
-  run.started = run.state != RowState::kPending && !no_start;
+  run.started = run.state != RowState::kPending && !no_start && !held_nothing;
   if (run.started) return place_started(printed, options_, record);
   const auto until = printed.end ? printed.end->earliest : options_.dumped.value_or(run.submit);
   run.held = {until, until};

@@ -1,3 +1,4 @@
+#include "sacct/sacct.h"
 #include "sbill/row_store.h"
 #include "tests/unit/sbill/desk.h"
 
@@ -99,7 +100,7 @@ TEST_F(SacctText, ABadRecordIsNamedAndTheRestIsBilled) {
     const char* row;
     const char* says;
   } cases[] = {
-      {"7|x|a|CANCELLED+|1800000000|10|gres/gpu=1", "cut short"},
+      {"7|x|a|COMPLET+|1800000000|10|gres/gpu=1", "cut short"},
       {"7|x|a|COMPLETED|1800000000|10|billing=3+", "cut short"},
       {"7|x|astrophys+|COMPLETED|1800000000|10|gres/gpu=1", "cut short"},
       {"7|x|a|COMPLETED|Ystday 14:05|10|gres/gpu=1", "SLURM_TIME_FORMAT"},
@@ -283,6 +284,260 @@ TEST_F(Copies, EachRunCountsOnceInEitherOrder) {
   }
   EXPECT_THAT(sbill({row("COMPLETED", 0, 10, 110), row("COMPLETED", 0, 10, 110, 2)}).errors,
               HasSubstr("twice"));
+}
+
+TEST_F(Copies, EqualRowsWithNoTimesAreRunsInOneDumpAndCopiesInTwo) {
+  const std::string requeued = "9|a|REQUEUED|3600|gres/gpu=1\n";
+  const std::string done = "9|a|COMPLETED|1800|gres/gpu=1\n";
+  const auto dump = kShort + requeued + requeued + done;
+  const struct {
+    const char* why;
+    std::vector<std::string> files;
+    int want;
+    const char* says = nullptr;
+  } cases[] = {
+      {"one dump", {dump}, 9000},
+      {"the same file twice", {dump, dump}, 9000},
+      {"joined with its header", {dump + dump + dump}, 9000},
+      {"it runs again", {kShort + requeued + "9|a|RUNNING|60|gres/gpu=1\n"}, 3660},
+      {"it waits again", {kShort + done + "9|a|PENDING|0|\n", kShort + requeued}, 5400},
+      {"it has ended since",
+       {kShort + done, std::string(kShort) + "9|a|RUNNING|6|gres/gpu=1\n"},
+       1800},
+      {"another file has the times",
+       {dump,
+        "JobID|Account|Start|ElapsedRaw|AllocTRES\n9|a|1800000000|3600|gres/gpu=1\n"
+        "9|a|1800009000|3600|gres/gpu=1\n"},
+       9000},
+      {"two ends", {kShort + done + done}, 3600, "billed as separate runs; add Start"},
+      {"an earlier export, or an earlier run",
+       {dump, kShort + requeued},
+       9000,
+       "billed as one run"},
+      {"a longer run after it",
+       {kShort + requeued, kShort + requeued + "9|a|RUNNING|7200|gres/gpu=1\n"},
+       10800,
+       "billed as one run"},
+  };
+  for (auto c : cases) {
+    SCOPED_TRACE(c.why);
+    for (int order = 0; order < 2; ++order, std::ranges::reverse(c.files)) {
+      const auto bill = sbill(c.files);
+      EXPECT_EQ(bill.sum(), c.want);
+      if (c.says == nullptr) {
+        EXPECT_EQ(bill.errors, "");
+      } else {
+        EXPECT_THAT(bill.errors, HasSubstr(c.says));
+      }
+    }
+  }
+}
+
+// The rows that the reader itself gives.
+struct RowsRead {
+  explicit RowsRead(const std::string& text, const SacctOptions& options = {}) {
+    std::istringstream input(text);
+    const auto keep = [&](const SacctRow& row) { rows.push_back(row); };
+    const auto read = read_sacct(input, "in", options, {names, problems, keep});
+    complaints = (read ? "" : read.error()) + join(problems.errors(), "\n") +
+                 join(problems.warnings(), "\n");
+  }
+
+  Names names;
+  Problems problems;
+  std::vector<SacctRow> rows;
+  std::string complaints;
+};
+
+TEST(SacctRows, HaveTheirQosAndBilling) {
+  for (const char* text : {"JobID|qos|ElapsedRaw|AllocTRES\n7|priority+|60|billing=12,cpu=1\n",
+                           R"({"jobs": [{"job_id": 7, "qos": "priority+", "time": {"elapsed": 60},
+            "tres": {"allocated": [{"type": "billing", "name": null, "count": 12}]}}]})"}) {
+    const RowsRead read(text, {.needs = {.qos = "a rate"}});
+    ASSERT_EQ(read.rows.size(), 1U) << read.complaints;
+    EXPECT_EQ(read.names[read.rows[0].qos], "priority+");
+    EXPECT_EQ(read.rows[0].billing, 12U);
+  }
+  EXPECT_THAT(RowsRead("JobID|ElapsedRaw|AllocTRES\n7|60|billing=4294967296\n").complaints,
+              HasSubstr("its billing TRES"));
+}
+
+TEST(SacctRows, AQosBetweenFreeTextsIsInDoubtOnlyIfItIsNeeded) {
+  const char* text = "JobID|JobName|QOS|Comment|ElapsedRaw|AllocTRES\n7|x|y|low|z|60|cpu=1\n";
+  const RowsRead read(text);
+  ASSERT_EQ(read.rows.size(), 1U) << read.complaints;
+  EXPECT_EQ(read.rows[0].qos, Name{});
+  EXPECT_THAT(RowsRead(text, {.needs = {.qos = "a rate"}}).complaints, HasSubstr("two ways"));
+}
+
+TEST_F(SacctText, AMissingColumnIsNamedWithWhatNeedsIt) {
+  const char* text = "JobID|User|ElapsedRaw|AllocTRES\n7|u|60|gres/gpu=1\n";
+  EXPECT_THAT(RowsRead(text, {.needs = {.qos = "--by qos"}}).complaints,
+              HasSubstr("no column QOS, which --by qos needs"));
+  EXPECT_THAT(RowsRead(text, {.needs = {.cluster = "a rate"}}).complaints,
+              HasSubstr("no column Cluster, which a rate needs"));
+  EXPECT_THAT(RowsRead(text, {.needs = {.account = "closing a month"}}).complaints,
+              Not(HasSubstr("--by")));
+  EXPECT_THAT(sbill({text}).errors, HasSubstr("--by job works without it, and so does --by user"));
+  for (const char* by : {"job", "user"})
+    EXPECT_EQ(sbill({text}, {.by = by, .format = "csv"}).sum(), 60);
+}
+
+TEST(SacctRows, EverySpellingOfATimeIsReadInAColumnAndInAnOption) {
+  const Zone zone("Plus1", {{Time{}, 1h}});
+  const auto read = [&](const char* start) {
+    return RowsRead(fmt::format("JobID|Start|ElapsedRaw|AllocTRES\n7|{}|60|cpu=1\n", start),
+                    {.zone = zone});
+  };
+  const auto want = from_epoch(1'793'692'800);
+  for (const char* text : {"2026-11-03T09:00:00",
+                           "2026-11-03T09:00:00+0100",
+                           "2026-11-03T10:00:00+02",
+                           "2026-11-03 13:30:00 +05:30",
+                           "2026-11-03T00:30-0730",
+                           "2026-11-03t08:00:00z",
+                           "2026-11-03 08:00Z",
+                           "2026-11-03 08:00:00 UTC",
+                           "2026-11-03 10:00 GMT+2",
+                           "2026-11-03 09:00:00 +0100 CET",
+                           "2026-11-03 09:00:00.999",
+                           "2026-11-03T08:00:00,5Z",
+                           "2026/11/03 09:00:00",
+                           "2026/11/3 9:00",
+                           "2026.11.03 09:00",
+                           "20261103T080000Z",
+                           "2026-11-03_09:00:00",
+                           "3-Nov-2026 09:00",
+                           "Tue, 03 Nov 2026 08:00:00 GMT",
+                           "Nov 3, 2026, 9:00 AM",
+                           "2026-11-03 12:00:00 PM +04",
+                           "2026-11-03 12:00 am -08",
+                           "1793692800",
+                           "1793692800.0",
+                           "1793692800000"}) {
+    const auto column = read(text);
+    ASSERT_EQ(column.rows.size(), 1U) << column.complaints;
+    EXPECT_EQ(column.rows[0].held.from, want) << text;
+    EXPECT_EQ(parse_moment(text, zone), want) << text;
+  }
+  for (const char* text :
+       {"03/11/2026 09:00", "03/11/26 09:00", "3.11.2026 09:00", "3-Nov-26 09:00", "46329.375",
+        "1.79E+09", "2026113 09:00", "2026-11-03 09:00 CST", "2026-11-03T09:00:0", "2026-11-03T09",
+        "2026-11-31 09:00Z", "2026-11-03 09:60", "2026-11-03 13:00 PM", "2026-11-03T09:00+25",
+        "2026-11-03T09:00+010", "9999-11-03 09:00"}) {
+    EXPECT_THAT(read(text).complaints, HasSubstr("SLURM_TIME_FORMAT")) << text;
+    EXPECT_FALSE(parse_moment(text, zone)) << text;
+  }
+  EXPECT_THAT(read("2026-11-03").complaints, HasSubstr("SLURM_TIME_FORMAT"));
+  EXPECT_EQ(parse_moment("2026/11/3", zone), want - 9h);
+}
+
+TEST(SacctRows, SlurmsNoValueIsNoNumberAndAJobThatNeverStartedIsNoRun) {
+  for (const char* unset :
+       {"4294967294", "4294967295", "18446744073709551614", "1.8446744073709552e19", "-2", "null",
+        R"({"set": false, "number": 0})", R"({"set": true, "number": 4294967294})"}) {
+    SCOPED_TRACE(unset);
+    const RowsRead read(fmt::format(
+        R"({{"jobs": [
+          {{"job_id": 7, "state": {{"current": ["CANCELLED"]}},
+            "array": {{"job_id": 7, "task_id": {0}}}, "het": {{"job_id": {0}, "job_offset": {0}}},
+            "time": {{"submission": 1793700000, "start": {0}, "end": 1793700600, "elapsed": {0}}},
+            "tres": {{"allocated": [], "requested": [{{"type": "cpu", "count": {0}}}]}}}},
+          {{"job_id": 8, "state": {{"current": ["RUNNING"]}},
+            "time": {{"start": 1793700000, "end": {0}, "elapsed": 60, "suspended": {0}, "limit": {0}}},
+            "tres": {{"allocated": [{{"type": "billing", "count": {0}}}, {{"type": "mem", "count": {0}}},
+                                    {{"type": "gres", "name": "gpu", "count": 1}}]}}}},
+          {{"job_id": 9, "time": {{"elapsed": 60}},
+            "tres": {{"allocated": [{{"type": "gres", "name": "gpu", "count": {0}}}]}}}}]}})",
+        unset));
+    EXPECT_THAT(read.problems.errors(), ElementsAre(HasSubstr("record 3: AllocTRES")));
+    EXPECT_THAT(read.problems.warnings(), IsEmpty());
+    ASSERT_EQ(read.rows.size(), 2U);
+    EXPECT_EQ(format_job(read.rows[0].job), "7");
+    EXPECT_FALSE(read.rows[0].started);
+    const auto& run = read.rows[1];
+    EXPECT_EQ(std::tuple(run.open, run.held.length(), run.limit, run.memory_mb, run.billing),
+              std::tuple(true, 60s, 0s, 0U, 0U));
+  }
+  for (const char* start : {"4294967295", "2106-02-07T06:28:14", "1793700600"}) {
+    const RowsRead read(fmt::format(
+        "JobID|State|Start|End|ElapsedRaw|AllocTRES\n7|CANCELLED|{}|1793700600|0|\n", start));
+    ASSERT_EQ(read.rows.size(), 1U) << read.complaints;
+    EXPECT_FALSE(read.rows[0].started) << start;
+  }
+}
+
+TEST_F(SacctText, AJobIdThatASpreadsheetSavedIsToldFromAStep) {
+  const std::string header = "JobID|User|Account|Start|ElapsedRaw|AllocTRES\n";
+  const auto row = [](const char* id, const char* user, int delay = 0) {
+    return fmt::format("{}|{}|a|180000000{}.0|60.0|gres/gpu=1\n", id, user, delay);
+  };
+  const std::pair<const char*, std::string> cases[] = {
+      {"it has a user", header + row("101.0", "u")},
+      {"its step has the same id", header + row("101.0", "u") + row("101.0", "", 1)},
+      {"its step has lost the point", header + row("101", "", 1) + row("101", "u")},
+      {"the job's row is there", header + row("101.0", "u", 1) + row("101", "u")},
+      {"only a job has billing",
+       "JobID|JobIDRaw|Account|ElapsedRaw|AllocTRES\n101.0|101.0|a|60|billing=1,gres/gpu=1\n"},
+  };
+  for (const auto& [why, text] : cases) {
+    const auto bill = sbill({text}, {.by = "job", .format = "csv"});
+    EXPECT_EQ(bill.errors, "") << why;
+    EXPECT_THAT(bill.column("gpu_seconds"), ElementsAre(Pair("101", "60"))) << why;
+  }
+  EXPECT_THAT(sbill({header + row("101.0", "")}).errors,
+              HasSubstr("a spreadsheet saved its id as 101.0"));
+}
+
+// As Slurm 22.05 printed it, with names of two lines, and with State, Timelimit and ReqTRES cut.
+TEST(FixedWidth, RealOutputIsRead) {
+  const auto text =
+      read_file(CAPACITY_SOURCE_DIR "/tests/unit/sbill/corpus/fixed_width.txt").value();
+  const RowsRead read(text);
+  EXPECT_EQ(read.complaints, "");
+  std::vector<std::string> rows;
+  rows.reserve(read.rows.size());
+  for (const auto& row : read.rows) {
+    rows.push_back(fmt::format("{} {} {} {} {} {}", format_job(row.job), read.names[row.account],
+                               read.names[row.qos], row.held.length().count(),
+                               format_duration(row.limit), read.names[row.gres]));
+  }
+  EXPECT_THAT(rows, ElementsAre("1 genomics normal 0 365d ", "2 genomics normal 62 365d ",
+                                "5 genomics scavenge 3 5m gres/gpu:l4=1,gres/gpu=1",
+                                "4_1 genomics normal 1 365d ", "4_2 genomics normal 1 365d "));
+  EXPECT_EQ(RowsRead(text + text).rows.size(), 10U);
+}
+
+TEST_F(SacctText, FixedWidthIsReadUnlessWhatMattersIsCut) {
+  const std::string header =
+      "   JobID Account             State    Elapsed    AllocTRES    QOS\n"
+      "-------- ------- ----------------- ---------- ------------ ------\n";
+  const std::string good = "       8 c++     CANCELLED by 1234   00:01:00   gres/gpu=1\n";
+  EXPECT_EQ(sbill({"\xEF\xBB\xBF\r\n" + header + good + header + good}).sum(), 60);
+  EXPECT_EQ(sbill({header + "7        a       OUT_OF_ME+        00:01:00   gres/gpu=2   low\n"})
+                .sum("job_error_gpu_seconds"),
+            120);
+  const std::pair<const char*, const char*> cases[] = {
+      {"       7 astrop+         COMPLETED   00:01:00   gres/gpu=1", "Account 'astrop+' was cut"},
+      {"       7 a               COMPLETED   00:01:00   gres/gpu=1 scave+", "QOS 'scave+' was cut"},
+      {"       7 a               COMPLETED 10-00:00:+   gres/gpu=1", "Elapsed '10-00:00:+' was"},
+      {"       7 a               COMPLETED   00:01:00 cpu=1,gres/+", "AllocTRES"},
+      {"1234567+ a               COMPLETED   00:01:00   gres/gpu=1", "JobID '1234567+' was cut"},
+      {"       7 a                COMPLETED   00:01:00   gres/gpu=12", "does not fit the columns"},
+  };
+  for (const auto& [row, says] : cases) {
+    const auto bill = sbill({fmt::format("{}{}\n{}", header, row, good)});
+    EXPECT_EQ(bill.status, 1) << row;
+    EXPECT_THAT(bill.errors, AllOf(HasSubstr("line 3"), HasSubstr(says)));
+    EXPECT_EQ(bill.sum(), 60) << row;
+  }
+  // sacct cuts times and the names of columns with no mark.
+  EXPECT_THAT(RowsRead("JobID     Start ElapsedR AllocT\n----- --------- -------- ------\n"
+                       "    7 179369280       60  cpu=1\n")
+                  .complaints,
+              HasSubstr("Start '179369280' was cut short"));
+  EXPECT_THAT(RowsRead("JobID Sta Elapsed AllocTRES\n----- --- ------- ---------\n").complaints,
+              HasSubstr("column 'Sta' was cut short"));
 }
 
 TEST(Scan, FindsEveryDelimiterInALineOfAnyLength) {
