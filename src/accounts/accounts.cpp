@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <optional>
 
 #include "accounts/cells.h"
@@ -91,6 +92,12 @@ Result<AccountRow> read_account_row(const CsvRow& row) {
   });
 }
 
+// Words, or a line of dashes or the like.
+bool is_prose(std::string_view text) {
+  const auto is_mark = [](unsigned char c) { return std::ispunct(c) != 0; };
+  return contains(text, ' ') || (!text.empty() && std::ranges::all_of(text, is_mark));
+}
+
 // What an account's rows have said so far.
 struct Draft {
   Account account;
@@ -160,7 +167,7 @@ class AccountsReader {
     if (!row) return tl::unexpected(row.error());
     const auto filled = std::ranges::count_if(row->cells, std::not_fn(&std::string::empty));
     const auto& id = row->cells[kAccount];
-    const bool is_note = id.starts_with('#') || (filled == 1 && contains(id, ' '));
+    const bool is_note = id.starts_with('#') || (filled == 1 && is_prose(id));
     if (filled == 0 || is_note) return {};
     if (id.empty() && !goes_on(*row)) return fail("it has no account; name it in every row");
     if (!id.empty()) last_ = id;

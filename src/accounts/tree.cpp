@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "accounts/accounts.h"
@@ -60,7 +61,9 @@ Result<Departments> load_account_tree(const std::filesystem::path& path) {
   Departments departments;
   const auto add = [&](const CsvRow& row) { return add_association(departments, row); };
   auto read = read_csv_file(path, kTreeColumns, add);
-  if (read && departments.empty()) read = fail("{} gives no account a parent", path.string());
+  const auto is_root = [](const auto& entry) { return entry.first.second == "root"; };
+  if (read && std::ranges::all_of(departments, is_root))
+    read = fail("{} gives no account a parent", path.string());
   if (read) return departments;
   return fail("{}; make the file with sacctmgr -P show assoc {}", read.error(), kTreeFormat);
 }

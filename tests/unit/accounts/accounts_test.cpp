@@ -77,7 +77,7 @@ TEST_F(AccountFiles, AreReadHoweverTheyWereSaved) {
     EXPECT_EQ(*read, want) << why;
   }
   EXPECT_EQ(classes_of(want), (Classes{{"acme", "external"}}));
-  EXPECT_EQ(accounts("Account\nlab\n").value(), (Accounts{{"lab", {}}}));
+  EXPECT_EQ(accounts("Account\n-----\nlab\n").value(), (Accounts{{"lab", {}}}));
 }
 
 TEST_F(AccountFiles, SharesAddUpToAHundredOrTheFileIsRefused) {
@@ -149,7 +149,7 @@ TEST_F(AccountFiles, ATreeOfNoUseIsAnError) {
   const std::pair<const char*, const char*> cases[] = {
       {"   Account ParentName\n---------- ----------\n       lab        bio\n", "sacctmgr -P"},
       {"Cluster|Account|User\nc|lab|u\n", "the column ParentName"},
-      {"Account|ParentName\nlab|\n", "gives no account a parent"},
+      {"Account|ParentName\nroot|\nlab|\n", "gives no account a parent"},
       {"Account|ParentName\nlab|bio\nlab|chem\n", "line 3: account lab has a second parent"},
   };
   for (const auto& [text, message] : cases) {

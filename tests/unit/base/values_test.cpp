@@ -30,6 +30,8 @@ TEST(Duration, RefusesWhatItCannotReadExactly) {
 TEST(Timestamp, ReadsFractionsOffsetsAndGooglesNever) {
   EXPECT_EQ(format_time(*parse_time("2024-09-23T02:27:09.575-07:00")), "2024-09-23T09:27:09Z");
   EXPECT_EQ(format_time(*parse_time("9999-12-31T23:59:59.999999999Z")), "9999-12-31T23:59:59Z");
+  EXPECT_EQ(format_time(*parse_time("0001-01-01T00:00:00.0000000+00:00")), "0001-01-01T00:00:00Z");
+  EXPECT_EQ(format_time(*parse_time("2024-09-23 02:27:09-0700")), "2024-09-23T09:27:09Z");
   for (const std::string offset : {"", "-", "-x", "--7", "07:00"}) {
     EXPECT_FALSE(parse_time("2024-09-23T02:27:09" + offset)) << offset;
   }
