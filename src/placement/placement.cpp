@@ -43,14 +43,15 @@ Result<bool> is_ours(const Config& config, const JobRequest& job, const NamedPar
               one_line(job.partitions, 80), describe_pools(config));
 }
 
-Tag make_tag(const JobRequest& job, const Terms& terms) {
+Tag make_tag(const Submission& submission, const Terms& terms) {
+  const auto& job = submission.job;
   Tag tag{.pool = terms.pool->name,
           .mode = terms.mode,
           .sources = names_of(terms.sources),
           .max_wait = job.options.max_wait,
           .max_cost = job.options.max_cost,
           .keep = job.options.keep.value_or(0s),
-          .quote = job.recurs ? std::nullopt : std::optional(terms.quote),
+          .quote = job.recurs ? std::nullopt : std::optional(quote_for_tag(submission, terms)),
           .signal = job.signal};
   if (job.options.resumable) {
     tag.resumable = {terms.time_limit, std::min(*job.options.resumable, terms.time_limit),
@@ -59,11 +60,13 @@ Tag make_tag(const JobRequest& job, const Terms& terms) {
   return tag;
 }
 
-void add_choices(Tag& tag, const JobRequest& job, const Chosen& chosen, const Layouts& layouts) {
+void add_choices(Tag& tag, const Submission& submission, const Chosen& chosen,
+                 const Layouts& layouts) {
+  const auto& job = submission.job;
   for (std::size_t i = 0; i < chosen.terms.size(); ++i) {
     const Terms& terms = chosen.terms[i];
-    tag.choices.push_back({terms.pool->name, terms.mode, names_of(terms.sources), terms.quote,
-                           terms.holding.most, layouts.each[i]});
+    tag.choices.push_back({terms.pool->name, terms.mode, names_of(terms.sources),
+                           quote_for_tag(submission, terms), terms.holding.most, layouts.each[i]});
     tag.shares = tag.shares ||
                  (terms.mode == Mode::kExclusive && job.sharing == JobRequest::Sharing::kAllowed);
   }
@@ -75,9 +78,9 @@ Placement accept(const Submission& submission, const Chosen& chosen,
   const Terms& terms = chosen.terms.front();
   const auto layouts = lay_out(submission, chosen.terms);
   const auto site = join(partitions, ",");
-  auto tag = make_tag(job, terms);
+  auto tag = make_tag(submission, terms);
   if (wish || chosen.terms.size() > 1) {
-    add_choices(tag, job, chosen, layouts);
+    add_choices(tag, submission, chosen, layouts);
     tag.site = site;
   }
   auto quote = quote_line(submission, chosen.terms);

@@ -179,8 +179,8 @@ Seconds time_charged(const JobRequest& job, const Terms& terms, const Source& so
              : longest_charged(*terms.pool, source, terms.mode, limit, keep);
 }
 
-Quote quote_on(const Submission& submission, const Terms& terms, const Source& source,
-               Seconds limit) {
+Amounts quote_on(const Submission& submission, const Terms& terms, const Source& source,
+                 Seconds limit) {
   const auto& job = submission.job;
   const auto time = time_charged(job, terms, source, limit);
   const auto rate = highest_rate(submission.config.billing, *terms.pool, source, job.earliest_start,
@@ -293,11 +293,16 @@ Refusable<Terms> terms_of(const Submission& submission, const Pool& pool,
     const auto plain = charge_for(quote.rate, terms.share, terms.time_limit);
     terms.least = source == terms.sources.front() ? plain : std::min(terms.least, plain);
   }
-  terms.quote.payer = quoted_for(submission.config.billing, payer_in(job));
   return terms;
 }
 
+Quote quote_for_tag(const Submission& submission, const Terms& terms) {
+  return {terms.quote.most, terms.quote.per_hour, terms.quote.rate,
+          quoted_for(submission.config.billing, payer_in(submission.job))};
+}
+
 std::string describe_doubts(const Submission& submission, std::span<const Terms> pools) {
+  if (submission.config.billing.rates.empty()) return "";
   const auto& job = submission.job;
   Doubts all;
   for (const auto& terms : pools) {

@@ -20,6 +20,13 @@ struct Submission {
   bool alone = true;  // none of the site's partitions is in its list
 };
 
+// A quote without its payer's names, which are the same in every pool, and slow to copy.
+struct Amounts {
+  Money most;
+  Money per_hour;
+  Money rate;
+};
+
 // The terms on which one pool would run a job.
 struct Terms {
   const Pool* pool = nullptr;
@@ -31,13 +38,14 @@ struct Terms {
   bool has_range = false;  // Slurm may give it fewer machines than it can hold
   Share share;             // the most that it pays for
   Sources sources;
-  Quote quote;
+  Amounts quote;
   Money least;                     // what the whole limit costs on the cheapest source
   std::vector<std::string> notes;  // why the terms are not what the user might expect
 };
 
 // A refusal continues the sentence "pool NAME ...". `mode` is none if the choice is ours.
 Refusable<Terms> terms_of(const Submission& submission, const Pool& pool, std::optional<Mode> mode);
+Quote quote_for_tag(const Submission& submission, const Terms& terms);
 // Names the options for want of which these terms count a rate that may be too high. It continues a
 // line, and is empty if there are none.
 std::string describe_doubts(const Submission& submission, std::span<const Terms> pools);

@@ -46,11 +46,15 @@ struct Choosers : World {
                 Seconds work = 10min) {
     const JobRequest request{.options = read_job_options("capacity: " + options, {}).value(),
                              .partitions = partitions,
+                             .qos = qos,
                              .time_limit = 1h,
                              .earliest_start = now,
                              .gpus_per_node = {gpus}};
     const auto placed = place(config, request).value().value();
-    return submit({.tag = *placed.tag, .gpus = gpus, .limit = placed.time_limit, .runs_for = work});
+    const auto id =
+        submit({.tag = *placed.tag, .gpus = gpus, .limit = placed.time_limit, .runs_for = work});
+    slurm.cluster.jobs.at(id).qos = qos;
+    return id;
   }
   JobId fill_site() { return submit({.tag = {.site = "site"}, .limit = kDay, .runs_for = kDay}); }
   std::string why(JobId id) { return ask(api::Why{std::to_string(id.value)}).value().text; }
@@ -58,6 +62,8 @@ struct Choosers : World {
     return std::ranges::count_if(cloud.vms,
                                  [&](const auto& entry) { return entry.second.source == source; });
   }
+
+  std::string qos;  // Of the jobs that are asked for.
 };
 
 TEST(Bids, JobsThatShareAMachineBidForOneBetweenThem) {
@@ -172,6 +178,23 @@ TEST(Burst, MaxWaitEndsTheBurstAndNotTheJob) {
   w.slurm.cancel(blocker, w.now);
   ASSERT_TRUE(w.reaches(job, kRunning, 1min));
   EXPECT_EQ(w.job(job).partition, "site");
+}
+
+TEST(Burst, AJobThatWasMovedToADearerQosNeedsANewQuoteFirst) {
+  auto config = two_pools();
+  config.billing.rates = {{.qos = "low", .factor = Factor{500'000}}};
+  Choosers w(config);
+  w.cloud.stock.clear();
+  w.fill_site();
+  w.qos = "low";
+  const auto job = w.ask_for("site", 8, "--burst-after=1m --capacity=flex");
+  w.slurm.cluster.jobs.at(job).qos = "normal";
+  w.run_for(10min);
+  EXPECT_THAT(w.why(job), HasSubstr("It does not burst for now: it has a dearer account or QOS"));
+  EXPECT_TRUE(w.cloud.is_empty());
+  EXPECT_THAT(w.ask(api::UpdateOptions{w.job(job).label, {"--burst-after=1m"}}).value().message,
+              HasSubstr("at most $20.00"));
+  EXPECT_TRUE(w.reaches(job, kRunning, 5min));
 }
 
 TEST(Burst, AJobThatLosesItsMachineNeedNotWaitAgain) {
