@@ -111,6 +111,8 @@ std::optional<LocalTime> LocalTimeReader::read(std::string_view text) {
 }
 
 std::optional<Time> parse_epoch(std::string_view text) {
+  if (std::uint32_t plain = 0; text.size() == 10 && read_number(text, plain))
+    return from_epoch(plain);
   const auto point = std::min(text.find('.'), text.size());
   if (text.find_first_not_of("0123456789", point + 1) != std::string_view::npos)
     return std::nullopt;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <tuple>
 
 #include "base/stamp.h"
 #include "capacity/text.h"
@@ -27,13 +28,21 @@ bool is_word(std::string_view text, std::initializer_list<std::string_view> word
 // Slurm's numbers for "no value" and "infinite" come through as they are, or as a date in 2106.
 bool is_no_value(Time time) { return std::chrono::abs(time - from_epoch(UINT32_MAX)) < kDay; }
 
-Result<> read_moment(const Fields& fields, Column column, const Zone& zone, LocalTimeReader& reader,
-                     Moment& moment) {
+// Nearly every time is as sacct prints it, and this is all that is done for those.
+inline bool read_usual_moment(std::string_view text, const Zone& zone, LocalTimeReader& reader,
+                              Moment& moment) {
+  if (text.empty()) return true;
+  const auto local = reader.read(text);
+  if (!local || is_no_value(as_utc(*local))) return false;
+  moment = zone.read(*local);
+  return moment.has_value();
+}
+
+Result<> read_moment(const Fields& fields, Column column, const Zone& zone, Moment& moment) {
   const auto text = fields[column];
-  if (text.empty()) return {};
-  auto local = reader.read(text);
-  auto time = local ? std::nullopt : parse_epoch(text);
-  if (!local && !time) {
+  std::optional<LocalTime> local;
+  auto time = parse_epoch(text);
+  if (!time) {
     if (is_word(text, {"unknown", "none", "0", "0.0"})) return {};
     // A date alone is a time that was cut short.
     if (const auto stamp = parse_stamp(text); stamp && stamp->has_clock) {
@@ -71,7 +80,7 @@ Result<> read_durations(const Fields& fields, Printed& printed) {
     if (!printed.elapsed) return bad_value(fields, Column::kElapsed, kClock);
   }
   if (const auto text = fields[Column::kSuspended]; !text.empty()) {
-    printed.suspended = read_clock(text);
+    printed.suspended = same_text(text, "00:00:00") ? 0s : read_clock(text);
     if (!printed.suspended) return bad_value(fields, Column::kSuspended, kClock);
   }
   const auto column =
@@ -141,12 +150,13 @@ Result<> place_started(const Printed& printed, const SacctOptions& options, Reco
 
 Result<> RecordReader::read_times(const Fields& fields, Record& record) {
   Printed printed;
-  const auto& zone = options_.zone;
-  if (auto read = read_moment(fields, Column::kSubmit, zone, submits_, printed.submit); !read)
-    return read;
-  if (auto read = read_moment(fields, Column::kStart, zone, starts_, printed.start); !read)
-    return read;
-  if (auto read = read_moment(fields, Column::kEnd, zone, ends_, printed.end); !read) return read;
+  for (const auto& [column, reader, moment] :
+       {std::tuple(Column::kSubmit, &submits_, &printed.submit),
+        std::tuple(Column::kStart, &starts_, &printed.start),
+        std::tuple(Column::kEnd, &ends_, &printed.end)}) {
+    if (read_usual_moment(fields[column], options_.zone, *reader, *moment)) continue;
+    if (auto read = read_moment(fields, column, options_.zone, *moment); !read) return read;
+  }
   if (auto read = read_durations(fields, printed); !read) return read;
 
   auto& run = record.run;
