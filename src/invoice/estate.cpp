@@ -51,6 +51,12 @@ Estate::Estate(const Config& config, const std::vector<Stint>& stints) : config_
                                                       : machine_for(origin, stint.machine).stints;
     list.push_back(&stint);
   }
+  for (const auto& [name, machine] : machines_) {
+    const auto& origin = *machine.origin;
+    if (origin.kind != "gce" || !name.starts_with(origin.prefix)) continue;
+    const auto rest = name.substr(origin.prefix.size());
+    unnumbered_[{rest.substr(0, rest.find('-')), name}] = &machine;
+  }
 }
 
 Origin& Estate::origin_for(const std::string& cloud, const std::string& name) {
@@ -117,6 +123,17 @@ const KnownMachine* Estate::machine_behind(std::string_view kind, const Resource
   return machine;
 }
 
+// A row with no ResourceName has only Google's number for a machine, which the books lack. Its
+// label gives the order, and any of an order's machines will do, since they start together.
+const KnownMachine* Estate::numbered_machine(const Row& row, const Resource& resource) {
+  if (resource.type != Resource::Type::kMachine || !row.resource_name.empty()) return nullptr;
+  if (const auto known = numbered_.find(resource.id); known != numbered_.end())
+    return known->second;
+  const auto next = unnumbered_.lower_bound({row.marks.order, ""});
+  if (next == unnumbered_.end() || next->first.first != row.marks.order) return nullptr;
+  return numbered_[resource.id] = unnumbered_.extract(next).mapped();
+}
+
 const Origin* Estate::holder_of(std::string_view kind, const Resource& reservation) const {
   for (const auto& [key, origin] : origins_) {
     if (origin.source == nullptr || !can_bill(kind, origin.kind)) continue;
@@ -161,8 +178,9 @@ Owner Estate::owner_of(const Row& row, const Resource& resource) {
   if (resource.type == Resource::Type::kReservation) {
     if (const auto* holder = holder_of(kind, resource)) return {holder};
   }
-  if (const auto* machine = machine_behind(kind, resource))
-    return {machine->origin, machine, !machine->listed};
+  const auto* machine = machine_behind(kind, resource);
+  if (machine == nullptr && kind == "gce") machine = numbered_machine(row, resource);
+  if (machine != nullptr) return {machine->origin, machine, !machine->listed};
   const auto* origin = marked_origin(row, kind, resource);
   return {origin, nullptr, origin != nullptr};
 }

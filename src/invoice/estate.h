@@ -58,12 +58,16 @@ class Estate {
   const KnownMachine* find_machine(const std::string& name, std::string_view kind,
                                    const Resource& resource) const;
   const KnownMachine* machine_behind(std::string_view kind, const Resource& resource) const;
+  const KnownMachine* numbered_machine(const Row& row, const Resource& resource);
   const Origin* holder_of(std::string_view kind, const Resource& reservation) const;
   const Origin* marked_origin(const Row& row, std::string_view kind, const Resource& resource);
 
   const Config& config_;
   std::map<std::pair<std::string, std::string>, Origin> origins_;
   std::unordered_multimap<std::string, KnownMachine> machines_;  // by name in lower case
+  // Google's machines that no number stands for yet, by order and name; and those that one does.
+  std::map<std::pair<std::string, std::string>, const KnownMachine*> unnumbered_;
+  std::unordered_map<std::string, const KnownMachine*> numbered_;
 };
 
 }  // namespace capacity::invoice

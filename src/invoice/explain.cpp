@@ -163,6 +163,7 @@ class Comparer {
 
     const auto price = hourly(price_of(paid), time_of(paid));
     // With no quantities, the books' time is all there is to go by.
+    out_.untimed = out_.untimed || hours.empty();
     if (hours.empty()) return compare_price(entry, price, time_of(paid));
     for (const auto& missed : missed_time(std::move(hours), paid, origin_.look)) {
       out_.items.push_back({Cause::kTime, entry.name, entry.id, missed.when,
@@ -255,12 +256,12 @@ class Comparer {
 }  // namespace
 
 std::optional<Amount> Comparison::price() const {
-  if (time == 0s) return std::nullopt;
+  if (time == 0s || untimed) return std::nullopt;
   return rounded(hourly(cost, time), kPriceDecimals);
 }
 
 std::optional<Amount> Comparison::price_with_extras() const {
-  if (time == 0s) return std::nullopt;
+  if (time == 0s || untimed) return std::nullopt;
   return rounded(hourly(cost + sum_of(items, Cause::kDisksAndNetwork), time), kPriceDecimals);
 }
 

@@ -64,9 +64,10 @@ struct Comparison {
   // Of the machines that both sides have.
   Micros time{};
   Amount cost;
+  bool untimed = false;  // The invoice gives no time for some of them.
 
-  // What an hour of a machine really cost, alone and with its disks and network. None if no row
-  // says.
+  // What an hour of a machine really cost, alone and with its disks and network. None if the rows
+  // do not say.
   std::optional<Amount> price() const;
   std::optional<Amount> price_with_extras() const;
 

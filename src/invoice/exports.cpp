@@ -119,6 +119,12 @@ Result<Exports> Exports::read(const std::vector<std::string>& files, std::option
   const auto read =
       exports.each_spooled([&](std::size_t part, const Row& row) { overlaps.add(part, row); });
   if (!read) return tl::unexpected(read.error());
+  if (const auto unlike = overlaps.unlike_files()) {
+    return fail(
+        "{} and {} cover the same time of one account, with other columns or another length of "
+        "charge period, so their charges could count twice; give only one",
+        parts[unlike->first], parts[unlike->second]);
+  }
   auto found = std::move(overlaps).find();
   warn_of_overlaps(found, parts, problems);
   exports.repeated_ = std::move(found.repeated);

@@ -135,6 +135,9 @@ class FocusRowReader {
     row.figures.category = category();
     row.figures.sku = std::hash<std::string_view>{}(first_of({kSkuId, kChargeDescription}));
     row.figures.identity = identity(row);
+    row.figures.columns = 0;
+    for (std::size_t column = kBillingAccountId; column < kColumnCount; ++column)
+      row.figures.columns = row.figures.columns * 2 + (cells.has(column) ? 1 : 0);
     if (!error_.empty()) return tl::unexpected(error_);
     return {};
   }

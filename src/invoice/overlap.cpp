@@ -21,7 +21,35 @@ void each_stretch(std::span<Item> items, Key Item::*key, const Visit& visit) {
 
 }  // namespace
 
+void Overlaps::note_form(std::size_t file, const Row& row) {
+  const auto& figures = row.figures;
+  if (figures.category != Category::kUsage || figures.when.from < figures.billing_start) return;
+  auto& form = forms_[fmt::format("{} {}", row.provider, row.sub_account)][file];
+  form.span = form.span.with(figures.when);
+  form.columns = figures.columns;
+  // An hourly export may have shorter rows, a day 25 hours, and a month any number of days.
+  const auto length = figures.when.length();
+  const Seconds step = length <= 1h ? 1h : length <= kDay + 1h ? kDay : 31 * kDay;
+  if (figures.time && (form.step == 0s || step < form.step)) form.step = step;
+}
+
+std::optional<std::pair<std::size_t, std::size_t>> Overlaps::unlike_files() const {
+  for (const auto& [account, forms] : forms_) {
+    for (auto one = forms.begin(); one != forms.end(); ++one) {
+      for (auto other = std::next(one); other != forms.end(); ++other) {
+        const auto& a = one->second;
+        const auto& b = other->second;
+        const bool unlike =
+            a.columns != b.columns || (a.step != b.step && std::min(a.step, b.step) > 0s);
+        if (unlike && !a.span.within(b.span).empty()) return std::pair(one->first, other->first);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 void Overlaps::add(std::size_t file, const Row& row) {
+  note_form(file, row);
   const auto number = static_cast<std::uint32_t>(entries_.size());
   const auto start = row.figures.when.from;
   const auto slot = std::hash<std::string>{}(

@@ -22,6 +22,9 @@ class Overlaps {
 
   // Files are numbered from 0, and come in that order.
   void add(std::size_t file, const Row& row);
+  // Two files that cover the same time of one account, and whose rows cannot be told to be the same
+  // or not, since their columns or the lengths of their charge periods differ.
+  std::optional<std::pair<std::size_t, std::size_t>> unlike_files() const;
   Found find() &&;
 
  private:
@@ -35,10 +38,18 @@ class Overlaps {
     Time latest;
   };
 
+  struct Form {
+    Interval span = billing::kNoTime;
+    std::uint64_t columns = 0;
+    Seconds step{};  // the shortest charge period of what is billed by time; 0 if nothing is
+  };
+
+  void note_form(std::size_t file, const Row& row);
   std::size_t file_of(const Entry& entry) const;
 
   std::vector<Entry> entries_;
   std::vector<File> files_;
+  std::map<std::string, std::map<std::size_t, Form>> forms_;  // by account and file
 };
 
 }  // namespace capacity::invoice

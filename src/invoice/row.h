@@ -27,6 +27,7 @@ struct Row {
     Amount list;
     std::optional<Micros> time;  // the quantity, if its unit is one of time alone
     std::uint64_t identity = 0;  // the same for one charge in two exports, even if it was revised
+    std::uint64_t columns = 0;   // a bit for each column behind the identity that its file has
     std::uint64_t sku = 0;
     int decimals = 0;  // of `billed`
     Category category = Category::kUsage;

@@ -52,19 +52,19 @@ void warn_of_short_exports(Site& site, const Reconciliation& result,
 void warn_of_blind_spots(Site& site, const Reconciliation& result) {
   std::set<std::string> matched;
   std::set<std::string> untagged;
-  std::set<std::string> untimed;
   for (const auto& [key, entry] : result.joined.resources) {
     if (entry.type != invoice::Resource::Type::kMachine || entry.owner.machine == nullptr) continue;
     const auto& origin = *entry.owner.origin;
     matched.insert(origin.cloud);
-    if (!entry.use.when.empty() && entry.meterings.empty()) untimed.insert(origin.cloud);
     if (entry.owner.marked && origin.prefix.empty() &&
         !result.joined.clouds_with_tags.contains(origin.cloud)) {
       untagged.insert(origin.cloud);
     }
   }
   std::set<std::string> unmatched;
+  std::set<std::string> untimed;
   for (const auto& source : result.explanation.sources) {
+    if (source.untimed) untimed.insert(source.origin->cloud);
     if (!matched.contains(source.origin->cloud) &&
         std::ranges::count(source.items, invoice::Cause::kOnlyBooked, &invoice::Item::cause) > 0) {
       unmatched.insert(source.origin->cloud);
@@ -79,8 +79,8 @@ void warn_of_blind_spots(Site& site, const Reconciliation& result) {
        "shows none of our tags, so disks and leaks cannot be found; at AWS, activate the "
        "slurm-capacity: tags for cost allocation");
   warn(untimed,
-       "gives no ConsumedQuantity of time for some machines, so a difference in their time "
-       "shows as one of price");
+       "gives no time for some machines, so a difference in it shows as one of price; export "
+       "ConsumedQuantity, ConsumedUnit and ChargeDescription");
 }
 
 void report_sources(Site& site, const Reconciliation& result) {

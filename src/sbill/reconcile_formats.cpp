@@ -140,8 +140,9 @@ class ReconciliationTable {
                         one_line(item.resource));
     if (!item.detail.empty()) out_ << ", " << item.detail;
     out_ << "\n  " << stretch(item.when);
-    if (item.cause == invoice::Cause::kLeak)
-      out_ << ", when it was last seen\n  " << one_line(item.id, 1000);
+    const bool leak = item.cause == invoice::Cause::kLeak;
+    if (leak) out_ << ", when it was last seen";
+    if (leak && item.id != item.resource) out_ << "\n  " << one_line(item.id, 1000);
     out_ << '\n';
   }
 

@@ -152,7 +152,8 @@ TEST_F(InvoiceCauses, AnExportWithNoTagsOrQuantitiesSaysWhatItHides) {
   reconcile({with(instance_hour("i-1", 0),
                   {{"Tags", ""}, {"ConsumedQuantity", ""}, {"ConsumedUnit", ""}})});
   EXPECT_THAT(findings(), IsEmpty());
-  EXPECT_THAT(said(), ElementsAre(HasSubstr("none of our tags"), HasSubstr("no ConsumedQuantity")));
+  EXPECT_THAT(said(), ElementsAre(HasSubstr("none of our tags"), HasSubstr("gives no time")));
+  EXPECT_TRUE(source()["real_price"].is_null());
 }
 
 TEST_F(InvoiceCauses, AReservationsEmptyPlacesAreComparedAndAJobsOwnCanLeak) {
@@ -224,6 +225,25 @@ TEST_F(InvoiceCauses, GooglesRowsAreJoinedByNumberOrByName) {
     EXPECT_EQ(source("flex")["real_price"], 10);
     EXPECT_EQ(cause("disks_and_network", "flex"), 0.11);
   }
+}
+
+TEST_F(InvoiceCauses, GooglesMachinesWithNoNameAreJoinedByTheirOrder) {
+  const auto order = name_prefix("gce", "5a4db0c5", "flex") + "k";
+  book(order + "-1", 0, 2, "flex");
+  book(order + "-2", 0, 2, "flex");
+  std::vector<Cells> rows;
+  for (const int hour : {0, 1}) {
+    for (const char* number : {"71", "72", "73"}) {
+      rows.push_back(with(instance_hour(fmt::format("projects/12/instances/{}", number), hour),
+                          {{"ProviderName", "Google Cloud"},
+                           {"ChargeDescription", "Instance Core"},
+                           {"ConsumedQuantity", "48"},
+                           {"Tags", our_tags("k", "flex")}}));
+    }
+  }
+  reconcile(rows);
+  EXPECT_THAT(findings(), ElementsAre("leaks 73 20.00 01T00-01T02"));
+  EXPECT_EQ(source("flex")["real_price"], 10);
 }
 
 Cells azure_day(const std::string& path, double day, double used) {

@@ -138,6 +138,16 @@ TEST_F(InvoiceReading, RowsThatAreAlikeInOneExportAllCount) {
   EXPECT_THAT(said(), ElementsAre(HasSubstr("taken for parts of one export")));
 }
 
+TEST_F(InvoiceReading, TwoKindsOfExportOfTheSameTimeAreRefused) {
+  const auto hourly = export_of({strangers_hour(0), strangers_hour(1)});
+  for (const auto& change : {Cells{{"ChargePeriodEnd", "2027-03-02"}}, Cells{{"SkuId", "box"}}}) {
+    EXPECT_THAT(run({hourly, export_of({with(strangers_hour(0), change)})}, billing::Format::kCsv),
+                HasSubstr("could count twice"));
+    reconcile_files({hourly, export_of({with(strangers_hour(2), change)})});
+    EXPECT_EQ(billed("total"), "30.00000000");
+  }
+}
+
 TEST_F(InvoiceReading, AnInvoicesTextStaysText) {
   const auto text = export_of({with(instance_hour("i-=cmd()\x1b[2J", 0),
                                     {{"ResourceName", "=1+1,\"x\""}, {"ProviderName", "@AWS"}})});
