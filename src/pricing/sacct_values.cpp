@@ -149,15 +149,6 @@ std::optional<Seconds> read_clock(std::string_view text) {
   return days + clock > kLongestRun ? std::nullopt : std::optional(days + clock);
 }
 
-std::optional<Seconds> read_raw_duration(std::string_view text, Seconds unit) {
-  std::uint32_t count = 0;
-  if (!take_number(text, count) || !(text.empty() || without_point(text).empty()) ||
-      count * unit > kLongestRun) {
-    return std::nullopt;
-  }
-  return count * unit;
-}
-
 std::optional<Tres> read_tres(std::string_view text) {
   Tres tres;
   std::optional<std::uint32_t> untyped;

@@ -20,8 +20,6 @@ bool promises_more(std::string_view state);
 std::string_view without_point(std::string_view text);
 // "[D-]HH:MM:SS" or "MM:SS"
 std::optional<Seconds> read_clock(std::string_view text);
-// A plain number of `unit`s.
-std::optional<Seconds> read_raw_duration(std::string_view text, Seconds unit);
 
 struct Tres {
   std::uint32_t cpus = 0;

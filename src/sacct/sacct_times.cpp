@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <new>
 #include <tuple>
 
 #include "base/stamp.h"
@@ -34,8 +35,8 @@ inline bool read_usual_moment(std::string_view text, const Zone& zone, LocalTime
   if (text.empty()) return true;
   const auto local = reader.read(text);
   if (!local || is_no_value(as_utc(*local))) return false;
-  moment = zone.read(*local);
-  return moment.has_value();
+  // Made in place, since copying a result that was only just stored stalls the processor.
+  return (new (&moment) Moment(zone.read(*local)))->has_value();
 }
 
 Result<> read_moment(const Fields& fields, Column column, const Zone& zone, Moment& moment) {
@@ -68,6 +69,16 @@ std::optional<Seconds> read_limit(std::string_view text) {
   const auto minutes = text.find(':');
   if (minutes == std::string_view::npos || minutes + 3 >= text.size()) return std::nullopt;
   return read_clock(std::string(text.substr(0, minutes + 3)) + ":00");
+}
+
+// A plain number of `unit`s.
+inline std::optional<Seconds> read_raw_duration(std::string_view text, Seconds unit) {
+  std::uint32_t count = 0;
+  if (!take_number(text, count) || !(text.empty() || without_point(text).empty()) ||
+      count * unit > SacctRow::Span::max()) {
+    return std::nullopt;
+  }
+  return count * unit;
 }
 
 Result<> read_durations(const Fields& fields, Printed& printed) {
