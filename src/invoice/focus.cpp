@@ -103,7 +103,7 @@ Result<Time> parse_charge_time(std::string_view cell) {
   }
   if (text.size() > 10 && text[10] == ' ') text[10] = 'T';
   std::erase(text, ' ');
-  const auto time = billing::parse_moment(text, {});
+  auto time = billing::parse_moment(text, {});
   if (time && billing::kAllTime.contains(*time)) return time;
   return fail("'{}' is not a time like 2027-01-31T09:00:00Z", one_line(cell, 40));
 }

@@ -89,6 +89,7 @@ std::vector<Hours> invoiced_time(std::vector<Metering> meterings, const Origin& 
 std::vector<Hours> missed_time(std::vector<Hours> invoiced, const std::vector<Paid>& paid,
                                Seconds look) {
   std::vector<Interval> stretches;
+  stretches.reserve(paid.size());
   for (const auto& piece : paid) stretches.push_back(piece.when);
   const auto runs = united(std::move(stretches));
   auto hours = std::move(invoiced);

@@ -13,6 +13,7 @@ using invoice::format_amount;
 
 constexpr std::size_t kMostItemsPerCause = 5;
 constexpr int kDataDecimals = 6;
+constexpr Seconds kLongestBillingLag = 2 * kDay;
 
 std::string field_name(std::string_view words) {
   std::string name(words);
@@ -108,6 +109,11 @@ class ReconciliationTable {
       out_ << fmt::format("Compared {}: {} ({}).\n", one_line(cloud, 60), join(stretches, " and "),
                           site_.zone.name());
     }
+    const auto is_recent = [&](const auto& cloud) {
+      return invoice::span_of(cloud.second).to > site_.now - kLongestBillingLag;
+    };
+    if (std::ranges::any_of(result_.explanation.clouds, is_recent))
+      out_ << "An export's last day or two may be incomplete; --to leaves them out.\n";
     for (const auto& [name, cloud] : site_.config.clouds) {
       if (!result_.explanation.clouds.contains(name))
         out_ << fmt::format("Not compared: {}, for which the files have no rows.\n", name);
