@@ -27,7 +27,7 @@ CAPACITY_JSON(Stint, machine, count, pool, source, cloud, gpus, price, rate, use
               account, user, run)
 CAPACITY_JSON(Metered, node, opened, closed)
 CAPACITY_JSON(RunRecord, key, pool, source, mode, nodes, verdict, evidence, sampled_gpu_seconds,
-              idle_gpu_seconds, most_rate, limit, started)
+              idle_gpu_seconds, most_rate, limit, started, qos)
 CAPACITY_JSON(Bookmark, part, ended, row, last_run, last_stint)
 CAPACITY_JSON(Books, runs, stints, whole, next, cluster)
 CAPACITY_JSON(MeterRecord, kind, node, job, restarts, time, gpus, idle, span, xid)

@@ -55,7 +55,7 @@ struct PageReader {
   void add_run(const Row& row) {
     if (from_epoch(row.number(1)) > period.to || !may_see(row)) return;
     auto run = from_row<Run>(row.text());
-    page.runs.emplace_back(std::move(run.record)).started = run.started.has_value();
+    page.runs.push_back(record_of(run));
   }
 
   // Which warm node had a machine when is no secret, and a job on it cannot be priced without that.

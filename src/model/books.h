@@ -75,6 +75,7 @@ struct RunRecord {
   std::optional<Money> most_rate;
   Seconds limit{};       // the longest that it ever had; 0 if that is not known
   bool started = false;  // the broker saw it run, and not only wait
+  std::string qos;
 
   bool operator==(const RunRecord&) const = default;
 };

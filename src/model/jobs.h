@@ -71,6 +71,14 @@ struct Run {
 
 inline const RunKey& key_of(const Run& run) { return run.record.key; }
 
+// As the books show it. The ledger stores some of that with the run alone.
+inline RunRecord record_of(const Run& run) {
+  auto record = run.record;
+  record.started = run.started.has_value();
+  record.qos = run.qos;
+  return record;
+}
+
 // The broker's hold of a job.
 struct Hold {
   std::string reason;

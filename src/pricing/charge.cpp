@@ -5,7 +5,8 @@
 
 namespace capacity::billing {
 
-std::string describe(Kind kind, Cause cause) {
+std::string describe(Kind kind, Cause cause, bool sampled) {
+  if (kind == Kind::kUnknown && !sampled) return "charged";
   if (cause == Cause::kNone) return std::string(name_of(kind));
   return fmt::format("{} ({})", name_of(kind), name_of(cause));
 }
@@ -15,7 +16,7 @@ std::size_t LineHash::operator()(const Line& line) const noexcept {
   std::uint64_t hash = 0;
   for (const auto word :
        {pair(line.job.index, line.job.id), pair(line.user.value, line.account.value),
-        pair(line.pool.value, line.source.value),
+        pair(line.pool.value, line.source.value), pair(line.department.value, line.product.value),
         pair(static_cast<std::uint64_t>(line.kind), line.day.time_since_epoch().count())}) {
     hash = mix_hash(hash, word);
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -30,10 +31,11 @@ enum class Kind : std::uint8_t {
   kOverhead,
   kCredit,    // money alone
   kRounding,  // of service units, up to whole hours
+  kFee,       // money alone, charged to an account for something that Slurm does not count
 };
-constexpr std::array<std::string_view, 10> kKindNames{
-    "used",    "idle",       "unknown",  "job error", "held",
-    "waiting", "site fault", "overhead", "credit",    "rounding"};
+constexpr std::array<std::string_view, 11> kKindNames{
+    "used",       "idle",     "unknown", "job error", "held", "waiting",
+    "site fault", "overhead", "credit",  "rounding",  "fee"};
 
 // Why time was held, a site fault or overhead.
 enum class Cause : std::uint8_t {
@@ -82,12 +84,14 @@ constexpr std::array<std::string_view, 20> kCauseNames{"",
 constexpr bool is_charged(Kind kind) { return kind <= Kind::kHeld; }
 constexpr std::string_view name_of(Kind kind) { return kKindNames[static_cast<std::size_t>(kind)]; }
 constexpr std::string_view name_of(Cause why) { return kCauseNames[static_cast<std::size_t>(why)]; }
-// "held (kept)"
-std::string describe(Kind kind, Cause cause);
+// "held (kept)". Where nothing was `sampled`, unknown time is simply "charged".
+std::string describe(Kind kind, Cause cause = Cause::kNone, bool sampled = true);
 
 // What a rate is per hour of.
-enum class Unit : std::uint8_t { kGpu, kMachine, kServiceUnit };
-constexpr std::array<std::string_view, 3> kUnitNames{"GPU", "machine", "service unit"};
+enum class Unit : std::uint8_t { kGpu, kMachine, kServiceUnit, kCpu, kMemory, kNode, kBilling };
+constexpr std::array<std::string_view, 7> kUnitNames{"GPU", "machine", "service unit", "CPU",
+                                                     "GiB", "node",    "billing unit"};
+constexpr std::string_view name_of(Unit unit) { return kUnitNames[static_cast<std::size_t>(unit)]; }
 
 // All that a bill can be grouped by.
 struct Line {
@@ -100,6 +104,10 @@ struct Line {
   Name source;
   Name cloud;
   Name product;  // the GPU type or the service unit
+  Name gpu;      // the job's type, whatever the unit
+  Name qos;
+  Name department;  // set only where a report needs it
+  Name reason;      // of a credit, a fee or a correction
   Money rate;
   Day day;       // set only where a report needs it
   Day corrects;  // the first day of the closed month that it corrects, or the epoch
@@ -108,6 +116,9 @@ struct Line {
   Unit unit = Unit::kGpu;
 
   bool is_correction() const { return corrects != Day{}; }
+  // It keeps the quantity and the rate that it would have been charged at, and costs nothing.
+  bool is_refunded() const { return cause == Cause::kRefund || cause == Cause::kOutage; }
+  bool is_money_alone() const { return kind == Kind::kCredit || kind == Kind::kFee; }
   bool operator==(const Line&) const = default;
 };
 
@@ -132,12 +143,19 @@ struct Amounts {
   bool operator==(const Amounts&) const = default;
 };
 
+// The site's own time is on nobody's bill.
+inline bool has_payer(const Line& line, const Amounts& amounts) {
+  return line.job || line.account != Name{} || amounts.cost != 0;
+}
+
 struct Charge {
   Line line;
   Amounts amounts;
   Interval when;
   Seconds seconds{};  // of `when` that count; less than all of it if the job was suspended
   Name node;          // on a cloud machine
+  Name rule;          // in words, the rules of the tariff that gave its rate
+  std::optional<Unit> decided_by;  // where a job pays for the largest of its shares
 };
 
 using LineSums = std::unordered_map<Line, Amounts, LineHash>;

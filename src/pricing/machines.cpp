@@ -62,7 +62,8 @@ Machines::Machines(const Books& books, Time now, const Config& config, Names& na
     if (stint.use == Use::kJob && stint.run) exclusive_[*stint.run].push_back(i);
     if (stint.use == Use::kShared || stint.use == Use::kLocked) warm_[stint.node].push_back({i});
     if (stint.use == Use::kKept && stint.run) {
-      kept_after_[*stint.run].first = {.id = stint.run->job.value, .form = JobRef::Form::kPlain};
+      std::get<JobRef>(kept_after_[*stint.run]) = {.id = stint.run->job.value,
+                                                   .form = JobRef::Form::kPlain};
     }
   }
   for (auto& [node, all] : warm_) {
@@ -99,7 +100,7 @@ Interval Machines::held_for(const RunRecord& record) const {
 void Machines::remember(const Piece& piece) {
   const auto& run = piece.run;
   const auto found = kept_after_.find(piece.record != nullptr ? piece.record->key : key_of(run));
-  if (found != kept_after_.end()) found->second = {run.job, run.cluster};
+  if (found != kept_after_.end()) found->second = {run.job, run.cluster, run.qos};
 }
 
 Result<Machines::Nodes> Machines::stints_by_node(const Piece& piece, Mode mode) const {
@@ -246,9 +247,11 @@ Holding Machines::owner_of_rest(const Stint& stint, const Taken* first_job) cons
     line.cause = stint.use == Use::kKept ? Cause::kKept : Cause::kWindow;
     if (stint.use == Use::kKept) line.user = names_.of(stint.user);
     if (stint.use == Use::kKept && stint.run) {
-      std::tie(line.job, line.cluster) = kept_after_.at(*stint.run);
+      std::tie(line.job, line.cluster, line.qos) = kept_after_.at(*stint.run);
       line.submit = stint.run->submit;
       if (record != nullptr) rest.most_rate = record->most_rate;
+      // The run may have ended before the period, and so have no row.
+      if (record != nullptr && line.qos == Name{}) line.qos = names_.of(record->qos);
     }
   } else {
     // A machine can fail to boot after it was given its node.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "model/books.h"
@@ -78,8 +79,8 @@ class Machines {
   std::map<RunKey, const RunRecord*> records_;
   std::map<RunKey, std::vector<std::size_t>> exclusive_;  // stints by the run that they serve
   std::map<std::string, std::vector<Warm>> warm_;         // by their node, in order of time
-  std::map<RunKey, std::pair<JobRef, Name>> kept_after_;  // the run's id and cluster
-  std::vector<std::vector<Taken>> taken_;                 // by stint
+  std::map<RunKey, std::tuple<JobRef, Name, Name>> kept_after_;  // the run's id, cluster and QOS
+  std::vector<std::vector<Taken>> taken_;                        // by stint
 };
 
 // When the first of a run's meters opened, and when the last closed if all have.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "capacity/text.h"
 #include "pricing/pieces.h"
 #include "pricing/sacct_values.h"
 
@@ -105,6 +106,17 @@ Interval unexplained(const Piece& piece, const Machines::Service& service, Kind 
   return running || run.continues() || after.to - after.from <= kTimeToSeeLoss ? kNoTime : after;
 }
 
+// What goes with some of the GPUs that are left. The shares of all of them add up to the whole.
+Resources take_share(Resources& left, std::int64_t parts, std::int64_t parts_left) {
+  Resources share;
+  for (const auto member :
+       {&Resources::cpus, &Resources::memory_mb, &Resources::nodes, &Resources::billing}) {
+    share.*member = rounded_ratio(Wide{left.*member} * parts, std::max<Wide>(parts_left, 1));
+    left.*member -= share.*member;
+  }
+  return share;
+}
+
 std::optional<int> divisor_of(const Gres& gres, const BillingConfig& billing) {
   if (gres.kind == Gres::Kind::kGpu) return 1;
   const auto& divisors =
@@ -122,11 +134,14 @@ Pricer::Pricer(const Terms& terms, const CloudBooks& ledger, Names& names, Probl
       ledger_(ledger),
       names_(names),
       problems_(problems),
-      slicer_(terms, names, problems, std::move(sink)),
-      machines_(ledger.books, ledger.now, terms.config, names) {
-  for (const auto& credit : terms.credits) {
-    if (credit.amount) amounts_.emplace(credit.job, &credit);
-  }
+      slicer_(terms, ledger.books.cluster, names, problems, std::move(sink)),
+      machines_(ledger.books, ledger.now, terms.config, names),
+      no_machines_(no_books_, ledger.now, terms.config, names) {}
+
+// Another cluster can have the same partitions and job ids as the broker's.
+bool Pricer::is_foreign(Name cluster) const {
+  const auto& home = ledger_.books.cluster;
+  return !home.empty() && cluster != Name{} && lower(names_[cluster]) != lower(home);
 }
 
 const Pricer::Gpus& Pricer::gpus_of(Name gres) {
@@ -160,36 +175,50 @@ const Pricer::Place& Pricer::place_of(Name partition) {
 }
 
 bool Pricer::price(std::span<const SacctRow> rows) {
-  cut_into_pieces(rows, machines_, pieces_);
+  const bool foreign = !rows.empty() && is_foreign(rows.front().cluster);
+  cut_into_pieces(rows, foreign ? no_machines_ : machines_, pieces_);
   clocks_.clear();
+  parts_ = {};
   bool complete = true;
-  for (auto piece : pieces_) complete = price_piece(piece) && complete;
+  for (auto piece : pieces_) {
+    const auto& run = piece.run;
+    parts_.is_later = piece.listed && run.submit != Time{} && run.submit == parts_.submit;
+    if (!parts_.is_later) parts_ = {piece.listed ? run.submit : Time{}, {run.held.from}};
+    parts_.clock.suspended += run.suspended;
+    complete = price_piece(piece, foreign) && complete;
+  }
   return complete;
 }
 
-bool Pricer::price_piece(Piece& piece) {
+bool Pricer::price_piece(Piece& piece, bool foreign) {
   auto& run = piece.run;
   const auto* record = piece.record;
-  machines_.remember(piece);
+  if (!foreign) machines_.remember(piece);
   if (record != nullptr && !record->pool.empty()) matched_.insert(record);
   const auto& gpus = gpus_of(run.gres);
   auto place = place_of(run.partition);
+  if (foreign && place.mode)
+    place = {.pool = run.partition, .charges_cpus = slicer_.tariff().charges_cpus(run.partition)};
   if (!place.mode && record != nullptr && !record->pool.empty()) {
     place = {names_.of(record->pool), record->mode};  // the pool has left the config since
   }
-  if (run.gres == Name{} && !place.mode && !place.charges_cpus) return true;
+  if (run.gres == Name{} && !place.mode && !place.charges_cpus) {
+    slicer_.note_unpriced(place.pool, run.job, run.cpus, run.held);
+    return true;
+  }
 
   Holding holding{.line = {.job = run.job,
                            .submit = run.submit,
                            .cluster = run.cluster,
                            .account = run.account,
                            .user = run.user,
-                           .pool = place.pool},
+                           .pool = place.pool,
+                           .qos = run.qos},
                   .gpu_parts = gpus.parts,
                   .most_rate = record != nullptr ? record->most_rate : std::nullopt,
                   .run = terms_.config.billing.charge_suspended ? nullptr : &run};
   std::tie(holding.line.kind, holding.line.cause) = outcome_of(run, record);
-  credit_amounts(run, holding.line);
+  slicer_.credit_amounts(holding.line, run.held);
   if (run.held.empty() || (place.mode && ledger_.access == CloudBooks::Access::kRead)) {
     // A job that costs nothing still has its row, to show that it was not overlooked.
     auto line = holding.line;
@@ -218,9 +247,9 @@ bool Pricer::price_piece(Piece& piece) {
 }
 
 // A lost end record leaves a job RUNNING for ever. OverTimeLimit lets real ones run a little over.
-void Pricer::cap_runaway(SacctRow& run, Time began) {
+void Pricer::cap_runaway(SacctRow& run, Clock clock) {
   const Seconds limit = run.limit;
-  const auto ran = run.held.to - began - run.suspended;
+  const auto ran = run.held.to - clock.began - clock.suspended;
   if (run.state != RowState::kRunning || limit == 0s ||
       ran <= limit + std::clamp<Seconds>(limit, 1h, kDay)) {
     return;
@@ -231,7 +260,7 @@ void Pricer::cap_runaway(SacctRow& run, Time began) {
                                "it is billed up to its limit; see sacctmgr show runawayjobs",
                                format_job(run.job), format_duration(ran), format_duration(limit)));
   }
-  run.held.to = began + limit + run.suspended;
+  run.held.to = std::max(run.held.from, clock.began + limit + clock.suspended);
 }
 
 bool Pricer::price_from_sacct(Piece& piece, const Place& place, const Gpus& gpus,
@@ -246,7 +275,7 @@ bool Pricer::price_from_sacct(Piece& piece, const Place& place, const Gpus& gpus
     run.suspended = std::min<SacctRow::Span>(run.suspended, run.held.length());
   }
   warn_of_flaw(run);
-  cap_runaway(run, run.held.from);
+  cap_runaway(run, parts_.is_later ? parts_.clock : Clock{run.held.from, run.suspended});
   charge_wait(run, holding, run.held.from);
   holding.when = run.held;
   holding.usage = usage_of(run, piece.record, holding.line.kind, gpus.parts, run.held.length());
@@ -254,17 +283,15 @@ bool Pricer::price_from_sacct(Piece& piece, const Place& place, const Gpus& gpus
     charge_pool_time(piece, place, holding);
     return true;
   }
-  holding.cpus = run.cpus;
-  holding.memory_mb = run.memory_mb;
+  auto left = holding.resources = {run.cpus, run.memory_mb, run.node_count, run.billing};
   if (gpus.types.empty()) return !place.charges_cpus || slicer_.charge(holding);
   bool priced = true;
+  auto parts_left = gpus.parts;
   for (const auto& [type, parts] : gpus.types) {
     holding.line.product = type;
     holding.gpu_parts = parts;
-    if (gpus.types.size() > 1) {
-      holding.cpus = rounded_ratio(Wide{run.cpus} * parts, std::max<Wide>(gpus.parts, 1));
-      holding.memory_mb = rounded_ratio(Wide{run.memory_mb} * parts, std::max<Wide>(gpus.parts, 1));
-    }
+    if (gpus.types.size() > 1) holding.resources = take_share(left, parts, parts_left);
+    parts_left -= parts;
     priced = slicer_.charge(holding) && priced;
   }
   return priced;
@@ -333,7 +360,7 @@ bool Pricer::price_from_ledger(Piece& piece, const Place& place, const Holding& 
 
   auto began = missing.empty() ? run.held.to : missing.from;
   for (const auto& one : service->times) began = std::min(began, one.when.from);
-  cap_runaway(run, began);
+  cap_runaway(run, {began, run.suspended});
   charge_wait(run, holding, began);
   if (service->times.empty()) return true;
 
@@ -419,20 +446,9 @@ void Pricer::charge_wait(const SacctRow& run, Holding holding, Time until) {
   if (run.submit == Time{} || !run.dated) return;
   holding.line.kind = Kind::kWaiting;
   holding.line.cause = Cause::kNone;
-  holding.when = {run.submit, until};
+  holding.when = {parts_.is_later ? run.held.from : run.submit, until};
   holding.run = nullptr;
   slicer_.charge(holding);
-}
-
-void Pricer::credit_amounts(const SacctRow& run, Line line) {
-  line.kind = Kind::kCredit;
-  line.cause = Cause::kNone;
-  const auto [first, last] = amounts_.equal_range(run.job);
-  for (auto entry = first; entry != last; ++entry) {
-    const auto& credit = *entry->second;
-    if (!run.held.contains(credit.when.from)) continue;
-    slicer_.charge_amount(line, credit.when.from, Money{} - credit.amount.value_or(Money{}));
-  }
 }
 
 void Pricer::finish() {
@@ -452,6 +468,7 @@ void Pricer::finish() {
            {.line = {.job = job, .pool = names_.of(record.pool)}});
   }
   machines_.charge_rest(slicer_);
+  slicer_.report_unpriced();
 }
 
 }  // namespace capacity::billing

@@ -39,8 +39,8 @@ class Pricer {
   Pricer(const Terms& terms, const CloudBooks& ledger, Names& names, Problems& problems,
          ChargeSink sink);
 
-  // One job's rows, as merge_copies leaves them. False if its bill is incomplete, which is reported
-  // or is among the mismatches.
+  // The rows of one job on one cluster, as merge_copies leaves them. False if its bill is
+  // incomplete, which is reported or is among the mismatches.
   bool price(std::span<const SacctRow> rows);
   bool price(const SacctRow& run) { return price({&run, 1}); }
   // Those of the job that was priced last.
@@ -50,6 +50,7 @@ class Pricer {
 
   const std::vector<Mismatch>& mismatches() const { return mismatches_; }
   bool has_rates() const { return slicer_.tariff().has_rates(); }
+  const Slicer& slicer() const { return slicer_; }
 
  private:
   struct GpuType {
@@ -73,10 +74,18 @@ class Pricer {
     Seconds suspended{};
   };
 
+  // A run that --truncate has printed in parts, up to the part that is being priced.
+  struct Parts {
+    Time submit;
+    Clock clock;
+    bool is_later = false;
+  };
+
+  bool is_foreign(Name cluster) const;
   const Gpus& gpus_of(Name gres);
   const Place& place_of(Name partition);
-  void cap_runaway(SacctRow& run, Time began);
-  bool price_piece(Piece& piece);
+  void cap_runaway(SacctRow& run, Clock clock);
+  bool price_piece(Piece& piece, bool foreign);
   bool price_from_sacct(Piece& piece, const Place& place, const Gpus& gpus, Holding& holding);
   void charge_pool_time(const Piece& piece, const Place& place, Holding holding);
   void warn_of_flaw(const SacctRow& run);
@@ -86,7 +95,6 @@ class Pricer {
                        const std::vector<Machines::Served>& times, const Holding& holding);
   bool settle(const Mismatch& mismatch, Holding holding);
   void charge_wait(const SacctRow& run, Holding holding, Time until);
-  void credit_amounts(const SacctRow& run, Line line);
 
   const Terms& terms_;
   const CloudBooks& ledger_;
@@ -94,9 +102,11 @@ class Pricer {
   Problems& problems_;
   Slicer slicer_;
   Machines machines_;
+  const Books no_books_;
+  const Machines no_machines_;             // for the jobs of other clusters
   std::vector<std::optional<Gpus>> gpus_;  // these two by Name
   std::vector<std::optional<Place>> places_;
-  std::multimap<JobRef, const Credit*> amounts_;
+  Parts parts_;
   std::vector<Piece> pieces_;
   std::map<const RunRecord*, Clock> clocks_;  // of the job that is being priced
   std::set<const RunRecord*> matched_;

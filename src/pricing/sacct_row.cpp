@@ -131,14 +131,23 @@ std::vector<std::vector<SacctRow>> group_copies(const std::vector<SacctRow>& row
 void drop_outdated(std::vector<SacctRow>& copies) {
   const auto progress = [](const SacctRow& run) {
     const bool over = run.state != RowState::kRunning && run.state != RowState::kPending;
-    return std::tuple(over, run.started, run.dated, run.open ? run.held.to : Time::max());
+    return std::tuple(over, run.started, run.dated, over ? Time::max() : run.held.to);
   };
   const auto best = *std::ranges::max_element(copies, {}, progress);
-  std::erase_if(copies, [&](const SacctRow& run) {
-    // What --truncate printed of an earlier period is a part of the run, and not outdated.
-    const bool part = run.started && run.dated && !run.open && run.held.to <= best.held.from;
-    return progress(run) < progress(best) && !part;
-  });
+  // Every zone's midnight is on a quarter of an hour, and few true starts are.
+  const bool looks_cut = to_epoch(best.held.from) % 900 == 0;
+  std::vector<SacctRow> current;
+  for (auto run : copies) {
+    if (progress(run) < progress(best)) {
+      // What lies before a start that --truncate printed is a part of the run, and not outdated.
+      if (!run.started || !run.dated || run.held.from >= best.held.from || (run.open && !looks_cut))
+        continue;
+      run.held.to = std::min(run.held.to, best.held.from);
+      run.suspended = std::min<SacctRow::Span>(run.suspended, run.held.length());
+    }
+    current.push_back(run);
+  }
+  copies = std::move(current);
 }
 
 // The union of the copies' times: --truncate prints another part of a run in each period.

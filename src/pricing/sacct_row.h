@@ -86,6 +86,7 @@ struct SacctRow {
   bool resized = false;  // the row ended where its run changed size
   bool follows = false;  // it is known to be a later size of a run
   Flaw flaw = Flaw::kNone;
+  std::uint8_t age = 0;  // 0 in the input; a closed month kept it if not, and 1 is the last of them
 
   // Its Submit is then the moment of the change, and not the one by which the broker knows the run.
   bool continues() const { return follows || (started && dated && submit > held.from); }

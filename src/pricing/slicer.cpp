@@ -1,8 +1,10 @@
 #include "pricing/slicer.h"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
-#include "base/rate_rules.h"
+#include "capacity/text.h"
 
 namespace capacity::billing {
 namespace {
@@ -20,20 +22,28 @@ std::int64_t portion(std::int64_t parts, std::int64_t share) {
   return static_cast<std::int64_t>(Wide{parts} * share / kWhole);
 }
 
+// The holding in its plainest unit, at no rate.
+Rating unrated(const Holding& holding, const Line& line) {
+  Rating rating;
+  const auto* stint = holding.stint;
+  rating.items[0] = {.unit = stint == nullptr || stint->gpus > 0 ? Unit::kGpu : Unit::kMachine,
+                     .product = line.product,
+                     .parts = stint == nullptr ? holding.gpu_parts : holding.stint_parts};
+  return rating;
+}
+
 }  // namespace
 
-Slicer::Slicer(const Terms& terms, Names& names, Problems& problems, ChargeSink sink)
+Slicer::Slicer(const Terms& terms, std::string home, Names& names, Problems& problems,
+               ChargeSink sink)
     : terms_(terms),
       names_(names),
       problems_(problems),
       sink_(std::move(sink)),
-      tariff_(terms.config, terms.zone, names),
-      cuts_(tariff_.changes()) {
-  for (const auto& credit : terms.credits) {
-    if (credit.amount || credit.when.within(terms.period).empty()) continue;
-    excuses_.push_back({credit.job, names.of(credit.pool), credit.when});
-    cuts_.insert(cuts_.end(), {credit.when.from, credit.when.to});
-  }
+      tariff_(terms, std::move(home), names),
+      refunds_(terms, names, problems),
+      cuts_(refunds_.changes()) {
+  cuts_.insert(cuts_.end(), tariff_.changes().begin(), tariff_.changes().end());
   std::ranges::sort(cuts_);
 }
 
@@ -63,18 +73,25 @@ void Slicer::charge_amount(const Line& line, Time time, Money amount) {
   sink_(charge);
 }
 
-void Slicer::excuse(Line& line, Time time) const {
-  for (const auto& excuse : excuses_) {
-    const bool covered = excuse.job ? excuse.job.covers(line.job)
-                                    : excuse.pool == Name{} || excuse.pool == line.pool;
-    if (!covered || !excuse.when.contains(time)) continue;
-    line.kind = Kind::kSiteFault;
-    line.cause = excuse.job ? Cause::kRefund : Cause::kOutage;
-    return;
+void Slicer::credit_amounts(const Line& line, Interval held) {
+  for (const auto* credit : refunds_.amounts_of(line, held)) {
+    auto own = line;
+    own.kind = Kind::kCredit;
+    own.cause = Cause::kNone;
+    own.reason = names_.of(credit->reason);
+    charge_amount(own, credit->when.from, Money{} - credit->amount.value_or(Money{}));
   }
 }
 
-bool Slicer::is_excused(Line line, Interval when) const {
+void Slicer::excuse(Line& line, Time time) {
+  const auto* credit = refunds_.excusing(line, time);
+  if (credit == nullptr) return;
+  line.kind = Kind::kSiteFault;
+  line.cause = credit->job ? Cause::kRefund : Cause::kOutage;
+  line.reason = names_.of(credit->reason);
+}
+
+bool Slicer::is_excused(Line line, Interval when) {
   for (when = when.within(terms_.period); !when.empty(); when.from = next_cut(when.from)) {
     line.kind = Kind::kUnknown;
     excuse(line, when.from);
@@ -83,75 +100,112 @@ bool Slicer::is_excused(Line line, Interval when) const {
   return true;
 }
 
-std::optional<std::int64_t> Slicer::price(const Holding& holding, Time time, Line& line) const {
-  if (const auto* stint = holding.stint) {
-    if (is_charged(line.kind)) {
-      const auto rules = rules_for(terms_.config.billing.rates, {stint->pool, names_[line.product]},
-                                   terms_.zone.day_of(time));
-      const auto rate = rate_on_machine(rules, nullptr, stint->rate).rate;
-      line.rate = std::min(rate, holding.most_rate.value_or(rate));
-    }
-    line.unit = stint->gpus > 0 ? Unit::kGpu : Unit::kMachine;
-    return holding.stint_parts;
+std::optional<Rating> Slicer::rate(const Holding& holding, const Line& line, Time time) {
+  if (!is_charged(line.kind) && !line.is_refunded()) return unrated(holding, line);
+  if (holding.stint == nullptr) {
+    if (!tariff_.has_rates()) return unrated(holding, line);
+    return tariff_.rate(line, holding.gpu_parts, holding.resources, time);
   }
-  if (!is_charged(line.kind) || !tariff_.has_rates()) return holding.gpu_parts;
-  const auto* entry = tariff_.find(
-      line.pool, holding.gpu_parts > 0 ? std::optional(line.product) : std::nullopt, time);
-  if (entry == nullptr) return std::nullopt;
-  line.rate = entry->rate;
-  line.unit = entry->unit;
-  if (entry->unit == Unit::kServiceUnit) line.product = entry->name;
-  if (entry->unit == Unit::kMachine && entry->cpus == 0) return std::nullopt;
-  return entry->parts(holding.gpu_parts, holding.cpus, holding.memory_mb);
+  auto rating = unrated(holding, line);
+  const auto [rate, rule] = tariff_.rate_on_machine(line, holding.stint->rate, time);
+  rating.items[0].rate = std::min(rate, holding.most_rate.value_or(rate));
+  rating.rule = rating.items[0].rate == rate ? rule : names_.of("its quote, which caps the rate");
+  return rating;
+}
+
+void Slicer::note_unpriced(Name pool, JobRef job, std::int64_t cpus, Interval when) {
+  when = when.within(terms_.period).within(terms_.open);
+  if (when.empty() || !tariff_.has_rates()) return;
+  auto& sum = unpriced_[pool];
+  if (std::exchange(sum.last, job) != job) ++sum.jobs;
+  sum.cpu_seconds += Wide{cpus} * when.length().count();
+}
+
+void Slicer::report_unpriced() const {
+  for (const auto& [pool, sum] : unpriced_) {
+    problems_.warn(
+        "partitions with jobs that no rate prices",
+        fmt::format("no rate prices {} with no GPU{} ({} CPU-hours, as in job {}); add a "
+                    "[[billing.rate]] with cpu_rate, which can be 0",
+                    counted(sum.jobs, "job"),
+                    pool == Name{} ? "" : fmt::format(" in '{}'", names_[pool]),
+                    format_ratio(sum.cpu_seconds, 3600, 2), format_job(sum.last)));
+  }
+}
+
+bool Slicer::report_no_rate(const Holding& holding, const Line& line, Interval slice) {
+  if (holding.gpu_parts == 0 && !tariff_.ever_charges_cpus(line, slice.from)) {
+    note_unpriced(line.pool, line.job, holding.resources.cpus, slice);
+    return true;
+  }
+  const auto& type = names_[line.product];
+  problems_.error(
+      "jobs with no rate",
+      fmt::format("job {} has no rate for {} in '{}' on {}, so its cost is missing; add a "
+                  "[[billing.rate]]",
+                  format_job(line.job),
+                  holding.gpu_parts == 0 ? "CPUs"
+                  : type.empty()         ? "GPUs of no recorded type"
+                                         : "gpu = \"" + type + '"',
+                  names_[line.pool], format_day(terms_.zone.day_of(slice.from))));
+  return false;
 }
 
 bool Slicer::charge_slice(const Holding& holding, Interval slice) {
   Charge charge{.line = holding.line, .when = slice, .node = holding.node};
   auto& line = charge.line;
+  line.gpu = line.product;
   if (terms_.daily) line.day = terms_.zone.day_of(slice.from);
-  if (is_charged(line.kind)) excuse(line, slice.from);
-
   const auto suspended = suspended_within(holding.run, slice);
   if (suspended > 0s) {
     auto pause = charge;
     pause.line.kind = Kind::kOverhead;
     pause.line.cause = Cause::kSuspended;
     pause.seconds = suspended;
-    emit(holding, pause, holding.gpu_parts, price(holding, slice.from, pause.line).value_or(0));
+    charge_item(holding, pause, unrated(holding, line).items[0], holding.gpu_parts);
   }
   charge.seconds = slice.length() - suspended;
+  if (is_charged(line.kind)) excuse(line, slice.from);
 
-  const auto parts = price(holding, slice.from, line);
-  if (!parts) {
-    const auto& type = names_[line.product];
-    problems_.error(
-        "jobs with no rate",
-        fmt::format("job {} has no rate for {} in '{}' on {}, so its cost is missing; add a "
-                    "[[billing.rate]]",
-                    format_job(line.job),
-                    holding.gpu_parts == 0 ? "CPUs"
-                    : type.empty()         ? "GPUs of no recorded type"
-                                           : "gpu = \"" + type + '"',
-                    names_[line.pool], format_day(terms_.zone.day_of(slice.from))));
+  const auto rating = rate(holding, line, slice.from);
+  if (!rating) {
+    charge_item(holding, charge, {.product = line.product}, holding.gpu_parts);
+    return !is_charged(line.kind) || report_no_rate(holding, line, slice);
   }
-  auto gpu_parts_left = holding.gpu_parts;
-  auto parts_left = parts.value_or(0);
+  charge.rule = rating->rule;
+  charge.decided_by = rating->decided_by;
+  for (std::size_t i = 0; i < rating->count; ++i) {
+    const auto& item = rating->items[i];
+    if (item.parts == 0 && item.rate != Money{} && terms_.open.contains(slice.from)) {
+      problems_.warn("jobs that lack what their rate is for",
+                     fmt::format("job {} has a rate per {}-hour, and its AllocTRES has none, so it "
+                                 "pays nothing for that",
+                                 format_job(line.job), name_of(item.unit)));
+    }
+    charge_item(holding, charge, item, i == 0 ? holding.gpu_parts : 0);
+  }
+  return true;
+}
+
+void Slicer::charge_item(const Holding& holding, Charge charge, const Rating::Item& item,
+                         std::int64_t gpu_parts) const {
+  auto& line = charge.line;
+  std::tie(line.unit, line.product, line.rate) = std::tie(item.unit, item.product, item.rate);
+  auto gpu_parts_left = gpu_parts;
+  auto parts_left = item.parts;
   const auto split_off = [&](std::int64_t share, Kind kind, Cause cause) {
     if (share == 0 || !is_charged(line.kind)) return;
     auto piece = charge;
     piece.line.kind = kind;
     piece.line.cause = cause;
-    const auto gpu_parts = portion(holding.gpu_parts, share);
-    const auto unit_parts = portion(parts.value_or(0), share);
-    emit(holding, piece, gpu_parts, unit_parts);
-    gpu_parts_left -= gpu_parts;
-    parts_left -= unit_parts;
+    emit(holding, piece, portion(gpu_parts, share), portion(item.parts, share));
+    gpu_parts_left -= portion(gpu_parts, share);
+    parts_left -= portion(item.parts, share);
   };
   split_off(holding.usage.used, Kind::kUsed, Cause::kNone);
   split_off(holding.usage.idle, Kind::kIdle, Cause::kNone);
   split_off(holding.usage.unasked, Kind::kHeld, Cause::kExclusive);
   emit(holding, charge, gpu_parts_left, parts_left);
-  return parts.has_value();
 }
 
 void Slicer::emit(const Holding& holding, Charge& charge, std::int64_t gpu_parts,
@@ -160,7 +214,7 @@ void Slicer::emit(const Holding& holding, Charge& charge, std::int64_t gpu_parts
   auto& amounts = charge.amounts;
   amounts.gpu_time = Wide{gpu_parts} * charge.seconds.count();
   amounts.quantity = Wide{parts} * charge.seconds.count();
-  amounts.cost = amounts.quantity * charge.line.rate.micros;
+  amounts.cost = is_charged(charge.line.kind) ? amounts.quantity * charge.line.rate.micros : 0;
   if (const auto* stint = holding.stint;
       stint != nullptr && holding.side != Holding::Side::kCharge) {
     amounts.paid =

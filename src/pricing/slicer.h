@@ -1,22 +1,14 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "model/books.h"
-#include "pricing/credit.h"
+#include "pricing/refunds.h"
 #include "pricing/tariff.h"
 
 namespace capacity::billing {
-
-// What a bill is made under.
-struct Terms {
-  const Config& config;
-  const Zone& zone;
-  const std::vector<Credit>& credits;
-  Interval period = kAllTime;
-  bool daily = false;  // no charge crosses midnight, and each knows its day
-};
 
 // How charged time divides, in parts of kWhole. The rest is of the holding's own kind.
 struct TimeShares {
@@ -31,8 +23,7 @@ struct Holding {
   Interval when;
   Name node;
   std::int64_t gpu_parts = 0;
-  std::int64_t cpus = 0;
-  std::int64_t memory_mb = 0;
+  Resources resources;
   // On a cloud machine: the stint, and the parts of its GPUs or, if it has none, of the machine.
   const Stint* stint = nullptr;
   std::int64_t stint_parts = 0;
@@ -48,38 +39,52 @@ struct Holding {
 // slice. The same moment gets the same price however it is cut.
 class Slicer {
  public:
-  Slicer(const Terms& terms, Names& names, Problems& problems, ChargeSink sink);
+  // `home` is the cluster of the lines that name none.
+  Slicer(const Terms& terms, std::string home, Names& names, Problems& problems, ChargeSink sink);
 
   // False if some of it has no rate, which is reported.
   bool charge(const Holding& holding);
   // For charges that are money alone.
   void charge_amount(const Line& line, Time time, Money amount);
+  // Gives back the amounts that were credited to a run which held its resources then.
+  void credit_amounts(const Line& line, Interval held);
   // Whether credits cover all of that time that is in the period.
-  bool is_excused(Line line, Interval when) const;
+  bool is_excused(Line line, Interval when);
+  // Counts the time of a job with no GPU that no rate prices.
+  void note_unpriced(Name pool, JobRef job, std::int64_t cpus, Interval when);
+  // Warns of all that was counted.
+  void report_unpriced() const;
+
   const Tariff& tariff() const { return tariff_; }
+  const Refunds& refunds() const { return refunds_; }
 
  private:
-  struct Excuse {
-    JobRef job;
-    Name pool;
-    Interval when;
+  struct Unpriced {
+    std::int64_t jobs = 0;
+    JobRef last;
+    Wide cpu_seconds = 0;
   };
 
   Time next_cut(Time time) const;
   bool charge_slice(const Holding& holding, Interval slice);
-  void excuse(Line& line, Time time) const;
-  // Fills in the line's rate, and gives the parts of its unit. None if it has no rate.
-  std::optional<std::int64_t> price(const Holding& holding, Time time, Line& line) const;
+  void charge_item(const Holding& holding, Charge charge, const Rating::Item& item,
+                   std::int64_t gpu_parts) const;
+  void excuse(Line& line, Time time);
+  // None if it has no rate.
+  std::optional<Rating> rate(const Holding& holding, const Line& line, Time time);
+  // False if that is an error.
+  bool report_no_rate(const Holding& holding, const Line& line, Interval slice);
   void emit(const Holding& holding, Charge& charge, std::int64_t gpu_parts,
             std::int64_t parts) const;
 
   const Terms& terms_;
-  const Names& names_;
+  Names& names_;
   Problems& problems_;
   ChargeSink sink_;
   Tariff tariff_;
-  std::vector<Excuse> excuses_;
+  Refunds refunds_;
   std::vector<Time> cuts_;
+  std::map<Name, Unpriced> unpriced_;  // by pool
 };
 
 }  // namespace capacity::billing

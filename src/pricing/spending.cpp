@@ -18,10 +18,12 @@ billing::SacctRow as_sacct_row(const Run& run, Time now, billing::Names& names) 
           .held = {run.started.value_or(now), run.ended.value_or(now)},
           .account = names.of(run.account),
           .partition = names.of(run.partition),
+          .qos = names.of(run.qos),
           .gres = names.of(tres.gres),
           .cpus = tres.cpus,
           .memory_mb = tres.memory_mb,
           .node_count = tres.nodes,
+          .billing = tres.billing,
           .state = state.value_or(billing::RowState::kEnded)};
 }
 
@@ -30,13 +32,12 @@ Money in_micros(billing::Wide cost) { return {billing::rounded_ratio(cost, billi
 }  // namespace
 
 Cost tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
-                    std::vector<Stint> stints) {
+                    std::vector<Stint> stints, const std::string& cluster) {
   const Time now = terms.period.to;
-  billing::CloudBooks ledger{
-      billing::CloudBooks::Access::kRead, {.stints = std::move(stints), .whole = true}, now};
-  for (const auto& run : runs) {
-    ledger.books.runs.emplace_back(run.record).started = run.started.has_value();
-  }
+  billing::CloudBooks ledger{billing::CloudBooks::Access::kRead,
+                             {.stints = std::move(stints), .whole = true, .cluster = cluster},
+                             now};
+  for (const auto& run : runs) ledger.books.runs.push_back(record_of(run));
 
   billing::Names names;
   billing::Problems for_sbill_to_report;
@@ -59,11 +60,12 @@ Cost tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
   return spending;
 }
 
-Money site_run_per_hour(const Config& config, Run run, Time start) {
+Money site_run_per_hour(const Config& config, Run run, Time start, const std::string& cluster) {
   run.started = start;
   const billing::Zone utc;
   const std::vector<billing::Credit> none;
-  return tally_spending({config, utc, none, {start, start + 1h}}, {run}, {}).charged[run.account];
+  return tally_spending({config, utc, none, {start, start + 1h}}, {run}, {}, cluster)
+      .charged[run.account];
 }
 
 }  // namespace capacity

@@ -1,4 +1,5 @@
-capacity_library(billing invoice model sacct pricing_files config_file api_client Threads::Threads)
+capacity_library(billing accounts invoice model sacct pricing_files config_file api_client
+                 Threads::Threads)
 
 add_executable(sbill main.cpp)
 target_link_libraries(sbill PRIVATE billing CLI11::CLI11)

@@ -2,43 +2,80 @@
 
 #include <algorithm>
 
+#include "capacity/text.h"
+
 namespace capacity::billing {
 
-Result<ClosedMonths> ClosedMonths::find(Site& site, const Archive& archive,
-                                        std::optional<Interval> period) {
-  ClosedMonths found(site, archive);
-  const auto all = archive.closed_months();
+Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
+  const auto all = archive_.closed_months();
   if (!all) return tl::unexpected(all.error());
-  if (!period || all->empty()) return found;
-
-  const auto& zone = site.zone;
+  if (all->empty() || (!period && !for_job)) return {};
+  const auto& zone = site_.zone;
   const auto closed = zone.span_of(all->front()).with(zone.span_of(all->back()));
-  const auto oldest = all->back() - std::chrono::months{site.config.billing.correction_months - 1};
-  const auto checked =
-      period->contains(closed.to) ? closed.within({zone.span_of(oldest).from, closed.to}) : kNoTime;
-  std::vector<Month> months;
+  const bool takes_rows = !period || period->contains(closed.to);
+  const auto is_hidden = [&](Month month) {
+    if (archive_.may_read(month) && archive_.may_read_all_credits()) return false;
+    if (period) {
+      site_.problems.warn("closed months",
+                          fmt::format("{} is closed and you may not read its record, so this is "
+                                      "worked out afresh, with no corrections",
+                                      format_month(month)));
+    }
+    return true;
+  };
+
+  auto recent = kNoTime;
+  if (takes_rows) {
+    if (is_hidden(all->back())) return {};
+    auto last = archive_.closing(all->back());
+    if (!last) return tl::unexpected(last.error());
+    last_ = std::move(*last);
+    auto oldest = all->back() - std::chrono::months{site_.config.billing.correction_months - 1};
+    // What has been accepted shows, however far back it reaches.
+    for (const auto& credit : credits_) {
+      if (is_new(credit) && credit.effect != Credit::Effect::kPrepayment)
+        oldest = std::min(oldest, month_of(zone.day_of(credit.when.from)));
+    }
+    recent = closed.within({zone.span_of(oldest).from, closed.to});
+  }
+  std::vector<Closing> months;
   for (const auto month : *all) {
     const auto span = zone.span_of(month);
-    if (span.within(*period).empty() && span.within(checked).empty()) continue;
-    if (!archive.may_read(month)) {
-      site.problems.warn("closed months",
-                         fmt::format("{} is closed and you may not read its record, so this is "
-                                     "worked out afresh, with no corrections",
-                                     format_month(month)));
-      return found;
-    }
-    months.push_back(month);
+    if (span.within(period.value_or(kNoTime)).empty() && span.within(recent).empty()) continue;
+    if (is_hidden(month)) return {};
+    auto closing = archive_.closing(month);
+    if (!closing) return tl::unexpected(closing.error());
+    months.push_back(std::move(*closing));
   }
+  std::ranges::copy_if(months, std::back_inserter(recent_), [&](const Closing& closing) {
+    return recent.contains(zone.span_of(closing.month).from);
+  });
+  if (!period) return {};
+
   for (const auto time : {period->from, period->to}) {
     if (!closed.contains(time) || zone.start_of(zone.day_of(time)) == time) continue;
     return fail("{} is closed and kept by the day; give --from and --to as dates",
                 format_month(month_of(zone.day_of(time))));
   }
-  found.period_ = *period;
-  found.months_ = std::move(months);
-  found.closed_ = closed;
-  found.checked_ = checked;
-  return found;
+  period_ = *period;
+  months_ = std::move(months);
+  closed_ = closed;
+  checked_ = recent;
+  for (const auto& credit : credits_) {
+    // Version 1 was closed without the credits whose jobs were not in its input.
+    const bool may_be_missed = last_.version == 1 && !credit.withdrawn;
+    if (!credit.is_for_account() && !credit.when.within(checked_).empty() &&
+        (is_new(credit) || may_be_missed)) {
+      awaited_[&credit];
+    }
+  }
+  return {};
+}
+
+bool ClosedMonths::is_new(const Credit& credit) const {
+  if (last_.version == 1)
+    return (credit.withdrawn ? credit.withdrawn->time : credit.recorded) >= last_.closed;
+  return std::ranges::binary_search(last_.credits, credit.number) == credit.withdrawn.has_value();
 }
 
 Interval ClosedMonths::open_part(Interval when) const {
@@ -52,26 +89,93 @@ Interval ClosedMonths::to_price(Interval period) const {
   return period.empty() ? kNoTime : period.with(checked_);
 }
 
+std::vector<PastClasses> ClosedMonths::past_classes() const {
+  std::vector<PastClasses> all;
+  for (const auto& closing : recent_) {
+    auto& past = all.emplace_back(PastClasses{site_.zone.span_of(closing.month)});
+    for (const auto& statement : closing.statements)
+      past.classes[lower(statement.account)] = lower(statement.details.customer_class);
+  }
+  return all;
+}
+
+bool ClosedMonths::touches(const Credit& credit, const Line& line) const {
+  if (!credit.concerns(line, site_.names)) return false;
+  const auto& zone = site_.zone;
+  const auto when = line.is_correction() ? zone.span_of(month_of(line.corrects))
+                                         : Interval{zone.start_of(line.day),
+                                                    zone.start_of(line.day + std::chrono::days{1})};
+  return !when.within(credit.when).empty();
+}
+
+void ClosedMonths::note_credits(const Line& line, const Closing& closing) {
+  if (!line.job || line.cause == Cause::kKept) return;
+  std::erase_if(awaited_, [&](const auto& entry) {
+    const auto& credit = *entry.first;
+    return !is_new(credit) && credit.recorded <= closing.closed && credit.explains(line) &&
+           touches(credit, line);
+  });
+  for (auto& [credit, lines] : awaited_) {
+    const bool would_change =
+        credit->withdrawn ? credit->explains(line) : is_charged(line.kind) && !line.is_correction();
+    // One that is older than the month's closing was weighed then.
+    const bool was_weighed = !is_new(*credit) && credit->recorded < closing.closed;
+    if (would_change && !was_weighed && touches(*credit, line))
+      lines.push_back(Corrections::key_of(line));
+  }
+}
+
+// Version 1 kept no reasons.
+std::string ClosedMonths::unrecorded_reason(const Line& line, const Closing& closing) const {
+  std::vector<std::string> reasons;
+  for (const auto& credit : credits_) {
+    const bool fits = line.is_correction()
+                          ? credit.recorded >= site_.zone.span_of(month_of(line.corrects)).to
+                          : credit.explains(line);
+    if (fits && credit.recorded <= closing.closed && touches(credit, line))
+      reasons.push_back(credit.reason);
+  }
+  if (!reasons.empty() || !line.is_correction()) return join(reasons, "; ");
+  return "the records or the rates changed after the month was closed";
+}
+
 Result<std::vector<Closing>> ClosedMonths::replay(const Archive::LineSink& sink) {
   const auto& zone = site_.zone;
   std::vector<Closing> shown;
-  for (const auto month : months_) {
-    const auto closing = archive_.read(month, site_.names, [&](const auto& line, const auto& sum) {
-      if (period_.contains(zone.start_of(line.day))) sink(line, sum);
-      if (checked_.contains(zone.start_of(line.is_correction() ? line.corrects : line.day))) {
-        corrections_.add_billed(line, sum);
-      }
-    });
-    if (!closing) return tl::unexpected(closing.error());
-    if (closing->time_zone != zone.name() || closing->currency != site_.config.currency) {
+  for (const auto& head : months_) {
+    if (head.time_zone != zone.name() || head.currency != site_.config.currency) {
       return fail(
           "{} was closed in the time zone {} and in {}; set billing.time_zone and currency "
           "to those, or start a new billing.directory",
-          format_month(month), closing->time_zone, closing->currency);
+          format_month(head.month), head.time_zone, head.currency);
     }
-    if (!zone.span_of(month).within(period_).empty()) shown.push_back(*closing);
+    auto closing = archive_.read(head.month, site_.names, [&](Line line, const Amounts& sum) {
+      if (checked_.contains(zone.start_of(line.is_correction() ? line.corrects : line.day))) {
+        corrections_.add_billed(line, sum, head.version == 1);
+        note_credits(line, head);
+      }
+      if (!period_.contains(zone.start_of(line.day))) return;
+      if (head.version == 1 &&
+          (line.is_correction() || line.is_refunded() || line.is_money_alone()))
+        line.reason = site_.names.of(unrecorded_reason(line, head));
+      sink(line, sum);
+    });
+    if (!closing) return tl::unexpected(closing.error());
+    if (!zone.span_of(head.month).within(period_).empty()) shown.push_back(std::move(*closing));
   }
   return shown;
+}
+
+Result<> ClosedMonths::read_kept_rows(const RowSink& sink) const {
+  for (const auto& closing : recent_) {
+    const auto age = std::min<std::int64_t>((last_.month - closing.month).count() + 1, 255);
+    auto read = archive_.read_rows(closing.month, site_.names, [&](SacctRow row) {
+      row.age = static_cast<std::uint8_t>(age);
+      sink(row);
+    });
+    if (!read) return read;
+  }
+  return {};
 }
 
 bool ClosedMonths::intercept(const Charge& charge) {
@@ -83,9 +187,44 @@ void ClosedMonths::saw(const SacctRow& run) {
   if (!checked_.empty() && run.submit < checked_.to) corrections_.saw(run);
 }
 
+std::string ClosedMonths::reason_from_credits(const std::vector<Line>& lines) const {
+  std::vector<std::string> all;
+  std::vector<std::string> news;
+  for (const auto& credit : credits_) {
+    if (std::ranges::none_of(lines, [&](const Line& line) {
+          return credit.explains(line) && touches(credit, line);
+        }))
+      continue;
+    if (!credit.withdrawn) all.push_back(credit.reason);
+    if (!is_new(credit)) continue;
+    news.push_back(credit.withdrawn ? fmt::format("\"{}\" was withdrawn: {}", credit.reason,
+                                                  credit.withdrawn->reason)
+                                    : credit.reason);
+  }
+  return join(news.empty() ? all : news, "; ");
+}
+
 LineSums ClosedMonths::corrections(bool all_machines) const {
   if (checked_.empty()) return {};
-  return corrections_.lines(site_.zone.day_of(closed_.to), all_machines);
+  return corrections_.lines(site_.zone.day_of(closed_.to), all_machines,
+                            [&](const auto& lines) { return reason_from_credits(lines); });
+}
+
+std::vector<std::string> ClosedMonths::credits_left_out() const {
+  std::vector<std::string> sentences;
+  for (const auto& [credit, lines] : awaited_) {
+    const auto absent =
+        std::ranges::find_if(lines, [&](const Line& line) { return corrections_.is_absent(line); });
+    if (absent == lines.end()) continue;
+    sentences.push_back(fmt::format(
+        "{}credit {} ({}) is left out for job {} of {}, which cannot be priced from this input; "
+        "add that month's export. If there is none, settle it with `sbill {} --account`, and close "
+        "with --force",
+        credit->withdrawn ? "the withdrawal of " : "", credit->number, one_line(credit->reason, 60),
+        format_job(absent->job), format_month(month_of(absent->corrects)),
+        credit->withdrawn ? "charge" : "credit"));
+  }
+  return sentences;
 }
 
 }  // namespace capacity::billing

@@ -17,9 +17,16 @@ int run_sbill(const Options& options, Time now, std::ostream& out, std::ostream&
 struct Selection {
   std::optional<Interval> period;
   std::optional<JobRef> job;
+  std::optional<Month> month;
+  std::optional<Money> amount;
+  std::optional<int> withdraw;  // the credit's number
 };
 
 Result<> record_credit(Site& site, const Selection& selection, std::ostream& out);
+Result<> list_credits(const Site& site, std::ostream& out);
 Result<> close_month(Site& site, Month month, std::ostream& out);
+Result<> reopen_month(Site& site, Month month, std::ostream& out);
+Result<> list_reopenings(const Site& site, std::ostream& out);
+Result<> write_statements(Site& site, Month month, std::ostream& out);
 
 }  // namespace capacity::billing

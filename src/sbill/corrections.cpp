@@ -1,61 +1,129 @@
 #include "sbill/corrections.h"
 
 #include <algorithm>
+#include <set>
 
 namespace capacity::billing {
 namespace {
 
-Line run_of(const Line& line) { return {.job = line.job, .submit = line.submit}; }
+Line run_of(const Line& key) {
+  return {.job = key.job, .submit = key.submit, .cluster = key.cluster, .corrects = key.corrects};
+}
 
-// Who pays for which run in which month.
-Line debt_of(const Line& line) {
-  return {.job = line.job,
-          .submit = line.submit,
-          .account = line.account,
-          .user = line.user,
-          .corrects = line.corrects};
+// What differs for one payer, job and month.
+struct Debt {
+  Amounts sum;
+  std::vector<Line> lines;
+};
+
+std::string_view plain_reason(const Debt& debt, const LineSums& differences) {
+  bool takes_back = false;
+  std::set<std::pair<Unit, Money>> rates;
+  for (const auto& line : debt.lines) {
+    if (line.is_money_alone() || (line.is_refunded() && differences.at(line).quantity < 0))
+      return "a credit was removed";
+    if (!is_charged(line.kind)) continue;
+    takes_back = takes_back || differences.at(line).quantity < 0;
+    rates.emplace(line.unit, line.rate);
+  }
+  if (debt.sum.gpu_time == 0 && (rates.size() > 1 || debt.sum.quantity == 0))
+    return "the rate has changed";
+  return takes_back ? "the record of this time has changed"
+                    : "it was recorded after the month was closed";
 }
 
 }  // namespace
 
-void Corrections::add(Line line, const Amounts& amounts) {
-  // Waiting is free, and rounding is done once.
-  if (line.kind == Kind::kWaiting || line.kind == Kind::kRounding) return;
+Line Corrections::key_of(Line line) {
   if (!line.is_correction()) line.corrects = Day{month_of(line.day) / 1};
   line.day = {};
-  const auto entry = differences_.try_emplace(line).first;
+  line.department = line.reason = {};
+  return line;
+}
+
+void Corrections::add(const Line& line, const Amounts& amounts) {
+  // Waiting is free, and rounding is done once.
+  if (line.kind == Kind::kWaiting || line.kind == Kind::kRounding) return;
+  const auto entry = differences_.try_emplace(key_of(line)).first;
   entry->second += amounts;
   if (entry->second == Amounts{}) differences_.erase(entry);
 }
 
-void Corrections::add_billed(const Line& line, const Amounts& amounts) { add(line, -amounts); }
+void Corrections::add_billed(const Line& line, const Amounts& amounts, bool no_rows) {
+  add(line, -amounts);
+  if (!no_rows || !line.job || line.is_correction() || line.kind == Kind::kWaiting) return;
+  const auto start = site_.zone.start_of(line.day);
+  auto& days = billed_days_.try_emplace(run_of(key_of(line)), kNoTime).first->second;
+  days = days.with({start, start});
+}
 
 void Corrections::add_current(const Line& line, const Amounts& amounts) { add(line, amounts); }
 
-void Corrections::saw(const SacctRow& run) { seen_.insert({.job = run.job, .submit = run.submit}); }
-
-LineSums Corrections::lines(Day day, bool all_machines) const {
-  const auto absent = [&](const Line& line) { return line.job && !seen_.contains(run_of(line)); };
-  // What an absent run took of a machine would seem to be left over.
-  all_machines = all_machines && std::ranges::none_of(differences_, [&](const auto& difference) {
-                   const auto& line = difference.first;
-                   return absent(line) && line.cloud != Name{};
-                 });
-
-  // Late samples move time from unknown to used, which changes nobody's bill.
-  LineSums debts;
-  for (const auto& [line, amounts] : differences_) {
-    debts[debt_of(line)] +=
-        {.gpu_time = is_charged(line.kind) ? amounts.gpu_time : 0, .cost = amounts.cost};
+void Corrections::saw(const SacctRow& run) {
+  const auto edge = [&](Time time, Time otherwise) {
+    return !run.held.empty() && site_.may_be_cut_at(time) ? time : otherwise;
+  };
+  const Interval known{edge(run.held.from, kAllTime.from), edge(run.held.to, kAllTime.to)};
+  if (!seen_.empty()) {
+    auto& last = seen_.back();
+    if (last.job == run.job && last.cluster == run.cluster && last.submit == run.submit &&
+        last.known.to >= run.held.from) {
+      last.known.to = known.to;
+      return;
+    }
   }
-  LineSums lines;
+  seen_.push_back({run.job, run.cluster, run.submit, known});
+}
+
+bool Corrections::is_absent(const Line& key) const {
+  if (!key.job) return false;
+  const auto days = billed_days_.find(run_of(key));
+  return std::ranges::none_of(
+      std::ranges::equal_range(seen_, key.job, {}, &Seen::job), [&](const Seen& run) {
+        // One export can have a column that another lacks.
+        return (run.cluster == key.cluster || run.cluster == Name{} || key.cluster == Name{}) &&
+               (run.submit == key.submit || run.submit == Time{} || key.submit == Time{}) &&
+               (days == billed_days_.end() ||
+                (run.known.from < days->second.from + kDay && run.known.to > days->second.to));
+      });
+}
+
+LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& credit_reason) const {
+  std::set<JobRef> of_no_cluster;
   for (const auto& [key, amounts] : differences_) {
-    const bool of_site = !key.job && key.account == Name{};
-    if (absent(key) || (!key.job && !all_machines)) continue;
-    if (!of_site && debts.at(debt_of(key)) == Amounts{}) continue;
-    auto line = key;
-    line.day = day;
-    lines[line] = amounts;
+    // What an absent run took of a machine would seem to be left over.
+    if (key.cloud != Name{} && is_absent(key)) all_machines = false;
+    if (key.cluster == Name{}) of_no_cluster.insert(key.job);
+  }
+
+  std::unordered_map<Line, Debt, LineHash> debts;
+  for (const auto& [key, amounts] : differences_) {
+    if (is_absent(key) || (!key.job && !key.is_money_alone() && !all_machines)) continue;
+    auto& debt = debts[{.job = key.job,
+                        .cluster = of_no_cluster.contains(key.job) ? Name{} : key.cluster,
+                        .account = key.account,
+                        .user = key.user,
+                        .corrects = key.corrects}];
+    debt.lines.push_back(key);
+    debt.sum.cost += amounts.cost;
+    if (!is_charged(key.kind)) continue;
+    debt.sum += {.gpu_time = amounts.gpu_time, .quantity = amounts.quantity};
+  }
+
+  LineSums lines;
+  for (const auto& [payer, debt] : debts) {
+    // Late samples move time from unknown to used, which changes nobody's bill.
+    const bool of_site = !payer.job && payer.account == Name{};
+    if (!of_site && debt.sum.cost == 0 && debt.sum.gpu_time == 0) continue;
+    const auto of_credits = credit_reason(debt.lines);
+    const auto reason =
+        site_.names.of(of_credits.empty() ? plain_reason(debt, differences_) : of_credits);
+    for (auto line : debt.lines) {
+      const auto& amounts = differences_.at(line);
+      line.day = day;
+      line.reason = reason;
+      lines[line] = amounts;
+    }
   }
   return lines;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "base/json.h"
 #include "capacity/text.h"
 #include "sbill/report.h"
 
@@ -10,13 +11,61 @@ namespace {
 
 // Enough for unit price x quantity to give the cost, as FOCUS demands.
 constexpr int kFocusDecimals = 10;
-constexpr std::array<const char*, 3> kFocusUnits{"GPU-Hours", "Machine-Hours",
-                                                 "Service Unit-Hours"};
+// In the order of Unit.
+constexpr std::array<const char*, kUnitNames.size()> kFocusUnits{
+    "GPU-Hours", "Machine-Hours", "Service Unit-Hours", "CPU-Hours",
+    "GiB-Hours", "Node-Hours",    "Billing Unit-Hours"};
+constexpr std::array<const char*, kUnitNames.size()> kFocusSkus{
+    "gpu", "machine", "unit", "cpu", "memory", "node", "billing"};
 
 using FocusRow = std::vector<std::pair<const char*, std::string>>;
 
 const char* category_of(Kind kind) {
-  return kind == Kind::kCredit ? "Credit" : kind == Kind::kRounding ? "Adjustment" : "Usage";
+  return is_charged(kind) ? "Usage" : kind == Kind::kCredit ? "Credit" : "Adjustment";
+}
+
+// One thing has one id, whatever it costs and wherever it is sold.
+std::string sku_of(const Line& line, const Names& names) {
+  const std::string generic = kFocusSkus.at(static_cast<std::size_t>(line.unit));
+  if (line.unit == Unit::kMachine || line.unit == Unit::kNode)
+    return fmt::format("{}-{}", names[line.pool], generic);
+  return line.product == Name{} ? generic : names[line.product];
+}
+
+// What one of the unit is, in FOCUS's own words where it has some.
+std::string price_details(Unit unit) {
+  return dump_json(unit == Unit::kGpu      ? Json{{"GpuCount", 1}}
+                   : unit == Unit::kCpu    ? Json{{"CoreCount", 1}}
+                   : unit == Unit::kMemory ? Json{{"MemorySize", 1}}
+                                           : Json{{"x_Unit", name_of(unit)}});
+}
+
+// A month that is still open has no statements.
+std::string invoice_of(const Report& report, const Line& line) {
+  for (const auto& closing : report.basis.closings) {
+    const auto* statement = closing.statement_of(report.site.names[line.account]);
+    if (closing.month == month_of(line.day) && statement != nullptr)
+      return closing.number_of(*statement);
+  }
+  return "";
+}
+
+// Time that was refunded before it was ever billed shows as its usage, and a credit for that.
+LineSums with_refunds_spelt_out(const LineSums& items) {
+  LineSums lines;
+  for (auto [key, amounts] : items) {
+    auto line = key;
+    if (line.is_refunded()) {
+      amounts.cost = amounts.quantity * line.rate.micros;
+      line.kind = Kind::kCredit;
+      lines[line] += -amounts;
+      line.kind = Kind::kUnknown;
+      line.cause = Cause::kNone;
+      line.reason = {};
+    }
+    lines[line] += amounts;
+  }
+  return lines;
 }
 
 FocusRow focus_row(const Report& report, const Line& line, const Amounts& amounts) {
@@ -37,9 +86,12 @@ FocusRow focus_row(const Report& report, const Line& line, const Amounts& amount
   const auto quantity = usage(format_ratio(amounts.quantity, kHour, kFocusDecimals));
   const auto unit = usage(kFocusUnits.at(static_cast<std::size_t>(line.unit)));
   const auto price = format_exact(line.rate);
-  auto sku = site.names[line.pool];
-  sku += (sku.empty() || line.product == Name{} ? "" : "/") + site.names[line.product];
-  if (sku.empty()) sku = "gpu";
+  const auto sku = sku_of(line, site.names);
+  const auto sold = line.pool == Name{} ? sku : fmt::format("{}/{}", site.names[line.pool], sku);
+  auto description = describe(line.kind, line.cause, report.total.is_sampled());
+  if (!line.is_money_alone()) description = fmt::format("{}: {}", sold, description);
+  if (line.reason != Name{})
+    description += fmt::format("; {}", one_line(site.names[line.reason], 2000));
   return {{"BilledCost", cost},
           {"BillingAccountId", account},
           {"BillingAccountName", account},
@@ -48,7 +100,7 @@ FocusRow focus_row(const Report& report, const Line& line, const Amounts& amount
           {"BillingPeriodStart", format_time(billed.from)},
           {"ChargeCategory", category_of(line.kind)},
           {"ChargeClass", line.is_correction() ? "Correction" : ""},
-          {"ChargeDescription", csv_text(sku + ": " + describe(line.kind, line.cause))},
+          {"ChargeDescription", csv_text(description)},
           {"ChargeFrequency", is_charged(line.kind) ? "Usage-Based" : "One-Time"},
           {"ChargePeriodEnd", format_time(charged.to)},
           {"ChargePeriodStart", format_time(charged.from)},
@@ -69,14 +121,19 @@ FocusRow focus_row(const Report& report, const Line& line, const Amounts& amount
           {"ServiceName", "Slurm"},
           {"ServiceSubcategory", "Other (Compute)"},
           {"SkuId", usage(csv_text(sku))},
-          {"SkuPriceId", usage(csv_text(sku + "@" + price))},
+          {"SkuPriceId", usage(csv_text(sold + "@" + price))},
           {"SubAccountId", text(line.user)},
           {"SubAccountName", text(line.user)},
           {"x_Cluster", text(line.cluster)},
           {"x_JobId", format_job(line.job)},
           {"x_Pool", text(line.pool)},
           {"x_Source", text(line.source)},
-          {"x_Time", std::string(name_of(line.kind))}};
+          {"x_Time", std::string(name_of(line.kind))},
+          // These come last, so that no earlier column moves.
+          {"InvoiceId", invoice_of(report, line)},
+          {"SkuMeter", unit},
+          {"SkuPriceDetails", usage(csv_text(price_details(line.unit)))},
+          {"x_Qos", text(line.qos)}};
 }
 
 }  // namespace
@@ -87,7 +144,7 @@ void write_focus(std::ostream& out, const Report& report) {
   write_csv_row(out, cells);
 
   std::vector<std::tuple<Day, std::string_view, std::string>> rows;
-  for (const auto& [line, amounts] : report.items) {
+  for (const auto& [line, amounts] : with_refunds_spelt_out(report.items)) {
     cells.clear();
     for (auto& column : focus_row(report, line, amounts)) cells.push_back(std::move(column.second));
     rows.emplace_back(line.day, report.site.names[line.account], join(cells, ","));

@@ -4,6 +4,7 @@
 
 #include "base/html.h"
 #include "sbill/charts.h"
+#include "sbill/html_parts.h"
 #include "sbill/report.h"
 
 namespace capacity::billing {
@@ -19,14 +20,10 @@ constexpr std::array<std::string_view, 8> kAccountColours{
 constexpr std::array<std::string_view, 8> kKindColours{"#4aa57f", "#e8963a", "#a9bdd6", "#cf4f4f",
                                                        "#8468b8", "#dde1e6", "#343b45", "#8a929c"};
 
-constexpr std::string_view kPageHead = R"(<!doctype html>
-<html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>
+constexpr std::string_view kReportStyle = R"(<style>
 body{font:14px/1.45 system-ui,sans-serif;color:#1d232b;background:#fff;max-width:1040px;
 margin:24px auto;padding:0 20px;print-color-adjust:exact}
-h1{font-size:22px;margin:0 0 14px}h2{font-size:16px;margin:24px 0 4px}
+h1{font-size:22px;margin:0}h2{font-size:16px;margin:24px 0 4px}
 .cards{display:flex;flex-wrap:wrap;gap:12px}
 .cards p{flex:1 0 130px;margin:0;padding:10px 14px;background:#f3f5f8;border-radius:6px;color:#55606e}
 .cards b{display:block;font-size:21px;color:#1d232b}
@@ -38,8 +35,8 @@ svg text{font-size:12px;fill:#55606e;text-anchor:middle}svg .y{text-anchor:end}
 .rows span{overflow:hidden;text-overflow:ellipsis;white-space:nowrap}
 .rows div{display:flex;height:15px}.rows b{font-weight:400;text-align:right}
 .sheet{overflow-x:auto}table{border-collapse:collapse;width:100%}
-th,td{padding:3px 8px;border-bottom:1px solid #e1e5ea;text-align:left;white-space:nowrap}
-th::first-letter{text-transform:uppercase}.n{text-align:right;font-variant-numeric:tabular-nums}
+th,td{padding:3px 8px;border-bottom:1px solid #e1e5ea;text-align:left}
+th::first-letter{text-transform:uppercase}.n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}
 .total{font-weight:600}.errors{background:#fdeaea;padding:10px 14px;border-radius:6px}
 </style>
 )";
@@ -54,7 +51,7 @@ double worth(const Report& report, const Totals& totals) {
                              : as_double(totals.charged_time(), kHour);
 }
 
-std::string hours_text(double hours) { return fmt::format("{:.2f} h", hours); }
+std::string hours_text(double hours) { return with_separators(fmt::format("{:.2f} h", hours)); }
 
 struct AccountSum {
   std::string name;
@@ -93,7 +90,8 @@ Chart cost_chart(const Report& report, const std::vector<AccountSum>& accounts) 
   Chart chart{.format = hours_text};
   if (report.basis.priced) {
     chart.format = [&](double amount) {
-      return report.money(static_cast<Wide>(amount * static_cast<double>(kCurrencyUnit)));
+      return with_separators(
+          report.money(static_cast<Wide>(amount * static_cast<double>(kCurrencyUnit))));
     };
   }
   for (const auto& account : accounts) {
@@ -119,10 +117,11 @@ Chart cost_chart(const Report& report, const std::vector<AccountSum>& accounts) 
   return chart;
 }
 
-Chart time_chart() {
+Chart time_chart(const Report& report) {
   Chart chart{.format = hours_text};
   for (const auto kind : kTimeKinds) {
-    chart.series.push_back({std::string(name_of(kind)), kKindColours.at(chart.series.size())});
+    chart.series.push_back({describe(kind, Cause::kNone, report.total.is_sampled()),
+                            kKindColours.at(chart.series.size())});
   }
   return chart;
 }
@@ -136,12 +135,12 @@ Bar time_bar(std::string label, const Totals& totals, bool charged) {
     bar.values.push_back(as_double(time, kHour));
     sum += time;
   }
-  bar.note = format_hours(sum) + " h";
+  bar.note = with_separators(format_hours(sum)) + " h";
   return bar;
 }
 
 Chart use_chart(const Report& report, const std::vector<AccountSum>& accounts) {
-  auto chart = time_chart();
+  auto chart = time_chart(report);
   for (const auto& account : accounts)
     chart.bars.push_back(time_bar(account.name, account.totals, true));
   chart.bars.push_back(time_bar("the site (not charged)", report.total, false));
@@ -151,24 +150,25 @@ Chart use_chart(const Report& report, const std::vector<AccountSum>& accounts) {
 Chart waste_chart(const Report& report) {
   const auto& names = report.site.names;
   auto rows = report.waste.sorted(names);
+  std::erase_if(rows, [](const auto* row) { return !shows_as_hours(row->second.charged_time()); });
   std::ranges::stable_sort(rows, std::greater(),
                            [](const auto* row) { return row->second.charged_time(); });
   rows.resize(std::min(rows.size(), kMostWasters));
-  auto chart = time_chart();
+  auto chart = time_chart(report);
   for (const auto* row : rows) {
     const auto& [line, totals] = *row;
     const auto owner = line.user == Name{} ? "" : names[line.user] + ", ";
     auto& bar = chart.bars.emplace_back(
         time_bar(fmt::format("{} ({}{})", format_job(line.job), owner, account_label(report, line)),
                  totals, true));
-    if (report.basis.priced) bar.note += ", " + report.money(totals.cost);
+    if (report.basis.priced) bar.note += ", " + with_separators(report.money(totals.cost));
   }
   return chart;
 }
 
 void write_cards(std::ostream& out, const Report& report) {
   const auto card = [&](std::string_view label, const std::string& value) {
-    out << "<p>" << label << "<b>" << escape_html(value) << "</b></p>";
+    out << "<p>" << label << "<b>" << escape_html(with_separators(value)) << "</b></p>";
   };
   const auto& total = report.total;
   out << "<div class=cards>";
@@ -185,21 +185,16 @@ void write_cards(std::ostream& out, const Report& report) {
   out << "</div>\n";
 }
 
-void write_html_table(std::ostream& out, const Sheet& sheet) {
-  const auto write_row = [&](const std::vector<std::string>& cells, std::string_view tag) {
-    const auto labels_end = cells.begin() + static_cast<std::ptrdiff_t>(sheet.labels);
-    out << (std::find(cells.begin(), labels_end, "Total") != labels_end ? "<tr class=total>"
-                                                                        : "<tr>");
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      out << fmt::format("<{0}{1}>{2}</{0}>", tag, i < sheet.labels ? "" : " class=n",
-                         escape_html(cells[i]));
-    }
-    out << "</tr>\n";
-  };
-  out << "<div class=sheet><table>\n";
-  write_row(sheet.header, "th");
-  for (const auto& row : sheet.rows) write_row(row, "td");
-  out << "</table></div>\n";
+void write_items(std::ostream& out, const Report& report, std::string_view heading, Sheet sheet) {
+  if (sheet.rows.empty()) return;
+  if (sheet.rows.size() > kMostTableRows) {
+    sheet.rows[kMostTableRows] = {fmt::format("and {} more", sheet.rows.size() - kMostTableRows)};
+    sheet.rows.resize(kMostTableRows + 1);
+    sheet.rows.back().resize(sheet.header.size());
+  }
+  sheet.header.back() += fmt::format(" ({})", report.site.config.currency);
+  out << "<h2>" << heading << "</h2>\n";
+  write_html_table(out, sheet);
 }
 
 void write_list(std::ostream& out, const std::vector<std::string>& lines) {
@@ -212,18 +207,23 @@ void write_list(std::ostream& out, const std::vector<std::string>& lines) {
 
 void write_html(std::ostream& out, const Report& report) {
   const auto& problems = report.site.problems;
-  out << kPageHead
+  const auto& site = report.site;
+  const auto& issuer = site.config.billing.issuer;
+  out << kPageStart << kReportStyle
       << fmt::format("<title>{0}</title>\n<h1>{0}</h1>\n",
-                     escape_html("GPU bill for " + report.title()));
+                     escape_html("Bill for " + report.title()))
+      << fmt::format("<p class=legend>Made on {}{}</p>\n", format_day(site.zone.day_of(site.now)),
+                     issuer.empty() ? "" : " by " + escape_html(issuer));
   if (problems.has_errors()) {
-    out << "<p class=errors>This bill is incomplete. The errors are listed at the end.</p>\n";
+    out << "<p class=errors>This bill is incomplete."
+        << (report.request.only.any() ? "" : " The errors are listed at the end.") << "</p>\n";
   }
   write_cards(out, report);
   const auto accounts = largest_accounts(report);
   out << "<h2>" << (report.basis.priced ? "Cost" : "GPU-hours") << " by day and account</h2>\n"
       << draw_columns(cost_chart(report, accounts)) << "<h2>What the GPU time went on</h2>\n"
       << draw_rows(use_chart(report, accounts));
-  if (report.total.time_of(Kind::kUnknown) != 0) {
+  if (report.total.is_sampled() && report.total.time_of(Kind::kUnknown) != 0) {
     out << "<p class=legend>" << kUnknownMeans << "</p>\n";
   }
   out << "<h2>The jobs that waste most</h2>\n";
@@ -231,6 +231,11 @@ void write_html(std::ostream& out, const Report& report) {
   out << (waste.bars.empty() ? "<p>No job is known to have wasted time.</p>\n" : draw_rows(waste));
   out << "<h2>By " << name_of(report.groups.by().front()) << "</h2>\n";
   write_html_table(out, group_sheet(report, kMostTableRows));
+  if (report.basis.priced) {
+    write_items(out, report, "What was charged for", report.itemization.usage(site.names).sheet);
+    write_items(out, report, "Credits, charges and corrections",
+                report.itemization.adjustments(site.names, true).sheet);
+  }
   if (report.basis.with_clouds) {
     out << "<h2>Paid against charged</h2>\n<p>What was paid is estimated from the configured "
            "prices.</p>\n";
@@ -238,7 +243,8 @@ void write_html(std::ostream& out, const Report& report) {
   }
   for (const auto& [heading, lines] :
        {std::pair("Errors", problems.errors()), std::pair("Warnings", problems.warnings())}) {
-    if (lines.empty()) continue;
+    // They can be about anybody's jobs, and a narrowed page may be sent to its account.
+    if (lines.empty() || report.request.only.any()) continue;
     out << "<h2>" << heading << "</h2>\n";
     write_list(out, lines);
   }

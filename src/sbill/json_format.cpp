@@ -17,6 +17,7 @@ Json totals_json(const Totals& totals, bool priced) {
             {"credits", money(totals.credits)},
             {"corrections", money(totals.corrections)}};
   for (const auto kind : kTimeKinds) json[column_of(kind)] = to_seconds(totals.time_of(kind));
+  if (totals.fees != 0) json["fees"] = money(totals.fees);
   return json;
 }
 

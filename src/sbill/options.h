@@ -7,7 +7,16 @@ namespace capacity::billing {
 
 // sbill's command line, as typed. What was not given is empty.
 struct Options {
-  enum class Command { kReport, kCredit, kClose, kReconcile };
+  enum class Command {
+    kReport,
+    kCredit,
+    kCharge,
+    kPrepay,
+    kClose,
+    kReopen,
+    kStatements,
+    kReconcile
+  };
   Command command = Command::kReport;
 
   std::string config;
@@ -31,6 +40,15 @@ struct Options {
   std::string pool;
   std::string amount;
   std::string reason;
+  std::string withdraw;
+
+  std::string account;
+  std::string user;
+  std::string cluster;
+  std::string account_tree;
+  bool dry_run = false;
+  bool force = false;
+  std::string output;
 
   std::vector<std::string> invoices;
 };

@@ -41,10 +41,11 @@ std::vector<NumberColumn> number_columns(const Report& report) {
   std::vector<NumberColumn> columns{{"GPU-hours", &Totals::charged_time, false, true}};
   for (const auto kind : kTimeKinds) {
     if (!is_charged(kind)) continue;
-    columns.push_back(
-        {std::string(name_of(kind)), [kind](const Totals& t) { return t.time_of(kind); }});
+    columns.push_back({describe(kind, Cause::kNone, report.total.is_sampled()),
+                       [kind](const Totals& t) { return t.time_of(kind); }});
   }
   columns.push_back({"SU-hours", &Totals::service_units});
+  columns.push_back({"fees", &Totals::fees, true});
   columns.push_back({"credits", &Totals::credits, true});
   columns.push_back({"corrections", &Totals::corrections, true});
   if (report.basis.priced) columns.push_back({"cost", &Totals::cost, true, true});
@@ -70,14 +71,17 @@ void Report::add(const Charge& charge) {
   }
   if (format != Format::kFocus) {
     groups.add(line, amounts);
-  } else if (is_charged(line.kind) || amounts.cost != 0) {
+  } else if (is_charged(line.kind) || amounts.cost != 0 ||
+             (line.is_refunded() && !line.is_correction() && amounts.quantity != 0)) {
     auto item = line;
     item.submit = {};
+    item.department = {};
     if (!contains(groups.by(), Dimension::kJob)) item.job = {};
     items[item] += amounts;
   }
   if (format != Format::kHtml) return;
   days.add(line, amounts);
+  itemization.add(line, amounts);
   const bool wasted =
       line.kind == Kind::kIdle || line.kind == Kind::kHeld || line.kind == Kind::kJobError;
   if (wasted && line.job) waste.add(line, amounts);
@@ -85,10 +89,12 @@ void Report::add(const Charge& charge) {
 
 std::string Report::title() const {
   auto text = fmt::format("{} ({})", period_title(request, site.zone), site.zone.name());
+  if (request.only.any()) text = fmt::format("{}, {}", request.only.describe(), text);
   for (const auto& closing : basis.closings) {
     const bool only = request.period == site.zone.span_of(closing.month);
     text += fmt::format("{} closed on {} by {}", only ? "," : "; " + format_month(closing.month),
                         format_day(site.zone.day_of(closing.closed)), one_line(closing.closed_by));
+    if (closing.revision > 1) text += fmt::format(" (revision {})", closing.revision);
   }
   return text;
 }
@@ -97,7 +103,7 @@ std::string Report::money(Wide cost) const {
   return format_money(to_cents(cost), site.config.currency);
 }
 
-std::vector<CloudItem> cloud_items(const Report& report) {
+std::vector<CloudItem> cloud_items(const Report& report, bool sampled) {
   std::map<std::string, std::map<std::pair<Kind, Cause>, Amounts>> sorted;
   for (const auto& [line, amounts] : report.clouds) {
     sorted[report.site.names[line.cloud]][{line.kind, line.cause}] = amounts;
@@ -106,7 +112,7 @@ std::vector<CloudItem> cloud_items(const Report& report) {
   for (const auto& [cloud, kinds] : sorted) {
     Amounts sum;
     for (const auto& [kind, amounts] : kinds) {
-      items.push_back({cloud, describe(kind.first, kind.second), amounts});
+      items.push_back({cloud, describe(kind.first, kind.second, sampled), amounts});
       sum += amounts;
     }
     items.push_back({cloud, "", sum});
@@ -160,7 +166,7 @@ Sheet group_sheet(const Report& report, std::size_t most_rows) {
 
 Sheet cloud_sheet(const Report& report) {
   Sheet sheet{2, {"cloud", "time", "GPU-hours", "paid", "charged", "difference"}};
-  for (const auto& [cloud, item, sum] : cloud_items(report)) {
+  for (const auto& [cloud, item, sum] : cloud_items(report, report.total.is_sampled())) {
     sheet.rows.push_back({cloud, item.empty() ? "Total" : item, format_hours(sum.gpu_time),
                           report.money(sum.paid), report.money(sum.cost),
                           report.money(sum.cost - sum.paid)});

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "sbill/bill.h"
+#include "sbill/itemization.h"
+#include "sbill/sheet.h"
 #include "sbill/tally.h"
 
 namespace capacity::billing {
@@ -26,10 +28,11 @@ struct Report {
   Basis basis;
   Totals total;
   Groups groups;
-  LineSums clouds;  // by cloud, kind and cause
-  Groups days;      // by day and account, for charts
-  Groups waste;     // the jobs with time that was charged and not worked, for charts
-  LineSums items;   // FOCUS's rows
+  LineSums clouds;          // by cloud, kind and cause
+  Groups days;              // by day and account, for charts
+  Groups waste;             // the jobs with time that was charged and not worked, for charts
+  LineSums items;           // FOCUS's rows
+  Itemization itemization;  // for the page
 };
 
 // What one cloud was paid for one kind of time, against what was charged for it.
@@ -38,19 +41,14 @@ struct CloudItem {
   std::string item;  // empty for the cloud's total, which follows its items
   Amounts amounts;
 };
-std::vector<CloudItem> cloud_items(const Report& report);
+// See describe() for `sampled`.
+std::vector<CloudItem> cloud_items(const Report& report, bool sampled = true);
 
 // The kinds of time that reports show, in their order.
 constexpr std::array<Kind, 8> kTimeKinds{Kind::kUsed,      Kind::kIdle,    Kind::kUnknown,
                                          Kind::kJobError,  Kind::kHeld,    Kind::kWaiting,
                                          Kind::kSiteFault, Kind::kOverhead};
 
-// Cells for people, shared by the terminal and the page.
-struct Sheet {
-  std::size_t labels = 0;  // the first columns are text, and the others are numbers
-  std::vector<std::string> header;
-  std::vector<std::vector<std::string>> rows;
-};
 // Its last row is the total. Columns that hold only zeros are left out.
 Sheet group_sheet(const Report& report, std::size_t most_rows);
 Sheet cloud_sheet(const Report& report);
@@ -61,6 +59,8 @@ constexpr std::string_view kUnknownMeans =
 
 // "12.50"
 std::string format_hours(Wide time);
+// Whether that is more than "0.00".
+inline bool shows_as_hours(Wide time) { return time * 200 >= kHour; }
 // "job_error_gpu_seconds"
 std::string column_of(Kind kind);
 // One row of CSV. Text goes through csv_text first.

@@ -1,8 +1,11 @@
 #include "sbill/site.h"
 
+#include <pwd.h>
+#include <unistd.h>
 #include <cstdlib>
 #include <filesystem>
 
+#include "capacity/text.h"
 #include "config/load.h"
 #include "pricing/zones.h"
 
@@ -31,7 +34,36 @@ Result<> Site::load() {
   if (!billing) return fail("billing.time_zone: {}", billing.error());
   input_zone = *input;
   zone = *billing;
-  return {};
+
+  if (config.billing.accounts.empty()) return {};
+  accounts = load_accounts(config.billing.accounts);
+  if (accounts) config.billing.classes = classes_of(*accounts);
+  if (accounts || !asks_for(config.billing, &RateRule::customer_class)) return {};
+  return tl::unexpected(accounts.error());
+}
+
+Result<Month> Site::read_month(std::string_view text) const {
+  const auto word = lower(trim(text));
+  if (word == "last") return this_month() - std::chrono::months{1};
+  return word == "this" ? this_month() : parse_month(text);
+}
+
+bool Site::may_be_cut_at(Time time) const {
+  const auto is_midnight = [&](const Zone& in) { return in.start_of(in.day_of(time)) == time; };
+  return to_epoch(time) % 900 == 0 &&
+         (is_midnight(zone) || is_midnight(input_zone) || is_midnight({}));
+}
+
+std::string own_name() {
+  const auto* entry = getpwuid(getuid());
+  return entry != nullptr ? entry->pw_name : std::to_string(getuid());
+}
+
+bool asks_for(const BillingConfig& billing, std::string RateRule::*name) {
+  return std::ranges::any_of(billing.rates,
+                             [&](const RateRule& rule) { return !(rule.*name).empty(); }) ||
+         std::ranges::any_of(billing.service_units,
+                             [&](const ServiceUnit& unit) { return !(unit.terms.*name).empty(); });
 }
 
 }  // namespace capacity::billing

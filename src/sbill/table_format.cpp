@@ -55,7 +55,8 @@ void write_table(std::ostream& out, const Report& report) {
   write_sheet(out, group_sheet(report, std::numeric_limits<std::size_t>::max()));
   out << '\n';
   write_rounding(out, report);
-  if (report.total.time_of(Kind::kUnknown) != 0) out << kUnknownMeans << '\n';
+  if (report.total.is_sampled() && report.total.time_of(Kind::kUnknown) != 0)
+    out << kUnknownMeans << '\n';
   write_free_time(out, report);
   if (!report.basis.priced) out << "No rates are set, so this shows GPU time alone.\n";
   if (!report.basis.with_clouds) return;

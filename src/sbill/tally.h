@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,9 +13,22 @@
 // Sums of charges.
 namespace capacity::billing {
 
-enum class Dimension { kAccount, kUser, kJob, kPool, kSource, kDay, kCluster };
-constexpr std::array<std::string_view, 7> kDimensionNames{"account", "user", "job",    "pool",
-                                                          "source",  "day",  "cluster"};
+enum class Dimension {
+  kAccount,
+  kUser,
+  kJob,
+  kPool,
+  kSource,
+  kDay,
+  kCluster,
+  kGpu,
+  kQos,
+  kDepartment,
+  kMonth
+};
+constexpr std::array<std::string_view, 11> kDimensionNames{
+    "account", "user", "job", "pool",       "source", "day",
+    "cluster", "gpu",  "qos", "department", "month"};
 
 constexpr std::string_view name_of(Dimension by) {
   return kDimensionNames[static_cast<std::size_t>(by)];
@@ -31,10 +45,13 @@ struct Totals {
   Wide cost = 0;  // with its credits and corrections
   Wide credits = 0;
   Wide corrections = 0;
+  Wide fees = 0;
 
   void add(const Line& line, const Amounts& amounts);
   Wide time_of(Kind kind) const { return gpu_time.at(static_cast<std::size_t>(kind)); }
   Wide charged_time() const;
+  // Whether any sample has told used time from idle.
+  bool is_sampled() const { return time_of(Kind::kUsed) != 0 || time_of(Kind::kIdle) != 0; }
   bool operator==(const Totals&) const = default;
 };
 
@@ -65,13 +82,15 @@ class Groups {
 class UnitRounding {
  public:
   void add(const Line& line, const Amounts& amounts);
-  // The lines that bring each sum up to whole hours, and its cost to whole cents.
+  // The lines that bring each sum up to whole hours, at the rate that most of its hours had, and
+  // its cost to whole cents.
   LineSums lines() const;
 
  private:
   struct Sum {
     Amounts amounts;
     Day last_day;
+    std::map<Money, Wide> by_rate;
   };
   std::unordered_map<Line, Sum, LineHash> sums_;
 };

@@ -29,8 +29,9 @@ class Bookkeeping : public Desk {
     if (options.reason.empty()) options.reason = "scratch was full";
     return sbill({jobs}, options);
   }
+  // These jobs leave most months empty.
   Outcome close(const char* month) {
-    return sbill({jobs}, {.command = Options::Command::kClose, .month = month});
+    return sbill({jobs}, {.command = Options::Command::kClose, .month = month, .force = true});
   }
   Outcome bill(const char* month, const char* by = "account") {
     return sbill({jobs}, {.month = month, .by = by, .format = "csv"});
@@ -119,11 +120,12 @@ TEST_F(Bookkeeping, AClosedMonthStaysAndChangesShowInTheNext) {
   EXPECT_THAT(bill("2027-03").column("cost"), IsEmpty());
 }
 
-TEST_F(Bookkeeping, ANewRateCorrectsAndAPurgedJobDoesNot) {
+TEST_F(Bookkeeping, ANewRateCorrectsEvenAJobThatSlurmHasPurged) {
   ASSERT_EQ(close("2027-01").status, 0);
   settings("", "[[billing.rate]]\nrate = 4\n");
   jobs = std::string(kHeader) + kJob2;
-  EXPECT_THAT(bill("2027-02").column("corrections"), ElementsAre(Pair("b", "0.40")));
+  EXPECT_THAT(bill("2027-02").column("corrections"),
+              ElementsAre(Pair("a", "0.80"), Pair("b", "0.40")));
   EXPECT_THAT(bill("2027-01").column("cost"), ElementsAre(Pair("a", "7.20"), Pair("b", "3.60")));
 }
 
@@ -152,7 +154,7 @@ TEST_F(Bookkeeping, DamagedOrNewerRecordsAreNeverUsed) {
   put("books/2027-01.jsonl", month.substr(0, month.rfind("\n{") + 1));
   EXPECT_THAT(bill("2027-01").errors, HasSubstr("lines were added or lost"));
   put("books/2027-01.jsonl", month);
-  put("books/credits.json", R"({"version": 2})");
+  put("books/credits.json", R"({"version": 3})");
   EXPECT_THAT(bill("2027-01").errors, HasSubstr("newer sbill"));
   put("books/credits.json", "{");
   EXPECT_THAT(bill("2027-01").errors, HasSubstr("credits.json is damaged; restore it"));

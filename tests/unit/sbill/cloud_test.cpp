@@ -306,20 +306,44 @@ TEST_F(OnCloudMachines, WithoutTheBrokerTheirJobsAreNamedAndNotBilled) {
   EXPECT_EQ(to_cents(total().cost), Money{2'000'000});
 }
 
+TEST_F(OnCloudMachines, AnotherClustersJobTakesNothingOfOurMachines) {
+  ledger.books.cluster = "birch";
+  config.billing.rates = {{.rate = Money{36'000'000}}};
+  stint(Use::kJob, 0, 100, 1);
+  record(1).pool = "gpu";
+  run(1, "gpu", 0, 100, 8, "ours").cluster = names.of("birch");
+  // The rig takes rows with one id that stand together for one job.
+  run(2, "site", 0, 0, 0);
+  run(1, "gpu", 0, 50, 2, "theirs").cluster = names.of("rowan");
+  std::map<std::string, Wide> costs;
+  for (const auto& [line, amounts] : price()) costs[names[line.account]] += amounts.cost;
+  EXPECT_EQ(to_cents(costs["ours"]), Money{800'000});
+  EXPECT_EQ(to_cents(costs["theirs"]), Money{1'000'000});
+  EXPECT_THAT(mismatches, IsEmpty());
+}
+
+TEST_F(OnCloudMachines, AMachineKeptAfterARunHasThatRunsFactor) {
+  config.billing.rates = {{.qos = "low", .factor = Factor{500'000}}};
+  record(1).qos = "low";
+  stint(Use::kKept, 0, 100, 1).account = "a";
+  EXPECT_EQ(to_cents(total().cost), Money{400'000});
+}
+
 TEST_F(OnCloudMachines, LateSamplesAndPurgedJobsCorrectNothingButALateFaultDoes) {
   run(1, "gpu-semi", 0, 100, 2);
   stint(Use::kShared, 0, 100).account = "team";
   const auto billed = price();
+  Site site({}, at(0));
   const auto corrected = [&] {
-    Corrections corrections;
+    Corrections corrections(site);
     const auto dated = [&](Line line) {
       line.day = zone.day_of(at(0));
       return line;
     };
-    for (const auto& [line, amounts] : billed) corrections.add_billed(dated(line), amounts);
+    for (const auto& [line, amounts] : billed) corrections.add_billed(dated(line), amounts, false);
     for (const auto& [line, amounts] : price()) corrections.add_current(dated(line), amounts);
     for (const auto& one : runs) corrections.saw(one);
-    return corrections.lines(zone.day_of(at(86'400)), true);
+    return corrections.lines(zone.day_of(at(86'400)), true, [](const auto&) { return ""; });
   };
   auto& late = record(1);
   late.sampled_gpu_seconds = 100;

@@ -25,12 +25,11 @@ std::string job_of(const std::string& account) {
 TEST_F(Formats, TheTableShowsWhatWasChargedAndWhatWasNot) {
   EXPECT_EQ(sbill({jobs}, {.month = "2027-02"}).out, R"(Bill for 2027-02 (UTC)
 
-ACCOUNT  GPU-HOURS  UNKNOWN  JOB ERROR  HELD     COST
+ACCOUNT  GPU-HOURS  CHARGED  JOB ERROR  HELD     COST
 speech        0.92     0.83       0.08  0.00    $3.30
 vision       98.00    97.00       0.00  1.00  $352.80
 Total        98.92    97.83       0.08  1.00  $356.10
 
-Unknown time is charged as usual; no sample says whether its GPUs were busy.
 GPU-hours not charged: waiting 0.17, site fault 0.50, overhead 0.17.
 )");
 }

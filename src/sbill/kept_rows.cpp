@@ -1,0 +1,93 @@
+#include "sbill/kept_rows.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+namespace capacity::billing {
+namespace {
+
+bool can_be_kept(const SacctRow& row) { return !row.step && row.started && row.dated; }
+
+// Two rows that each hold some of a run are both needed, and merge_copies joins them.
+bool replaces(const SacctRow& newer, const SacctRow& older, const Site& site) {
+  const bool same_cluster =
+      newer.cluster == older.cluster || newer.cluster == Name{} || older.cluster == Name{};
+  const bool same_run = newer.submit == Time{} || older.submit == Time{}
+                            ? newer.held.from == older.held.from && newer.resized == older.resized
+                            : newer.submit == older.submit;
+  if (newer.age >= older.age || !can_be_kept(newer) || !same_cluster || !same_run) return false;
+  if (newer.held.from > older.held.from) return false;
+  const bool is_over = newer.state != RowState::kRunning;
+  if (!is_over && older.state != RowState::kRunning) return false;
+  return newer.held.to >= older.held.to || (is_over && !site.may_be_cut_at(newer.held.to));
+}
+
+auto facts_of(const SacctRow& row) {
+  return std::tuple(row.submit, row.held.from, row.held.to, row.suspended, row.state,
+                    row.cluster.value, row.account.value, row.user.value, row.partition.value,
+                    row.qos.value, row.gres.value, row.cpus, row.memory_mb, row.node_count,
+                    row.billing);
+}
+
+}  // namespace
+
+void drop_replaced(std::vector<SacctRow>& rows, const Site& site) {
+  if (rows.size() < 2 || std::ranges::all_of(rows, [](const auto& row) { return row.age == 0; }))
+    return;
+  // A job can be requeued many thousand times, so a row is compared only with those of its time.
+  std::multimap<Time, const SacctRow*> by_time;
+  for (const auto& row : rows) by_time.insert({{row.submit, &row}, {row.held.from, &row}});
+  const auto is_replaced = [&](const SacctRow& row) {
+    const auto at = [&](Time time) {
+      const auto [first, last] = by_time.equal_range(time);
+      return time != Time{} && std::any_of(first, last, [&](const auto& other) {
+               return replaces(*other.second, row, site);
+             });
+    };
+    return row.age > 0 && (at(row.submit) || at(row.held.from));
+  };
+  std::vector<SacctRow> current;
+  std::ranges::remove_copy_if(rows, std::back_inserter(current), is_replaced);
+  rows = std::move(current);
+}
+
+void keep_rows(std::vector<SacctRow> rows, Interval month, Interval checked, const Site& site,
+               std::vector<SacctRow>& kept) {
+  std::erase_if(rows, [](const SacctRow& row) { return !can_be_kept(row); });
+  std::vector<decltype(facts_of({}))> known;
+  for (const auto& row : rows) {
+    if (row.age > 0) known.push_back(facts_of(row));
+  }
+  std::ranges::sort(known);
+  const bool matters = std::ranges::any_of(rows, [&](const SacctRow& row) {
+    const Interval held{row.held.from, std::max(row.held.to, row.held.from + 1s)};
+    const bool is_news = row.age == 0 && !std::ranges::binary_search(known, facts_of(row));
+    return !held.within(month).empty() || (is_news && !held.within(checked).empty());
+  });
+  if (!matters) return;
+  drop_replaced(rows, site);
+  kept.insert(kept.end(), rows.begin(), rows.end());
+}
+
+Result<> add_kept_rows(Site& site, const Archive& archive, Month month,
+                       std::vector<SacctRow> rows) {
+  std::erase_if(rows, [](const SacctRow& row) { return row.age > 0 || !can_be_kept(row); });
+  if (rows.empty()) return {};
+  std::map<JobRef, std::vector<SacctRow>> jobs;
+  for (const auto& row : rows) jobs[row.job].push_back(row);
+  std::vector<SacctRow> kept;
+  auto read = archive.read_rows(month, site.names, [&](SacctRow row) {
+    row.age = 1;
+    const auto job = jobs.find(row.job);
+    (job == jobs.end() ? kept : job->second).push_back(row);
+  });
+  if (!read) return read;
+  for (auto& [job, own] : jobs) {
+    drop_replaced(own, site);
+    kept.insert(kept.end(), own.begin(), own.end());
+  }
+  return archive.write_rows(month, kept, site.names);
+}
+
+}  // namespace capacity::billing
