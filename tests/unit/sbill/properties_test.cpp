@@ -5,24 +5,12 @@
 #include "tests/unit/sbill/cloud_rig.h"
 #include "tests/unit/sbill/desk.h"
 #include "tests/unit/sbill/fuzz_target.h"
+#include "tests/unit/sbill/property.h"
 
 namespace capacity::billing {
 namespace {
 
 using Property = Desk;
-
-template <class Body>
-void check_property(int cases, Body body) {
-  const auto result = rc::detail::checkTestable(
-      body, rc::detail::TestMetadata{}, rc::detail::TestParams{.seed = 2027, .maxSuccess = cases});
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  EXPECT_TRUE(result.template is<rc::detail::SuccessResult>()) << message.str();
-}
-
-int between(int least, int most) {
-  return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
-}
 
 SacctRow& any_run(CloudRig& rig, const char* partition, int from, int to, int gpus) {
   const auto id = static_cast<std::uint32_t>(rig.runs.size() + 1);
