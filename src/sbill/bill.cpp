@@ -1,7 +1,7 @@
 #include "sbill/bill.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <utility>
 
 #include "capacity/text.h"
@@ -97,6 +97,22 @@ void add_account_amounts(Site& site, const std::vector<Credit>& credits, Interva
   }
 }
 
+// A rate that is edited in place reaches back, which is seldom what was meant.
+void warn_of_new_rates(Site& site, const LineSums& corrections) {
+  std::map<Day, Wide> sums;
+  for (const auto& [line, amounts] : corrections) {
+    if (site.names[line.reason] == kRateHasChanged) sums[line.corrects] += amounts.cost;
+  }
+  for (const auto& [month, cost] : sums) {
+    site.problems.warn(
+        "months whose rates have changed",
+        fmt::format("the rates for {} have changed since it was closed, which makes corrections of "
+                    "{}; if they are meant for later months, give them from and until",
+                    format_month(month_of(month)),
+                    format_money(to_cents(cost), site.config.currency)));
+  }
+}
+
 Interval months_around(Interval span, const Zone& zone) {
   if (span.empty()) return kNoTime;
   return zone.span_of(month_of(zone.day_of(span.from)))
@@ -176,9 +192,10 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
   basis.with_clouds = ledger.books.whole && !request.job;
   basis.unmet_credits = pricer.slicer().refunds().unmet();
   basis.cluster = ledger.books.cluster;
-  for (const auto& lines : {rounding.lines(), closed.corrections(basis.with_clouds)}) {
-    for (const auto& [line, amounts] : lines) listener.charge({line, amounts});
-  }
+  const auto corrections = closed.corrections(basis.with_clouds);
+  if (!request.job && !request.only.any()) warn_of_new_rates(site, corrections);
+  for (const auto& [line, amounts] : rounding.lines()) listener.charge({line, amounts});
+  for (const auto& [line, amounts] : corrections) listener.charge({line, amounts});
   return {};
 }
 

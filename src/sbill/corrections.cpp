@@ -27,7 +27,7 @@ std::string_view plain_reason(const Debt& debt, const LineSums& differences) {
     rates.emplace(line.unit, line.rate);
   }
   if (debt.sum.gpu_time == 0 && (rates.size() > 1 || debt.sum.quantity == 0))
-    return "the rate has changed";
+    return kRateHasChanged;
   return takes_back ? "the record of this time has changed"
                     : "it was recorded after the month was closed";
 }

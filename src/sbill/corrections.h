@@ -8,6 +8,8 @@
 
 namespace capacity::billing {
 
+constexpr std::string_view kRateHasChanged = "the rate has changed";
+
 // Compares closed months as they were billed with what they would be billed today.
 //
 // A run that cannot be priced today, for want of its rows or its books, is no correction.

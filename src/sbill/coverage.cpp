@@ -13,7 +13,8 @@ constexpr Seconds kGapToMention = 3 * kDay;
 constexpr Seconds kGapToRefuse = 7 * kDay;
 constexpr std::size_t kDaysToJudge = 5;
 // How unlikely a gap must be, if the hours in which jobs start were spread at random.
-constexpr double kUnlikely = 0.001;
+constexpr double kChanceToMention = 1e-3;
+constexpr double kChanceToRefuse = 1e-6;
 
 }  // namespace
 
@@ -60,12 +61,12 @@ std::optional<Coverage::Doubt> Coverage::gap_in(const Cluster& cluster,
   reach(month_.to);
   const auto count = static_cast<double>(cluster.hours.size());
   const double rest = 1 - std::chrono::duration<double>(gap.length()) / month_.length();
-  if (gap.length() < kGapToMention || (count + 1) * std::pow(rest, count) > kUnlikely)
-    return std::nullopt;
+  const double chance = (count + 1) * std::pow(rest, count);
+  if (gap.length() < kGapToMention || chance > kChanceToMention) return std::nullopt;
   return Doubt{
       fmt::format("no job{} starts from {} to {}, though many do in the rest of the month", whose,
                   zone_.format(gap.from).substr(0, 16), zone_.format(gap.to).substr(0, 16)),
-      gap.length() >= kGapToRefuse && days.size() >= kDaysToJudge};
+      gap.length() >= kGapToRefuse && days.size() >= kDaysToJudge && chance < kChanceToRefuse};
 }
 
 std::vector<Coverage::Doubt> Coverage::doubts(const Names& names, bool is_one_export) const {

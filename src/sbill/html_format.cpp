@@ -170,7 +170,7 @@ void write_cards(std::ostream& out, const Report& report) {
   const auto card = [&](std::string_view label, const std::string& value) {
     out << "<p>" << label << "<b>" << escape_html(with_separators(value)) << "</b></p>";
   };
-  const auto& total = report.total;
+  const auto total = report.billed();
   out << "<div class=cards>";
   if (report.basis.priced) card("Charged", report.money(total.cost));
   card("GPU-hours charged", format_hours(total.charged_time()));

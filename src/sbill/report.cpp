@@ -60,12 +60,19 @@ Report::Report(const Site& of, Request what, std::vector<Dimension> by, Format a
       format(as),
       groups(with_owner(std::move(by))),
       days({Dimension::kDay, Dimension::kAccount}),
-      waste(with_owner({Dimension::kJob})) {}
+      waste(with_owner({Dimension::kJob})) {
+  const auto& period = request.period;
+  if (period && *period == site.zone.span_of(month_of(site.zone.day_of(period->from))) &&
+      !request.job && request.only.users.empty() && request.only.clusters.empty()) {
+    statements.emplace(std::vector{Dimension::kAccount});
+  }
+}
 
 void Report::add(const Charge& charge) {
   const auto& line = charge.line;
   const auto& amounts = charge.amounts;
   total.add(line, amounts);
+  if (statements) statements->add(line, amounts);
   if (line.cloud != Name{}) {
     clouds[{.cloud = line.cloud, .kind = line.kind, .cause = line.cause}] += amounts;
   }
@@ -101,6 +108,16 @@ std::string Report::title() const {
 
 std::string Report::money(Wide cost) const {
   return format_money(to_cents(cost), site.config.currency);
+}
+
+Totals Report::billed() const {
+  // A month of version 1 keeps the total that it was closed with.
+  if (!statements || (!basis.closings.empty() && basis.closings.front().version == 1)) return total;
+  auto sum = total;
+  sum.cost = 0;
+  for (const auto* row : statements->sorted(site.names))
+    sum.cost += to_cost(to_cents(row->second.cost));
+  return sum;
 }
 
 std::vector<CloudItem> cloud_items(const Report& report, bool sampled) {
@@ -160,7 +177,7 @@ Sheet group_sheet(const Report& report, std::size_t most_rows) {
     sheet.rows.push_back({fmt::format("and {} more", rows.size() - most_rows)});
     sheet.rows.back().resize(sheet.header.size());
   }
-  add_row({"Total"}, report.total);
+  add_row({"Total"}, report.billed());
   return sheet;
 }
 

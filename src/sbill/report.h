@@ -21,6 +21,8 @@ struct Report {
   // "2027-01 (Europe/Oslo), closed on 2027-02-03 by root"
   std::string title() const;
   std::string money(Wide cost) const;
+  // The total that people see. For a month it is the sum of the statements, each in whole cents.
+  Totals billed() const;
 
   const Site& site;
   Request request;
@@ -28,8 +30,9 @@ struct Report {
   Basis basis;
   Totals total;
   Groups groups;
-  LineSums clouds;          // by cloud, kind and cause
-  Groups days;              // by day and account, for charts
+  std::optional<Groups> statements;  // by account, if the bill is of whole statements
+  LineSums clouds;                   // by cloud, kind and cause
+  Groups days;                       // by day and account, for charts
   Groups waste;             // the jobs with time that was charged and not worked, for charts
   LineSums items;           // FOCUS's rows
   Itemization itemization;  // for the page

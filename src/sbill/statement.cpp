@@ -27,6 +27,7 @@ void AccountMonth::add(const Line& line, const Amounts& amounts) {
   if (line.department != Name{}) department = line.department;
   if (line.user != Name{}) users[line.user].add(line, amounts);
   if (line.is_correction()) return;
+  had_gpus = had_gpus || (is_charged(line.kind) && amounts.gpu_time > 0);
   if (line.kind == Kind::kIdle || line.kind == Kind::kHeld || line.kind == Kind::kJobError)
     avoidable[line.kind] += amounts;
   if (line.kind == Kind::kIdle && line.job) idle_jobs[{line.job, line.user}] += amounts;

@@ -19,6 +19,7 @@ struct AccountMonth {
 
   Totals totals;
   Name department;
+  bool had_gpus = false;  // apart from corrections
   Itemization items;
   std::map<Name, Totals> users;
   std::map<Kind, Amounts> avoidable;                     // idle, held and failed time

@@ -17,8 +17,8 @@ constexpr std::array<std::string_view, 12> kMonthNames{
 
 // It names no paper size, so that it fits whichever the printer has.
 constexpr std::string_view kStatementStyle = R"(<style>
-@page{margin:16mm}
-body{font:10pt/1.4 system-ui,sans-serif;color:#1d232b;background:#fff;max-width:178mm;
+@page{margin:14mm 16mm}
+body{font:9.5pt/1.35 system-ui,sans-serif;color:#1d232b;background:#fff;max-width:178mm;
 margin:32px auto;padding:0 16px;overflow-wrap:break-word}
 header,.parties,.pair{display:flex;justify-content:space-between;gap:10mm}
 header{border-bottom:2px solid #1d232b;padding-bottom:8px}
@@ -35,7 +35,8 @@ td:not(.n){max-width:80mm}th:last-child,td:last-child{padding-right:0}
 th{font-weight:500;border-color:#1d232b}th::first-letter{text-transform:uppercase}
 .n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}
 .total{font-weight:700}.total td{border-color:#1d232b}
-.sums{width:84mm;max-width:100%;margin:12px 0 0 auto}.note{font-size:8.5pt;margin-top:18px}
+.sums{width:84mm;max-width:100%;margin:12px 0 0 auto}
+.note{font-size:8pt;margin-top:18px;break-before:avoid}
 @media screen{.sheet{overflow-x:auto}}
 @media screen and (max-width:560px){header,.parties,.pair{flex-direction:column;gap:8px}
 header p{text-align:left}}
@@ -67,7 +68,7 @@ class StatementPage {
         << "<p class=note>"
         << escape_html(fmt::format(
                "Amounts are in {}, and days are those of {}. Waiting and the site's own faults are "
-               "not charged. The command \"sbill --job ID\" shows how a job was priced.",
+               "not charged. sbill --job ID shows how a job was priced.",
                closing_.currency, closing_.time_zone))
         << "</p>\n</html>\n";
   }
@@ -114,15 +115,12 @@ class StatementPage {
           std::pair("Period", period)}) {
       out_ << "<dt>" << term << "</dt><dd>" << escape_html(value) << "</dd>";
     }
-    out_ << "<dt>" << due_label() << "</dt><dd><b>" << escape_html(money(due()))
-         << "</b></dd></dl></div>\n";
+    out_ << "<dt>Due</dt><dd><b>" << escape_html(money(due())) << "</b></dd></dl></div>\n";
     if (closing_.revision > 1) {
       out_ << "<p>The month was reopened. This replaces any earlier statement for " << period
            << ".</p>\n";
     }
   }
-
-  const char* due_label() const { return due() < Money{} ? "Due to you" : "Due"; }
 
   void write_section(std::string_view heading, const Sheet& sheet, std::size_t totals = 0) {
     out_ << "<h2>" << heading << "</h2>\n";
@@ -150,8 +148,10 @@ class StatementPage {
     if (rounding != Money{}) add("Rounding", rounding);
     add("Total", month_.total());
     if (head_.balance.shows()) {
-      add("From the prepaid balance", Money{} - head_.balance.drawn);
-      add(due_label(), due());
+      add(head_.balance.drawn < Money{} ? "Back to the prepaid balance"
+                                        : "From the prepaid balance",
+          Money{} - head_.balance.drawn);
+      add("Due", due());
     }
     out_ << "<div class='sums whole'>";
     write_html_table(out_, sums, 1);
@@ -178,7 +178,9 @@ class StatementPage {
     Sheet sheet{1, {}, {{"At the start of the month", format_cents(balance.opening)}}};
     if (balance.paid_in != Money{})
       sheet.rows.push_back({"Paid in: " + balance.reasons, format_cents(balance.paid_in)});
-    sheet.rows.push_back({"Used for this statement", format_cents(Money{} - balance.drawn)});
+    sheet.rows.push_back(
+        {balance.drawn < Money{} ? "Given back by this statement" : "Used for this statement",
+         format_cents(Money{} - balance.drawn)});
     sheet.rows.push_back({"Carried over", format_cents(balance.closing())});
     out_ << "<div>";
     write_section("Prepaid balance", sheet, 1);
@@ -198,7 +200,7 @@ class StatementPage {
   }
 
   void write_savings() {
-    if (month_.totals.charged_time() <= 0) return;
+    if (!month_.had_gpus) return;
     const auto describe_part = [&](const Amounts& part) {
       return fmt::format("{} GPU-hours, {}", with_separators(format_hours(part.gpu_time)),
                          money(to_cents(part.cost)));

@@ -22,7 +22,7 @@ void write_free_time(std::ostream& out, const Report& report) {
 void write_rounding(std::ostream& out, const Report& report) {
   Money sum;
   for (const auto* row : report.groups.sorted(report.site.names)) sum += to_cents(row->second.cost);
-  if (sum == to_cents(report.total.cost)) return;
+  if (sum == to_cents(report.billed().cost)) return;
   out << "The rows are rounded to cents, and add up to " << report.money(to_cost(sum)) << ".\n";
 }
 

@@ -126,6 +126,10 @@ TEST_F(Bookkeeping, ANewRateCorrectsEvenAJobThatSlurmHasPurged) {
   jobs = std::string(kHeader) + kJob2;
   EXPECT_THAT(bill("2027-02").column("corrections"),
               ElementsAre(Pair("a", "0.80"), Pair("b", "0.40")));
+  EXPECT_THAT(
+      bill("2027-02").errors,
+      HasSubstr(
+          "rates for 2027-01 have changed since it was closed, which makes corrections of $1.20"));
   EXPECT_THAT(bill("2027-01").column("cost"), ElementsAre(Pair("a", "7.20"), Pair("b", "3.60")));
 }
 

@@ -245,7 +245,7 @@ TEST_F(Cuts, StatementsAddUpToTheJournalAndThatToTheReport) {
           lines += cents_in((*at)[1]);
         RC_ASSERT(lines == amount);
         RC_ASSERT(figure("Total") == amount);
-        RC_ASSERT(figure("Due(?: to you)?") == due);
+        RC_ASSERT(figure("Due") == due);
         RC_ASSERT(prepaid + due == amount);
         RC_ASSERT(figure("At the start of the month") == balances[account]);
         balances[account] = figure("Carried over");
@@ -253,6 +253,12 @@ TEST_F(Cuts, StatementsAddUpToTheJournalAndThatToTheReport) {
         reported.erase(account);
       }
       RC_ASSERT(reported.empty());
+      const auto table = run(Options::Command::kReport, {}, {.month = month, .by = "user"}).out;
+      std::smatch total;
+      RC_ASSERT(std::regex_search(table, total, std::regex("\nTotal .* ([^ ]+)\n")));
+      std::int64_t sum = 0;
+      for (const auto& entry : booked) sum += entry.second[0];
+      RC_ASSERT(cents_in(total[1]) == sum);
     }
   });
 }
