@@ -111,7 +111,7 @@ Instant Broker::turn() {
   if (changed_ && (problem(Part::kLedger).empty() || last_pass_ >= now)) commit();
   auto next = std::min(waiters.answer(problem(Part::kLedger)), now + kLook);
   if (!changed_) next = std::min(next, sources.dispatch(state));
-  if (!changed_ && seen_ > 0) upkeep_.advance(config_, seen_at_);
+  if (!changed_ && seen_ > 0) upkeep_.advance(config_, cluster_name(), seen_at_);
 
   const bool at_stake =
       !state.jobs.memory.empty() || !state.fleet.orders().empty() || awaited_soon_ > seen_;

@@ -18,7 +18,7 @@ Result<billing::Zone> billing_zone(const Config& config) {
   return name.empty() ? billing::local_zone() : billing::load_zone(name);
 }
 
-Result<Tally> tally_month(const Config& config, Time until) {
+Result<Tally> tally_month(const Config& config, const std::string& cluster, Time until) {
   const auto zone = billing_zone(config);
   if (!zone) return tl::unexpected(zone.error());
   const auto credits = billing::Archive(config.billing.directory).credits();
@@ -26,7 +26,8 @@ Result<Tally> tally_month(const Config& config, Time until) {
   const Time from = zone->span_of(billing::month_of(zone->day_of(until))).from;
   Tally tally{until};
   const auto price = [&](const std::vector<Run>& runs, std::vector<Stint> stints) {
-    tally.cost += tally_spending({config, *zone, *credits, {from, until}}, runs, std::move(stints));
+    tally.cost +=
+        tally_spending({config, *zone, *credits, {from, until}}, runs, std::move(stints), cluster);
   };
   return history::read_batches(config.broker.ledger, {from, until}, price).map([&] {
     return tally;
@@ -49,23 +50,25 @@ Result<history::Period> period_not_needed(const Config& config, Time before) {
 
 }  // namespace
 
-void Upkeep::advance(const std::shared_ptr<const Config>& config, Time committed) {
+void Upkeep::advance(const std::shared_ptr<const Config>& config, const std::string& cluster,
+                     Time committed) {
   if (!config->budget.any()) {
     tally_.reset();
     problem_.clear();
   }
   if (busy_) return;
   const auto now = host_.clock.instant();
-  if (config->budget.any() && now >= next_tally_) return start_tally(config, committed);
+  if (config->budget.any() && now >= next_tally_) return start_tally(config, cluster, committed);
   if (config->broker.retention && now >= next_pruning_) start_pruning(config);
 }
 
-void Upkeep::start_tally(const std::shared_ptr<const Config>& config, Time until) {
+void Upkeep::start_tally(const std::shared_ptr<const Config>& config, const std::string& cluster,
+                         Time until) {
   busy_ = true;
   next_tally_ = Instant::max();
-  host_.threads.run("upkeep", [this, &clock = host_.clock, config, until]() -> Task {
+  host_.threads.run("upkeep", [this, &clock = host_.clock, config, cluster, until]() -> Task {
     const auto began = clock.instant();
-    const auto tally = tally_month(*config, until);
+    const auto tally = tally_month(*config, cluster, until);
     const auto gap =
         std::max<Duration>(kShortestTallyGap, (clock.instant() - began) * kGapPerTallyTime);
     return [this, tally, gap] {

@@ -17,7 +17,8 @@ class Upkeep {
   explicit Upkeep(const Host& host) : host_(host) {}
 
   // Starts what is due. The ledger must have all that had happened by `committed`.
-  void advance(const std::shared_ptr<const Config>& config, Time committed);
+  void advance(const std::shared_ptr<const Config>& config, const std::string& cluster,
+               Time committed);
   // A new config may have other rates or budgets, so the next tally is due at once.
   void reconsider() { next_tally_ = {}; }
 
@@ -29,7 +30,8 @@ class Upkeep {
   const std::string& problem() const { return problem_; }
 
  private:
-  void start_tally(const std::shared_ptr<const Config>& config, Time until);
+  void start_tally(const std::shared_ptr<const Config>& config, const std::string& cluster,
+                   Time until);
   void start_pruning(const std::shared_ptr<const Config>& config);
 
   Host host_;

@@ -87,11 +87,13 @@ void tell_of_bill(World& w, const Books& books, const Bill& bill) {
   const auto output = sacct_output(w);
   for (const auto line : split(output, '\n')) w.note(fmt::format("sacct: {}", line));
   for (const auto& record : books.runs) w.note("the books have " + dump_json(record));
-  for (const auto& [line, amounts, when, seconds, node] : bill.charges) {
+  for (const auto& charge : bill.charges) {
+    const auto& line = charge.line;
+    const auto& amounts = charge.amounts;
     if (amounts.gpu_time == 0 || !line.job) continue;
     w.note(fmt::format("job {} has {} GPU-seconds of {} from {}", line.job.id,
                        billing::to_seconds(amounts.gpu_time), describe(line.kind, line.cause),
-                       format_time(when.from)));
+                       format_time(charge.when.from)));
   }
 }
 
@@ -235,7 +237,9 @@ class Judge {
     const auto quote = w_.terms_of(job).quote;
     Wide cost = 0;
     Wide time = 0;
-    for (const auto& [line, amounts, when, seconds, node] : bill_.charges) {
+    for (const auto& charge : bill_.charges) {
+      const auto& line = charge.line;
+      const auto& amounts = charge.amounts;
       if (line.job.id != job.id.value || line.submit != job.resized.value_or(job.submit) ||
           !is_charged(line.kind))
         continue;

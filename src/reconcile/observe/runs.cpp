@@ -117,7 +117,8 @@ struct RunTracker {
     }
     run.started = start_after_check(view, fleet, run, job);
     if (run.record.pool.empty()) {
-      run.per_hour = site_run_per_hour(view.config, run, job.start);
+      run.per_hour =
+          site_run_per_hour(view.config, run, job.start, view.slurm.cluster().setup.cluster);
       return;
     }
     auto& memory = jobs.memory.edit(job.id);

@@ -95,6 +95,8 @@ TEST_F(Payers, OnlyThisClustersRulesCount) {
   w.broker.write_file(next);
   w.run_for(3s);
   EXPECT_EQ(per_hour_once_running(submit({"vision", "low"}, {"vision", "low"})), "1.00");
+  w.run_for(5min);
+  EXPECT_EQ(format_cents(w.state().outlook.spent.charged["vision"]), "0.02");
 }
 
 TEST_F(Payers, ADearerQosNeedsANewQuoteAlsoIfTheBrokerNeverSawTheOld) {
@@ -177,6 +179,8 @@ TEST_F(Payers, AKeptMachineCountsUnderItsRunsQos) {
   ASSERT_TRUE(w.reaches(job, kEnded));
   w.run_for(1h - 5s);
   EXPECT_THAT(committed("vision"), ::testing::StartsWith("10.")) << "an hour is left";
+  w.run_for(2h);
+  EXPECT_EQ(format_cents(w.state().outlook.spent.charged["vision"]), "20.17") << "with its minute";
 }
 
 TEST_F(Payers, AWindowCountsUnderItsAccountWithNoQos) {

@@ -22,8 +22,8 @@ std::vector<unsigned> seeds_in(std::string_view list) {
 // CAPACITY_STORIES set, every seed prints its story, which a mere restructuring must not change.
 TEST(Faults, ThePromisesHoldAndOnceFaultsStopEveryJobEndsAndNothingIsLeft) {
   const char* chosen = std::getenv("CAPACITY_SEEDS");
-  const auto seeds =
-      seeds_in(chosen != nullptr ? chosen : "1-1200,1000001-1000650,2000001-2000500");
+  const auto seeds = seeds_in(
+      chosen != nullptr ? chosen : "1-1200,1000001-1000650,2000001-2000500,3000001-3000150");
   const bool tells = seeds.size() == 1 || std::getenv("CAPACITY_STORIES") != nullptr;
   const char* most = std::getenv("CAPACITY_FAILURES");
   auto failures = parse_count(most != nullptr ? most : "20").value();

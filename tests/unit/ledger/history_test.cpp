@@ -68,7 +68,8 @@ class History : public ::testing::Test {
     const std::vector<billing::Credit> none;
     Cost cost;
     EXPECT_TRUE(history::read_batches(path, period, [&](const auto& runs, auto some) {
-      cost += tally_spending({config, utc, none, {period.from, period.to}}, runs, std::move(some));
+      cost +=
+          tally_spending({config, utc, none, {period.from, period.to}}, runs, std::move(some), "");
     }));
     return cost;
   }

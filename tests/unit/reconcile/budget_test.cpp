@@ -166,7 +166,7 @@ TEST_F(Budget, TheTallyChargesRunsAndKeptTimeAndLeavesFaultsToTheSite) {
                     .account = "vision"});
   const billing::Zone utc;
   const std::vector<billing::Credit> credits;
-  const auto cost = tally_spending({config, utc, credits, {now - 3h, now}}, runs, stints);
+  const auto cost = tally_spending({config, utc, credits, {now - 3h, now}}, runs, stints, "");
   EXPECT_EQ(cost.charged.at("vision"), units(2 + 1)) << "the month began 3 hours ago";
   EXPECT_EQ(cost.paid, units(4L * (2 + 2 + 1)));
 }

@@ -45,8 +45,8 @@ class PaidTime : public ::testing::Test {
     Cost cost;
     EXPECT_TRUE(history::read_batches(
         world.broker.config().broker.ledger, {from, world.now}, [&](const auto& runs, auto stints) {
-          cost +=
-              tally_spending({world.config, utc, none, {from, world.now}}, runs, std::move(stints));
+          cost += tally_spending({world.config, utc, none, {from, world.now}}, runs,
+                                 std::move(stints), "");
         }));
     return cost;
   }
