@@ -41,8 +41,7 @@ std::vector<Billed> Nova::running() const {
   for (const auto& [id, server] : servers_) {
     const bool rests = server.status == server.rests_as || server.status == "SHELVED_OFFLOADED";
     if (rests || !server.launched) continue;
-    all.push_back(
-        {Billed::Kind::kMachine, id, id, server.source, tags_in(server.metadata)});
+    all.push_back({Billed::Kind::kMachine, id, id, server.source, tags_in(server.metadata)});
   }
   return all;
 }
