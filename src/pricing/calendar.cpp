@@ -90,24 +90,31 @@ std::string format_day(Day day) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
-std::optional<LocalTime> LocalTimeReader::read(std::string_view text) {
+LocalTime LocalTimeReader::read_or_none(std::string_view text) {
   const bool has_seconds = text.size() == 19 && text[16] == ':';
   if ((!has_seconds && text.size() != 16) || (text[10] != 'T' && text[10] != ' ') ||
       text[13] != ':') {
-    return std::nullopt;
+    return kNone;
   }
-  if (const auto date = text.substr(0, date_.size());
-      !same_text(date, {date_.data(), date_.size()})) {
-    date.copy(date_.data(), date_.size());
-    day_ = parse_day(date);
+  // Months that follow each other get places that do.
+  auto& month =
+      months_[static_cast<unsigned>(text[3] * 12 + text[5] * 10 + text[6]) % months_.size()];
+  if (const auto word = load_word<std::uint64_t>(text.data()); word != month.text) {
+    const auto first = parse_day(std::string(text.substr(0, 8)) + "01");
+    if (!first) return kNone;
+    month = {word, *first,
+             static_cast<int>(unsigned{(month_of(*first) / std::chrono::last).day()})};
   }
+  const int day = two_digits(text, 8);
   const int hour = two_digits(text, 11);
   const int minute = two_digits(text, 14);
   const int second = has_seconds ? two_digits(text, 17) : 0;
-  if (!day_ || hour < 0 || minute < 0 || second < 0 || hour > 23 || minute > 59 || second > 59) {
-    return std::nullopt;
+  if (day < 1 || day > month.days || hour < 0 || minute < 0 || second < 0 || hour > 23 ||
+      minute > 59 || second > 59) {
+    return kNone;
   }
-  return LocalTime{day_->time_since_epoch() + hour * 1h + minute * 1min + second * 1s};
+  return LocalTime{month.first.time_since_epoch() + (day - 1) * kDay + hour * 1h + minute * 1min +
+                   second * 1s};
 }
 
 std::optional<Time> parse_epoch(std::string_view text) {

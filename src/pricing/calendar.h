@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -82,14 +83,26 @@ std::optional<Day> parse_day(std::string_view text);
 std::string format_day(Day day);
 
 // Reads "2027-01-31T09:00:00", with a T or a space, and with or without the seconds. It remembers
-// the last date, since rows that follow each other mostly share it.
+// the months that it has met, since an export has few.
 class LocalTimeReader {
  public:
-  std::optional<LocalTime> read(std::string_view text);
+  std::optional<LocalTime> read(std::string_view text) {
+    const auto time = read_or_none(text);
+    return time == kNone ? std::nullopt : std::optional(time);
+  }
 
  private:
-  std::array<char, 10> date_{};
-  std::optional<Day> day_;
+  // To return an optional from a call takes as long as to read the time.
+  static constexpr LocalTime kNone = LocalTime::min();
+  LocalTime read_or_none(std::string_view text);
+
+  struct KnownMonth {
+    std::uint64_t text = 0;  // "2027-01-"
+    Day first;
+    int days = 0;
+  };
+
+  std::array<KnownMonth, 32> months_;
 };
 
 // Seconds or milliseconds since 1970, with any fraction.

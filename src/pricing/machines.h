@@ -37,6 +37,7 @@ class Machines {
   // A stint that has not ended counts until `now`.
   Machines(const Books& books, Time now, const Config& config, Names& names);
 
+  bool has_records() const { return !records_.empty(); }
   const RunRecord* record_of(const SacctRow& run) const;
   // In order of time.
   std::vector<const RunRecord*> records_of(JobId job) const;

@@ -114,6 +114,9 @@ void cut_into_pieces(std::span<const SacctRow> rows, const Machines& machines,
                      std::vector<Piece>& pieces) {
   pieces.clear();
   if (rows.empty()) return;
+  // Most jobs have one row, and most sites no books.
+  if (rows.size() == 1 && !rows[0].continues() && !machines.has_records())
+    return pieces.push_back({rows[0]});
   // Some of the rows may come from a file that lacks the raw id.
   Cutter cutter(
       machines,

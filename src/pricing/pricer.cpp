@@ -178,12 +178,15 @@ bool Pricer::price(std::span<const SacctRow> rows) {
   const bool foreign = !rows.empty() && is_foreign(rows.front().cluster);
   cut_into_pieces(rows, foreign ? no_machines_ : machines_, pieces_);
   clocks_.clear();
-  parts_ = {};
+  parts_.submit = {};
   bool complete = true;
   for (auto piece : pieces_) {
     const auto& run = piece.run;
     parts_.is_later = piece.listed && run.submit != Time{} && run.submit == parts_.submit;
-    if (!parts_.is_later) parts_ = {piece.listed ? run.submit : Time{}, {run.held.from}};
+    if (!parts_.is_later) {
+      parts_.submit = piece.listed ? run.submit : Time{};
+      parts_.clock = {run.held.from};
+    }
     parts_.clock.suspended += run.suspended;
     complete = price_piece(piece, foreign) && complete;
   }

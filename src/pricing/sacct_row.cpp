@@ -179,16 +179,6 @@ void append_union(const std::vector<SacctRow>& copies, std::vector<SacctRow>& ru
 
 }  // namespace
 
-std::optional<JobRef> parse_job(std::string_view text) {
-  JobRef job{.form = JobRef::Form::kPlain};
-  if (!take_number(text, job.id)) return std::nullopt;
-  if (text.empty()) return job;
-  job.form = text[0] == '_' ? JobRef::Form::kTask : JobRef::Form::kComponent;
-  if ((text[0] != '_' && text[0] != '+') || !read_number(text.substr(1), job.index))
-    return std::nullopt;
-  return job;
-}
-
 std::string format_job(JobRef job) {
   if (!job) return "";
   if (job.form == JobRef::Form::kPlain) return std::to_string(job.id);

@@ -29,7 +29,16 @@ struct JobRef {
   friend constexpr auto operator<=>(const JobRef&, const JobRef&) = default;
 };
 
-std::optional<JobRef> parse_job(std::string_view text);
+inline std::optional<JobRef> parse_job(std::string_view text) {
+  JobRef job{.form = JobRef::Form::kPlain};
+  if (!take_number(text, job.id)) return std::nullopt;
+  if (text.empty()) return job;
+  job.form = text[0] == '_' ? JobRef::Form::kTask : JobRef::Form::kComponent;
+  if ((text[0] != '_' && text[0] != '+') || !read_number(text.substr(1), job.index))
+    return std::nullopt;
+  return job;
+}
+
 std::string format_job(JobRef job);
 
 // Slurm's states, as far as they matter to a bill.

@@ -23,13 +23,11 @@ std::int64_t portion(std::int64_t parts, std::int64_t share) {
 }
 
 // The holding in its plainest unit, at no rate.
-Rating unrated(const Holding& holding, const Line& line) {
-  Rating rating;
+Rating::Item unrated(const Holding& holding) {
   const auto* stint = holding.stint;
-  rating.items[0] = {.unit = stint == nullptr || stint->gpus > 0 ? Unit::kGpu : Unit::kMachine,
-                     .product = line.product,
-                     .parts = stint == nullptr ? holding.gpu_parts : holding.stint_parts};
-  return rating;
+  return {.unit = stint == nullptr || stint->gpus > 0 ? Unit::kGpu : Unit::kMachine,
+          .product = holding.line.product,
+          .parts = stint == nullptr ? holding.gpu_parts : holding.stint_parts};
 }
 
 }  // namespace
@@ -100,17 +98,20 @@ bool Slicer::is_excused(Line line, Interval when) {
   return true;
 }
 
-std::optional<Rating> Slicer::rate(const Holding& holding, const Line& line, Time time) {
-  if (!is_charged(line.kind) && !line.is_refunded()) return unrated(holding, line);
+bool Slicer::rate(const Holding& holding, const Line& line, Time time) {
+  auto& first = rating_.items[0] = unrated(holding);
+  rating_.count = 1;
+  rating_.rule = {};
+  rating_.decided_by.reset();
+  if (!is_charged(line.kind) && !line.is_refunded()) return true;
   if (holding.stint == nullptr) {
-    if (!tariff_.has_rates()) return unrated(holding, line);
-    return tariff_.rate(line, holding.gpu_parts, holding.resources, time);
+    return !tariff_.has_rates() ||
+           tariff_.rate(line, holding.gpu_parts, holding.resources, time, rating_);
   }
-  auto rating = unrated(holding, line);
   const auto [rate, rule] = tariff_.rate_on_machine(line, holding.stint->rate, time);
-  rating.items[0].rate = std::min(rate, holding.most_rate.value_or(rate));
-  rating.rule = rating.items[0].rate == rate ? rule : names_.of("its quote, which caps the rate");
-  return rating;
+  first.rate = std::min(rate, holding.most_rate.value_or(rate));
+  rating_.rule = first.rate == rate ? rule : names_.of("its quote, which caps the rate");
+  return true;
 }
 
 void Slicer::note_unpriced(Name pool, JobRef job, std::int64_t cpus, Interval when) {
@@ -152,9 +153,11 @@ bool Slicer::report_no_rate(const Holding& holding, const Line& line, Interval s
 }
 
 bool Slicer::charge_slice(const Holding& holding, Interval slice) {
-  Charge charge{.line = holding.line, .when = slice, .node = holding.node};
-  auto& line = charge.line;
-  line.gpu = line.product;
+  auto& charge = charge_;
+  auto& line = charge.line = holding.line;
+  line.gpu = holding.line.product;
+  charge.when = slice;
+  charge.node = holding.node;
   if (terms_.daily) line.day = terms_.zone.day_of(slice.from);
   const auto suspended = suspended_within(holding.run, slice);
   if (suspended > 0s) {
@@ -162,20 +165,21 @@ bool Slicer::charge_slice(const Holding& holding, Interval slice) {
     pause.line.kind = Kind::kOverhead;
     pause.line.cause = Cause::kSuspended;
     pause.seconds = suspended;
-    charge_item(holding, pause, unrated(holding, line).items[0], holding.gpu_parts);
+    pause.rule = {};
+    charge_item(holding, pause, unrated(holding), holding.gpu_parts);
   }
-  charge.seconds = slice.length() - suspended;
   if (is_charged(line.kind)) excuse(line, slice.from);
 
-  const auto rating = rate(holding, line, slice.from);
-  if (!rating) {
+  const bool is_rated = rate(holding, line, slice.from);
+  charge.rule = rating_.rule;
+  charge.decided_by = rating_.decided_by;
+  charge.seconds = slice.length() - suspended;
+  if (!is_rated) {
     charge_item(holding, charge, {.product = line.product}, holding.gpu_parts);
     return !is_charged(line.kind) || report_no_rate(holding, line, slice);
   }
-  charge.rule = rating->rule;
-  charge.decided_by = rating->decided_by;
-  for (std::size_t i = 0; i < rating->count; ++i) {
-    const auto& item = rating->items[i];
+  for (std::size_t i = 0; i < rating_.count; ++i) {
+    const auto& item = rating_.items[i];
     if (item.parts == 0 && item.rate != Money{} && terms_.open.contains(slice.from)) {
       problems_.warn("jobs that lack what their rate is for",
                      fmt::format("job {} has a rate per {}-hour, and its AllocTRES has none, so it "
@@ -187,7 +191,7 @@ bool Slicer::charge_slice(const Holding& holding, Interval slice) {
   return true;
 }
 
-void Slicer::charge_item(const Holding& holding, Charge charge, const Rating::Item& item,
+void Slicer::charge_item(const Holding& holding, Charge& charge, const Rating::Item& item,
                          std::int64_t gpu_parts) const {
   auto& line = charge.line;
   std::tie(line.unit, line.product, line.rate) = std::tie(item.unit, item.product, item.rate);
@@ -215,6 +219,7 @@ void Slicer::emit(const Holding& holding, Charge& charge, std::int64_t gpu_parts
   amounts.gpu_time = Wide{gpu_parts} * charge.seconds.count();
   amounts.quantity = Wide{parts} * charge.seconds.count();
   amounts.cost = is_charged(charge.line.kind) ? amounts.quantity * charge.line.rate.micros : 0;
+  amounts.paid = 0;
   if (const auto* stint = holding.stint;
       stint != nullptr && holding.side != Holding::Side::kCharge) {
     amounts.paid =
@@ -222,8 +227,10 @@ void Slicer::emit(const Holding& holding, Charge& charge, std::int64_t gpu_parts
   }
   if (holding.side == Holding::Side::kPayment) {
     if (amounts.paid == 0) return;
-    amounts = {.paid = amounts.paid};
-    charge.seconds = 0s;
+    auto payment = charge;
+    payment.amounts = {.paid = amounts.paid};
+    payment.seconds = 0s;
+    return sink_(payment);
   }
   sink_(charge);
 }

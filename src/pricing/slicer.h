@@ -67,11 +67,11 @@ class Slicer {
 
   Time next_cut(Time time) const;
   bool charge_slice(const Holding& holding, Interval slice);
-  void charge_item(const Holding& holding, Charge charge, const Rating::Item& item,
+  void charge_item(const Holding& holding, Charge& charge, const Rating::Item& item,
                    std::int64_t gpu_parts) const;
   void excuse(Line& line, Time time);
-  // None if it has no rate.
-  std::optional<Rating> rate(const Holding& holding, const Line& line, Time time);
+  // Sets `rating_`. False if it has no rate.
+  bool rate(const Holding& holding, const Line& line, Time time);
   // False if that is an error.
   bool report_no_rate(const Holding& holding, const Line& line, Interval slice);
   void emit(const Holding& holding, Charge& charge, std::int64_t gpu_parts,
@@ -85,6 +85,9 @@ class Slicer {
   Refunds refunds_;
   std::vector<Time> cuts_;
   std::map<Name, Unpriced> unpriced_;  // by pool
+  // These two are of the slice at hand. To make them anew for each takes a tenth of a bill's time.
+  Charge charge_;
+  Rating rating_;
 };
 
 }  // namespace capacity::billing

@@ -235,26 +235,26 @@ std::string Tariff::explain(const Rules& used, const Rules& all, std::string fir
   return join(parts, "; ");
 }
 
-std::optional<Rating> Tariff::rate(const Line& line, std::int64_t gpu_parts, const Resources& held,
-                                   Time time) {
+bool Tariff::rate(const Line& line, std::int64_t gpu_parts, const Resources& held, Time time,
+                  Rating& rating) {
   const auto& price = price_of(line, gpu_parts > 0 ? Usage::kGpus : Usage::kNoGpu, {}, time);
   const auto& prices = price.prices;
-  Rating rating{.rule = price.rule};
+  rating.rule = price.rule;
   const auto alone = [&](Unit unit, std::int64_t parts) {
     rating.items[0] = {unit, {}, price.main, parts};
-    return rating;
+    return true;
   };
   if (price.unit != nullptr) {
     rating.items[0] = {Unit::kServiceUnit, price.unit_name, price.main};
     rate_in_units(*price.unit, gpu_parts, held, rating);
-    return rating;
+    return true;
   }
   switch (prices.per) {
-    case Per::kNothing: return std::nullopt;
+    case Per::kNothing: return false;
     case Per::kNode: return alone(Unit::kNode, held.nodes * kWhole);
     case Per::kBilling: return alone(Unit::kBilling, held.billing * kWhole);
     case Per::kMachine:
-      if (price.pool->cpus == 0) return std::nullopt;
+      if (price.pool->cpus == 0) return false;
       return alone(Unit::kMachine, share_in(held.cpus * kWhole, price.pool->cpus));
     case Per::kResource: break;
   }
@@ -268,7 +268,7 @@ std::optional<Rating> Tariff::rate(const Line& line, std::int64_t gpu_parts, con
   add(prices.cpu != nullptr, {Unit::kCpu, {}, price.cpu, held.cpus * kWhole});
   add(prices.memory != nullptr, {Unit::kMemory, {}, price.memory, held.memory_mb * kWhole / 1024});
   if (prices.combine == Combine::kLargest && rating.count > 1) keep_dearest(rating);
-  return rating;
+  return true;
 }
 
 std::pair<Money, Name> Tariff::rate_on_machine(const Line& line, Money own, Time time) {

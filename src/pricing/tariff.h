@@ -49,9 +49,9 @@ class Tariff {
   // When some rate starts or ends, in order.
   const std::vector<Time>& changes() const { return changes_; }
 
-  // None if no rule prices it.
-  std::optional<Rating> rate(const Line& line, std::int64_t gpu_parts, const Resources& held,
-                             Time time);
+  // Fills in `rating`, which has one item so far. False if no rule prices it.
+  bool rate(const Line& line, std::int64_t gpu_parts, const Resources& held, Time time,
+            Rating& rating);
   // For a GPU of a cloud machine, or for the machine if it has none. `own` is the ledger's rate.
   std::pair<Money, Name> rate_on_machine(const Line& line, Money own, Time time);
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <queue>
 #include <type_traits>
+#include <utility>
 
 namespace capacity::billing {
 namespace {
@@ -17,6 +18,16 @@ constexpr std::size_t kWords = sizeof(SacctRow) / sizeof(Word);
 static_assert(kWords <= 32);
 constexpr std::size_t kLongestPacked = sizeof(Word) + sizeof(SacctRow);
 constexpr std::size_t kBlockSize = 32U << 10U;
+constexpr std::size_t kRowsAhead = 16;
+
+// A batch was last used by the other core, so its rows are slow to come unless they are asked for.
+// GCC drops a call to this unless it is inlined first.
+[[gnu::always_inline]] inline void prefetch(const SacctRow* run) {
+  const auto* bytes = reinterpret_cast<const char*>(run);
+  __builtin_prefetch(bytes);
+  __builtin_prefetch(bytes + sizeof(SacctRow) / 2);
+  __builtin_prefetch(bytes + sizeof(SacctRow) - 1);
+}
 
 // A row is stored as a mask of the words in which it differs from the last, and then those words.
 char* pack(const SacctRow& run, const SacctRow& last, char* out) {
@@ -50,9 +61,16 @@ std::string temporary_folder() {
   return folder != nullptr && *folder != '\0' ? folder : "/tmp";
 }
 
-void sort_by_job(std::vector<SacctRow>& runs) {
-  if (!std::ranges::is_sorted(runs, {}, &SacctRow::job))
-    std::ranges::sort(runs, {}, &SacctRow::job);
+// The rows stay where they are, since they are ten times the size of their keys.
+std::vector<std::pair<JobRef, std::uint32_t>> order_by_job(const std::vector<SacctRow>& runs) {
+  std::vector<std::pair<JobRef, std::uint32_t>> order;
+  order.reserve(runs.size());
+  for (const auto& run : runs) order.emplace_back(run.job, order.size());
+  const auto earlier = [](const auto& a, const auto& b) {
+    return a.first.id != b.first.id ? a.first.id < b.first.id : a.first < b.first;
+  };
+  if (!std::ranges::is_sorted(order, earlier)) std::ranges::sort(order, earlier);
+  return order;
 }
 
 }  // namespace
@@ -63,13 +81,15 @@ void RowStore::add(const SacctRow& run) {
     batch_.swap(full_batch_);
     writing_ = std::async([this] { write_batch(full_batch_); });
   }
+  if (batch_.size() + kRowsAhead < batch_.capacity())
+    prefetch(batch_.data() + batch_.size() + kRowsAhead);
   batch_.push_back(run);
 }
 
 void RowStore::write_batch(std::vector<SacctRow>& batch) {
-  sort_by_job(batch);
+  const auto order = order_by_job(batch);
   // sacct's rows are mostly in order already, so that one stretch can go on.
-  if (stretches_.empty() || batch.front().job < last_written_.job) {
+  if (stretches_.empty() || order.front().first < last_written_.job) {
     const auto written = stretches_.empty() ? 0 : stretches_.back().end;
     stretches_.push_back({.next = written, .end = written});
     std::memcpy(&stretches_.back().run, &last_written_, sizeof(SacctRow));
@@ -77,7 +97,11 @@ void RowStore::write_batch(std::vector<SacctRow>& batch) {
   packed_.resize(batch.size() * kLongestPacked);
   char* end = packed_.data();
   const auto* last = &last_written_;
-  for (const auto& run : batch) end = pack(run, *std::exchange(last, &run), end);
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    if (i + kRowsAhead < order.size()) prefetch(&batch[order[i + kRowsAhead].second]);
+    const auto& run = batch[order[i].second];
+    end = pack(run, *std::exchange(last, &run), end);
+  }
   std::memcpy(&last_written_, last, sizeof(SacctRow));
   const auto size = static_cast<std::size_t>(end - packed_.data());
   stretches_.back().end += size;
@@ -114,13 +138,26 @@ void RowStore::merge_stretches(const RowSink& sink) {
   for (auto& stretch : stretches_) {
     if (advance(stretch)) heads.push(&stretch);
   }
-  while (!heads.empty()) {
-    auto* head = heads.top();
-    heads.pop();
-    bool more = true;
-    for (; more && (heads.empty() || !later(head, heads.top())); more = advance(*head))
-      sink(head->run);
-    if (more) heads.push(head);
+  const auto fill = [&](std::vector<SacctRow>& batch) {
+    batch.clear();
+    while (!heads.empty() && batch.size() < batch_size_) {
+      auto* head = heads.top();
+      heads.pop();
+      bool more = true;
+      for (; more && batch.size() < batch_size_ && (heads.empty() || !later(head, heads.top()));
+           more = advance(*head))
+        batch.push_back(head->run);
+      if (more) heads.push(head);
+    }
+  };
+  // The second thread merges the next batch while this one is used.
+  for (fill(batch_); !batch_.empty(); batch_.swap(full_batch_)) {
+    auto filling = std::async(fill, std::ref(full_batch_));
+    for (std::size_t i = 0; i < batch_.size(); ++i) {
+      if (i + kRowsAhead < batch_.size()) prefetch(&batch_[i + kRowsAhead]);
+      sink(batch_[i]);
+    }
+    filling.get();
   }
 }
 
@@ -135,8 +172,7 @@ Result<> RowStore::each_job(const Visit& visit) {
     rows.push_back(run);
   };
   if (stretches_.empty()) {
-    sort_by_job(batch_);
-    std::ranges::for_each(batch_, std::cref(gather));
+    for (const auto& [job, at] : order_by_job(batch_)) gather(batch_[at]);
   } else {
     write_batch(batch_);
     merge_stretches(gather);
