@@ -57,8 +57,5 @@ Seconds shortest_slice(Seconds longest, Seconds ahead);
 Money rate_of(const Pool& pool, const Source& source);
 // Orders sources by what the job is charged, and then by what one more machine costs the site.
 bool is_cheaper(const Pool& pool, const Source& source, const Source& other);
-// The most that one run of an exclusive job can be charged on this source.
-Money most_charged(const Pool& pool, const Source& source, int machines, Seconds limit,
-                   Seconds keep);
 
 }  // namespace capacity

@@ -18,6 +18,8 @@ std::string lower(std::string_view text);
 std::optional<std::int64_t> parse_count(std::string_view text);
 // Someone else's text, made safe for one line of a log, comment or terminal.
 std::string one_line(std::string_view text, std::size_t limit = 300);
+// How many characters must be added or removed to make one text of the other.
+std::size_t edit_distance(std::string_view a, std::string_view b);
 // "1 machine", "2 machines"
 std::string counted(std::int64_t count, std::string_view noun);
 

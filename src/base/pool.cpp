@@ -159,12 +159,4 @@ bool is_cheaper(const Pool& pool, const Source& source, const Source& other) {
   return cost(source) < cost(other);
 }
 
-Money most_charged(const Pool& pool, const Source& source, int machines, Seconds limit,
-                   Seconds keep) {
-  // Only a job that fails early is kept unasked, so that time does not add to the whole limit.
-  const auto failed = std::min(limit, pool.early_failure) + time_kept(pool, source, keep);
-  return cost_of(rate_of(pool, source), std::int64_t{machines} * std::max(pool.gpus, 1),
-                 std::max(limit + keep, failed));
-}
-
 }  // namespace capacity

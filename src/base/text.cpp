@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <cctype>
 #include <charconv>
+#include <numeric>
 
 namespace capacity {
 
@@ -56,6 +57,20 @@ std::string one_line(std::string_view text, std::size_t limit) {
     if (std::iscntrl(static_cast<unsigned char>(c)) != 0) c = ' ';
   }
   return cut ? line + "..." : line;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    auto diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const auto changed = diagonal + (letter == b[i - 1] ? 0 : 2);
+      diagonal = row[i];
+      row[i] = std::min({changed, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
 }
 
 std::string counted(std::int64_t count, std::string_view noun) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
 #include "capacity/text.h"
 
@@ -19,20 +18,6 @@ bool has_deep_key(std::string_view line) {
   const bool is_header = line.find('[') < line.find('=');
   const auto keys = is_header ? line : line.substr(0, line.rfind('=') + 1);
   return std::ranges::count(keys, '.') > kMostDotsInKeys;
-}
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    auto diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const auto changed = diagonal + (letter == b[i - 1] ? 0 : 2);
-      diagonal = row[i];
-      row[i] = std::min({changed, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
 }
 
 std::vector<std::string_view> keys_in_file_order(const toml::table& table) {

@@ -72,6 +72,13 @@ Result<Month> parse_month(std::string_view text) {
 
 std::string format_month(Month month) { return format_day(Day{month / 1}).substr(0, 7); }
 
+std::string_view name_of_month(Month month) {
+  constexpr std::array<std::string_view, 12> kNames{
+      "January", "February", "March",     "April",   "May",      "June",
+      "July",    "August",   "September", "October", "November", "December"};
+  return kNames.at(static_cast<unsigned>(month.month()) - 1);
+}
+
 std::optional<Day> parse_day(std::string_view text) {
   if (text.size() != 10 || text[4] != '-' || text[7] != '-') return std::nullopt;
   const int century = two_digits(text, 0);

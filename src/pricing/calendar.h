@@ -78,6 +78,8 @@ Month month_of(Day day);
 // "2027-01"
 Result<Month> parse_month(std::string_view text);
 std::string format_month(Month month);
+// "January"
+std::string_view name_of_month(Month month);
 // "2027-01-31"
 std::optional<Day> parse_day(std::string_view text);
 std::string format_day(Day day);
@@ -86,16 +88,11 @@ std::string format_day(Day day);
 // the months that it has met, since an export has few.
 class LocalTimeReader {
  public:
-  std::optional<LocalTime> read(std::string_view text) {
-    const auto time = read_or_none(text);
-    return time == kNone ? std::nullopt : std::optional(time);
-  }
-
- private:
-  // To return an optional from a call takes as long as to read the time.
+  // To return an optional would take as long as to read the time.
   static constexpr LocalTime kNone = LocalTime::min();
   LocalTime read_or_none(std::string_view text);
 
+ private:
   struct KnownMonth {
     std::uint64_t text = 0;  // "2027-01-"
     Day first;

@@ -34,6 +34,8 @@ struct Credit {
   std::string account;  // only if it is for a whole account
   Effect effect = Effect::kCredit;
   std::optional<Undoing> withdrawn;
+  // The span of the charges that a job's amount was weighed against. Version 1 does not say.
+  Interval weighed = kNoTime;
 
   bool is_for_account() const { return !account.empty(); }
   // Whether it is about that line's job, pool or account, whatever the time.

@@ -33,10 +33,10 @@ bool is_no_value(Time time) { return std::chrono::abs(time - from_epoch(UINT32_M
 inline bool read_usual_moment(std::string_view text, const Zone& zone, LocalTimeReader& reader,
                               Moment& moment) {
   if (text.empty()) return true;
-  const auto local = reader.read(text);
-  if (!local || is_no_value(as_utc(*local))) return false;
+  const auto local = reader.read_or_none(text);
+  if (local == LocalTimeReader::kNone || is_no_value(as_utc(local))) return false;
   // Made in place, since copying a result that was only just stored stalls the processor.
-  return (new (&moment) Moment(zone.read(*local)))->has_value();
+  return (new (&moment) Moment(zone.read(local)))->has_value();
 }
 
 Result<> read_moment(const Fields& fields, Column column, const Zone& zone, Moment& moment) {

@@ -1,14 +1,14 @@
 #include "sbill/bill.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
-#include "capacity/text.h"
 #include "sbill/closed_months.h"
-#include "sbill/departments.h"
+#include "sbill/doubts.h"
 #include "sbill/input.h"
+#include "sbill/overpayments.h"
 #include "sbill/rows.h"
+#include "sbill/sieve.h"
 
 namespace capacity::billing {
 namespace {
@@ -21,9 +21,7 @@ Needs all_needs(const Site& site, Needs needs, const std::vector<Credit>& credit
   const auto& billing = site.config.billing;
   for (const auto& rate : billing.rates) note(needs.dates, rate.from || rate.until, "a rate");
   note(needs.partition, asks_for(billing, &RateRule::pool), "a rate");
-  note(needs.account,
-       asks_for(billing, &RateRule::account) || asks_for(billing, &RateRule::customer_class),
-       "a rate");
+  note(needs.account, asks_for(billing, &RateRule::account) || needs_classes(billing), "a rate");
   note(needs.qos, asks_for(billing, &RateRule::qos), "a rate");
   note(needs.cluster, asks_for(billing, &RateRule::cluster), "a rate");
   note(needs.dates, !billing.service_units.empty(), "a service unit");
@@ -38,33 +36,6 @@ Needs all_needs(const Site& site, Needs needs, const std::vector<Credit>& credit
   return needs;
 }
 
-// An export may be meant to hold only some jobs, so a run that it lacks is no error.
-void report(Site& site, const Mismatch& mismatch, Interval when) {
-  const auto job = format_job(mismatch.job);
-  const auto way_out =
-      fmt::format("`sbill credit --job {} --from {} --to {} --reason TEXT` writes it off", job,
-                  format_time(when.from), format_time(when.to));
-  if (mismatch.lack == Mismatch::Lack::kMachine) {
-    site.problems.error(
-        "jobs that do not match the broker's books",
-        fmt::format("job {} is not billed: sacct shows it running, and the broker's books show no "
-                    "machine for it, or none that you may see. Restore the ledger, or bill from "
-                    "sacct alone with --no-broker; or {}",
-                    job, way_out));
-  } else if (site.options.inputs.empty()) {
-    site.problems.error(
-        "jobs that do not match the broker's books",
-        fmt::format("job {} is not billed: the broker saw it run, and sacct has no row for that "
-                    "run. Wait for slurmdbd, or load its archive; or {}",
-                    job, way_out));
-  } else {
-    site.problems.warn("jobs that the input lacks",
-                       fmt::format("job {} is not billed: the broker saw it run, and the input has "
-                                   "no row for that run; export it with sacct -a -D",
-                                   job));
-  }
-}
-
 void note_mismatches(Site& site, const Request& request, const Pricer& pricer,
                      const ClosedMonths& closed, bool whole_books, Basis& basis) {
   for (const auto& mismatch : pricer.mismatches()) {
@@ -74,7 +45,7 @@ void note_mismatches(Site& site, const Request& request, const Pricer& pricer,
     // sacct may hide from an ordinary user a job that the broker shows.
     if (mismatch.lack == Mismatch::Lack::kRow && !whole_books) continue;
     basis.mismatches.push_back({mismatch.job, when, mismatch.lack});
-    if (!request.writing_off) report(site, mismatch, when);
+    if (!request.writing_off) report_mismatch(site, mismatch, when);
   }
 }
 
@@ -94,22 +65,6 @@ void add_account_amounts(Site& site, const std::vector<Credit>& credits, Interva
                    .kind = is_fee ? Kind::kFee : Kind::kCredit},
           .amounts = {.cost = is_fee ? cost : -cost},
           .when = credit.when});
-  }
-}
-
-// A rate that is edited in place reaches back, which is seldom what was meant.
-void warn_of_new_rates(Site& site, const LineSums& corrections) {
-  std::map<Day, Wide> sums;
-  for (const auto& [line, amounts] : corrections) {
-    if (site.names[line.reason] == kRateHasChanged) sums[line.corrects] += amounts.cost;
-  }
-  for (const auto& [month, cost] : sums) {
-    site.problems.warn(
-        "months whose rates have changed",
-        fmt::format("the rates for {} have changed since it was closed, which makes corrections of "
-                    "{}; if they are meant for later months, give them from and until",
-                    format_month(month_of(month)),
-                    format_money(to_cents(cost), site.config.currency)));
   }
 }
 
@@ -142,10 +97,12 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
                     open,
                     closed.past_classes()};
   UnitRounding rounding;
+  Overpayments overpayments(basis.credits, site.names);
   bool any_charged = false;
   const auto take = [&](const Charge& charge) {
-    if (closed.intercept(charge)) return;
+    overpayments.add(charge);
     if (has_units && !request.job) rounding.add(charge.line, charge.amounts);
+    if (closed.intercept(charge)) return;
     any_charged = any_charged || is_charged(charge.line.kind);
     listener.charge(charge);
   };
@@ -183,18 +140,25 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
     for (auto& sentence : pricer.slicer().tariff().unmatched(rows.span().within(open)))
       problems.warn("rates that match nothing", std::move(sentence));
   }
-  for (auto& sentence : request.job ? std::vector<std::string>() : closed.credits_left_out()) {
-    site.options.force ? problems.warn("credits that are left out", std::move(sentence))
-                       : problems.error("credits that are left out", std::move(sentence));
+  if (!request.job) {
+    report_wrong_credits(site, closed.credits_left_out());
+    report_wrong_credits(site, overpayments.found(site.config.currency));
+  }
+  if (!request.period && !request.job && !rows.span().within(closed.span()).empty()) {
+    problems.warn("warnings",
+                  "some of this input is of closed months, and with no period it is "
+                  "priced afresh; --month gives what was billed");
   }
 
   basis.priced = basis.priced || pricer.has_rates();
   basis.with_clouds = ledger.books.whole && !request.job;
   basis.unmet_credits = pricer.slicer().refunds().unmet();
   basis.cluster = ledger.books.cluster;
+  for (const auto& [line, amounts] : rounding.lines()) {
+    if (!closed.intercept_rounding(line, amounts)) listener.charge({line, amounts});
+  }
   const auto corrections = closed.corrections(basis.with_clouds);
   if (!request.job && !request.only.any()) warn_of_new_rates(site, corrections);
-  for (const auto& [line, amounts] : rounding.lines()) listener.charge({line, amounts});
   for (const auto& [line, amounts] : corrections) listener.charge({line, amounts});
   return {};
 }
@@ -211,77 +175,6 @@ Result<std::vector<Credit>> read_credits(Site& site, const Archive& archive,
   return archive.credits();
 }
 
-// Passes on the lines that were asked for, with their departments.
-class Sieve {
- public:
-  Sieve(Site& site, const Request& request, const Listener& listener)
-      : site_(site),
-        request_(request),
-        listener_(listener),
-        departments_(site, request.departments == Request::DepartmentsWanted::kYes) {}
-
-  Listener listener() {
-    Listener sieved{[this](const Charge& charge) { pass(charge, false); }, {}, listener_.rows};
-    if (!request_.job && !listener_.run) return sieved;
-    sieved.run = [this](const Piece& piece) {
-      const auto& run = piece.run;
-      if (!wants(
-              {.job = run.job, .cluster = run.cluster, .account = run.account, .user = run.user}))
-        return;
-      found_ = true;
-      if (listener_.run) listener_.run(piece);
-    };
-    return sieved;
-  }
-
-  void pass(const Charge& charge, bool is_frozen) {
-    if (!wants(charge.line)) return;
-    found_ = true;
-    if (!is_frozen) accounts_.note(charge.line.account);
-    if (request_.departments == Request::DepartmentsWanted::kNo || charge.line.department != Name{})
-      return listener_.charge(charge);
-    auto placed = charge;
-    placed.line.department = departments_.of(charge.line);
-    listener_.charge(placed);
-  }
-
-  bool found() const { return found_; }
-
-  // Such an account has no class or cost code, which may be an oversight.
-  void warn_of_unlisted_accounts() const {
-    if (site_.config.billing.accounts.empty() || !site_.accounts) return;
-    for (std::uint32_t i = 1; i < accounts_.seen.size(); ++i) {
-      const auto& name = site_.names[Name{i}];
-      if (accounts_.seen[i] == 0 || site_.accounts->contains(lower(name))) continue;
-      site_.problems.warn("accounts that the accounts file lacks",
-                          fmt::format("account {} is not in {}, so it has no class or cost code",
-                                      name, site_.config.billing.accounts));
-    }
-  }
-
- private:
-  struct NamesSeen {
-    std::vector<char> seen;
-
-    void note(Name name) {
-      if (seen.size() <= name.value) seen.resize(name.value + 1);
-      seen[name.value] = 1;
-    }
-  };
-
-  bool wants(const Line& line) const {
-    return (!request_.job || request_.job->covers(line.job)) &&
-           (!request_.only.any() || request_.only.allows(line, site_.names));
-  }
-
-  Site& site_;
-  const Request& request_;
-  const Listener& listener_;
-  DepartmentFinder departments_;
-  NamesSeen accounts_;
-  bool found_ = false;
-};
-
 }  // namespace
 
 Result<Basis> make_bill(Site& site, const Request& request, const Listener& listener) {
@@ -293,7 +186,7 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
   Sieve sieve(site, request, listener);
   auto closings = closed.find(request.period, request.job.has_value()).and_then([&] {
     return closed.replay([&](const Line& line, const Amounts& amounts) {
-      sieve.pass({line, amounts}, true);
+      sieve.pass({line, amounts});
     });
   });
   if (!closings) return tl::unexpected(closings.error());
@@ -302,7 +195,7 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
   basis.closings = std::move(*closings);
   const auto priced = price_afresh(site, request, sieve.listener(), closed, basis);
   if (!priced) return tl::unexpected(priced.error());
-  sieve.warn_of_unlisted_accounts();
+  warn_of_accounts(site, sieve.accounts());
   if (request.job && !sieve.found() && basis.mismatches.empty()) {
     return fail("there is no job {}{} {}", format_job(*request.job),
                 request.only.any() ? " of " + request.only.describe() : "",

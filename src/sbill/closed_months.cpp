@@ -9,9 +9,10 @@ namespace capacity::billing {
 Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
   const auto all = archive_.closed_months();
   if (!all) return tl::unexpected(all.error());
-  if (all->empty() || (!period && !for_job)) return {};
+  if (all->empty()) return {};
   const auto& zone = site_.zone;
-  const auto closed = zone.span_of(all->front()).with(zone.span_of(all->back()));
+  const auto closed = span_ = zone.span_of(all->front()).with(zone.span_of(all->back()));
+  if (!period && !for_job) return {};
   const bool takes_rows = !period || period->contains(closed.to);
   const auto is_hidden = [&](Month month) {
     if (archive_.may_read(month) && archive_.may_read_all_credits()) return false;
@@ -112,7 +113,7 @@ void ClosedMonths::note_credits(const Line& line, const Closing& closing) {
   if (!line.job || line.cause == Cause::kKept) return;
   std::erase_if(awaited_, [&](const auto& entry) {
     const auto& credit = *entry.first;
-    return !is_new(credit) && credit.recorded <= closing.closed && credit.explains(line) &&
+    return !credit.withdrawn && credit.recorded <= closing.closed && credit.explains(line) &&
            touches(credit, line);
   });
   for (auto& [credit, lines] : awaited_) {
@@ -181,6 +182,11 @@ Result<> ClosedMonths::read_kept_rows(const RowSink& sink) const {
 bool ClosedMonths::intercept(const Charge& charge) {
   if (checked_.contains(charge.when.from)) corrections_.add_current(charge.line, charge.amounts);
   return closed_.contains(charge.when.from);
+}
+
+bool ClosedMonths::intercept_rounding(const Line& line, const Amounts& amounts) {
+  const auto start = site_.zone.start_of(line.day);
+  return intercept({line, amounts, {start, start + 1s}});
 }
 
 void ClosedMonths::saw(const SacctRow& run) {

@@ -26,6 +26,8 @@ class ClosedMonths {
   Interval to_price(Interval period) const;
   // The part of that time that remains when closed months are taken off its ends.
   Interval open_part(Interval when) const;
+  // All the closed months, even where they play no part.
+  Interval span() const { return span_; }
   // What is checked for changes.
   Interval checked() const { return checked_; }
   std::vector<PastClasses> past_classes() const;
@@ -34,6 +36,7 @@ class ClosedMonths {
   Result<> read_kept_rows(const RowSink& sink) const;
   // Takes a fresh charge if it falls in a closed month.
   bool intercept(const Charge& charge);
+  bool intercept_rounding(const Line& line, const Amounts& amounts);
   void saw(const SacctRow& run);
   LineSums corrections(bool all_machines) const;
   // A sentence for each credit that cannot have its effect, because a job that it touches is
@@ -56,7 +59,8 @@ class ClosedMonths {
   Closing last_;
   std::vector<Closing> months_;  // those in the period, and those checked for changes
   std::vector<Closing> recent_;  // those whose rows join the input
-  Interval closed_ = kNoTime;
+  Interval span_ = kNoTime;
+  Interval closed_ = kNoTime;  // the same, if the bill takes lines from them
   Interval checked_ = kNoTime;
   Corrections corrections_;
   // The credits whose effect may not have been billed yet, and the frozen lines that each touches.

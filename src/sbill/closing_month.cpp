@@ -199,7 +199,17 @@ Result<> reopen_month(Site& site, Month month, std::ostream& out) {
     return fail("only the last closed month can be reopened, and that is {}",
                 format_month(closed->back()));
   }
-  return archive.closing(month)
+  // What this month had learnt of earlier ones is not in its own export, and must not be lost.
+  const auto start = site.zone.span_of(month).from;
+  std::vector<SacctRow> earlier;
+  auto carried = archive.read_rows(month, site.names, [&](const SacctRow& row) {
+    if (row.held.from < start && closed->size() > 1) earlier.push_back(row);
+  });
+  return carried
+      .and_then([&] {
+        return add_kept_rows(site, archive, month - std::chrono::months{1}, std::move(earlier));
+      })
+      .and_then([&] { return archive.closing(month); })
       .and_then([&](const Closing& closing) {
         return archive.reopen({month,
                                closing.revision,

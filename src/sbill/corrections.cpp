@@ -42,8 +42,7 @@ Line Corrections::key_of(Line line) {
 }
 
 void Corrections::add(const Line& line, const Amounts& amounts) {
-  // Waiting is free, and rounding is done once.
-  if (line.kind == Kind::kWaiting || line.kind == Kind::kRounding) return;
+  if (line.kind == Kind::kWaiting) return;
   const auto entry = differences_.try_emplace(key_of(line)).first;
   entry->second += amounts;
   if (entry->second == Amounts{}) differences_.erase(entry);
@@ -90,7 +89,9 @@ bool Corrections::is_absent(const Line& key) const {
 
 LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& credit_reason) const {
   std::set<JobRef> of_no_cluster;
+  std::set<std::pair<Name, Day>> partly_absent;  // accounts and their months
   for (const auto& [key, amounts] : differences_) {
+    if (is_absent(key)) partly_absent.emplace(key.account, key.corrects);
     // What an absent run took of a machine would seem to be left over.
     if (key.cloud != Name{} && is_absent(key)) all_machines = false;
     if (key.cluster == Name{}) of_no_cluster.insert(key.job);
@@ -98,6 +99,7 @@ LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& cred
 
   std::unordered_map<Line, Debt, LineHash> debts;
   for (const auto& [key, amounts] : differences_) {
+    if (key.kind == Kind::kRounding) continue;
     if (is_absent(key) || (!key.job && !key.is_money_alone() && !all_machines)) continue;
     auto& debt = debts[{.job = key.job,
                         .cluster = of_no_cluster.contains(key.job) ? Name{} : key.cluster,
@@ -111,19 +113,27 @@ LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& cred
   }
 
   LineSums lines;
+  const auto correct = [&](Line line, std::string_view reason) {
+    const auto& amounts = differences_.at(line);
+    line.day = day;
+    line.reason = site_.names.of(reason);
+    lines[line] = amounts;
+  };
+  std::set<std::pair<Name, Day>> corrected;
   for (const auto& [payer, debt] : debts) {
     // Late samples move time from unknown to used, which changes nobody's bill.
     const bool of_site = !payer.job && payer.account == Name{};
     if (!of_site && debt.sum.cost == 0 && debt.sum.gpu_time == 0) continue;
     const auto of_credits = credit_reason(debt.lines);
-    const auto reason =
-        site_.names.of(of_credits.empty() ? plain_reason(debt, differences_) : of_credits);
-    for (auto line : debt.lines) {
-      const auto& amounts = differences_.at(line);
-      line.day = day;
-      line.reason = reason;
-      lines[line] = amounts;
-    }
+    const auto reason = of_credits.empty() ? plain_reason(debt, differences_) : of_credits;
+    for (const auto& line : debt.lines) correct(line, reason);
+    if (payer.job) corrected.emplace(payer.account, payer.corrects);
+  }
+  // A month's service units are rounded once, so their rounding changes when they do.
+  for (const auto& [key, amounts] : differences_) {
+    const std::pair whose(key.account, key.corrects);
+    if (key.kind == Kind::kRounding && corrected.contains(whose) && !partly_absent.contains(whose))
+      correct(key, "its service units are rounded anew");
   }
   return lines;
 }

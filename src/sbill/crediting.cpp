@@ -123,47 +123,71 @@ Result<> aim_at_mismatch(Site& site, JobRef job, Interval period, Credit& credit
   return {};
 }
 
+// An id can be on several clusters, and comes round again on each.
+Result<> check_it_is_one_job(const Site& site, const JobStory& story, Credit& credit) {
+  for (const auto& [name, what] :
+       {std::pair(&SacctRow::cluster, "cluster"), std::pair(&SacctRow::user, "user")}) {
+    std::set<std::string> seen;
+    for (const auto& attempt : story.attempts) seen.insert(site.names[attempt.run.*name]);
+    seen.erase("");
+    if (seen.size() > 1) {
+      return fail("there is a job {0} for each of the {1}s {2}; name one with --{1}",
+                  format_job(story.job), what, one_line(join({seen.begin(), seen.end()}, ", ")));
+    }
+    if (name == &SacctRow::cluster && !seen.empty()) credit.cluster = *seen.begin();
+  }
+  return {};
+}
+
 Result<> aim_at_job(Site& site, JobRef job, std::optional<Money> asked, Credit& credit,
                     std::vector<SacctRow>& rows) {
+  // An amount for a whole array is booked on one task, so all its tasks are weighed together.
   const auto story =
-      JobStory::find(site, job, std::nullopt, Narrowing::from("", "", credit.cluster));
+      JobStory::find(site, {.id = job.id, .form = JobRef::Form::kPlain}, std::nullopt,
+                     Narrowing::from("", site.options.user, credit.cluster));
   if (!story) return tl::unexpected(story.error());
   if (site.problems.has_errors()) return fail("nothing was recorded, because of the errors above");
   if (!std::ranges::all_of(story->attempts, [](const auto& one) { return one.run.dated; })) {
     return fail("a credit needs the job's Start; add it to sacct's -o");
   }
-  std::set<std::string> clusters;
-  for (const auto& attempt : story->attempts) clusters.insert(site.names[attempt.run.cluster]);
-  clusters.erase("");
-  if (clusters.size() > 1) {
-    return fail("there is a job {} on each of the clusters {}; name one with --cluster",
-                format_job(job), one_line(join({clusters.begin(), clusters.end()}, ", ")));
-  }
-  if (!clusters.empty()) credit.cluster = *clusters.begin();
+  if (auto one = check_it_is_one_job(site, *story, credit); !one) return one;
   rows = story->rows;
-  Totals total;
+  Totals own;
+  Totals family;
+  auto weighed = kNoTime;
   const Charge* last_run = nullptr;
   credit.job = job;
   credit.when = kNoTime;
   for (const auto& charge : story->charges) {
-    total.add(charge.line, charge.amounts);
+    family.add(charge.line, charge.amounts);
+    if (is_charged(charge.line.kind)) weighed = weighed.with(charge.when);
+    if (!job.covers(charge.line.job)) continue;
+    own.add(charge.line, charge.amounts);
     if (!is_charged(charge.line.kind)) continue;
     credit.when = credit.when.with(charge.when);
     if (charge.line.cause != Cause::kKept) last_run = &charge;
   }
-  if (last_run == nullptr || (total.credits != 0 && to_cents(total.cost) <= Money{})) {
+  const auto left = to_cents(std::min(own.cost, family.cost));
+  if (last_run == nullptr || (family.credits != 0 && left <= Money{})) {
     return fail("job {} has no charge left to refund", format_job(job));
   }
+  if (std::ranges::any_of(story->attempts, [&](const auto& one) {
+        return job.covers(one.run.job) && one.run.state == RowState::kRunning;
+      })) {
+    site.problems.warn("warnings",
+                       fmt::format("job {} is still running, and this covers only its time so far",
+                                   format_job(job)));
+  }
   // After part of it was refunded, taking the time off as well would pay that part twice.
-  if (!asked && total.credits == 0) return {};
-  const auto amount = asked.value_or(to_cents(total.cost));
-  if (amount > to_cents(total.cost)) {
+  if (!asked && own.credits == 0 && own.cost <= family.cost) return {};
+  if (asked > left) {
     return fail("--amount must be at most the job's charge, {}",
-                format_money(to_cents(total.cost), site.config.currency));
+                format_money(left, site.config.currency));
   }
   credit.job = last_run->line.job;
   credit.when = {last_run->when.to - 1s, last_run->when.to};
-  credit.amount = amount;
+  credit.amount = asked.value_or(left);
+  credit.weighed = weighed;
   return {};
 }
 
@@ -171,6 +195,11 @@ Result<> aim_at_job(Site& site, JobRef job, std::optional<Money> asked, Credit& 
 Result<std::string> where_it_shows(const Site& site, const Archive& archive, const Credit& credit) {
   const auto closed = archive.closed_months();
   if (!closed) return tl::unexpected(closed.error());
+  if (!closed->empty() && credit.when.to <= site.zone.span_of(closed->front()).from) {
+    return fail(
+        "the books begin with {}, so no statement would show this; use `sbill credit --account`",
+        format_month(closed->front()));
+  }
   std::string note;
   for (const auto month : *closed) {
     if (site.zone.span_of(month).within(credit.when).empty()) continue;

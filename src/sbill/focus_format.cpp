@@ -89,7 +89,8 @@ FocusRow focus_row(const Report& report, const Line& line, const Amounts& amount
   const auto sku = sku_of(line, site.names);
   const auto sold = line.pool == Name{} ? sku : fmt::format("{}/{}", site.names[line.pool], sku);
   auto description = describe(line.kind, line.cause, report.total.is_sampled());
-  if (!line.is_money_alone()) description = fmt::format("{}: {}", sold, description);
+  if (is_charged(line.kind) || line.unit == Unit::kServiceUnit)
+    description = fmt::format("{}: {}", sold, description);
   if (line.reason != Name{})
     description += fmt::format("; {}", one_line(site.names[line.reason], 2000));
   return {{"BilledCost", cost},
@@ -136,6 +137,18 @@ FocusRow focus_row(const Report& report, const Line& line, const Amounts& amount
           {"x_Qos", text(line.qos)}};
 }
 
+// The rows of one InvoiceId must add up to what its statement says, which is in whole cents.
+void add_rounding_of_statements(const Report& report, LineSums& lines) {
+  const auto& closings = report.basis.closings;
+  if (!report.statements || closings.empty() || closings.front().version == 1) return;
+  const Day last{closings.front().month / std::chrono::last};
+  for (const auto* row : report.statements->sorted(report.site.names)) {
+    const auto cost = row->second.cost;
+    if (const auto more = to_cost(to_cents(cost)) - cost; more != 0)
+      lines[{.account = row->first.account, .day = last, .kind = Kind::kRounding}].cost += more;
+  }
+}
+
 }  // namespace
 
 void write_focus(std::ostream& out, const Report& report) {
@@ -144,7 +157,9 @@ void write_focus(std::ostream& out, const Report& report) {
   write_csv_row(out, cells);
 
   std::vector<std::tuple<Day, std::string_view, std::string>> rows;
-  for (const auto& [line, amounts] : with_refunds_spelt_out(report.items)) {
+  auto lines = with_refunds_spelt_out(report.items);
+  add_rounding_of_statements(report, lines);
+  for (const auto& [line, amounts] : lines) {
     cells.clear();
     for (auto& column : focus_row(report, line, amounts)) cells.push_back(std::move(column.second));
     rows.emplace_back(line.day, report.site.names[line.account], join(cells, ","));

@@ -153,7 +153,7 @@ CloudBooks ask_broker(Site& site, Interval period) {
   if (has_clouds(site.config)) {
     site.problems.error("failures", cause +
                                         "; time on cloud machines is left out. Start capacityd, "
-                                        "or bill from sacct alone with --no-broker");
+                                        "or do without its books with --no-broker");
   } else {
     site.problems.warn("failures", cause + "; idle time and hardware faults are not shown");
   }

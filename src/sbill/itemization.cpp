@@ -35,6 +35,15 @@ std::string list_jobs(const std::set<JobRef>& jobs) {
   return fmt::format("job{} {}{}", jobs.size() > 1 ? "s" : "", join(ids, ", "), more);
 }
 
+// "3 Nov to 15 Nov", with spaces at which a date cannot break.
+std::string describe_days(Day first, Day last) {
+  const auto one = [](Day day) {
+    return fmt::format("{}\u00a0{:.3}", unsigned{std::chrono::year_month_day{day}.day()},
+                       name_of_month(month_of(day)));
+  };
+  return first == last ? one(first) : fmt::format("{} to {}", one(first), one(last));
+}
+
 void drop_empty_columns(Sheet& sheet) {
   for (auto column = sheet.labels; column-- > 0;) {
     if (std::ranges::any_of(sheet.rows, [&](const auto& row) { return !row[column].empty(); }))
@@ -109,9 +118,7 @@ Itemization::Part Itemization::usage(const Names& names) const {
     for (const auto* entry : rates) {
       const auto& [key, usage] = *entry;
       // The days tell apart the rates of one item.
-      auto days = rates.size() > 1 ? format_day(usage.first) : "";
-      if (rates.size() > 1 && usage.last > usage.first)
-        days += " to " + format_day(usage.last).substr(5);
+      auto days = rates.size() > 1 ? describe_days(usage.first, usage.last) : "";
       const auto amount = to_cents(usage.amounts.cost);
       part.sum += amount;
       part.sheet.rows.push_back({item, clusters.size() > 1 ? cluster : "", pool, qos,

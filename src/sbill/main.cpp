@@ -121,6 +121,9 @@ void add_credit(CLI::App& app, Options& options) {
                       .add_option("-M,--cluster", options.cluster,
                                   "The job's cluster, or the only one that had the outage")
                       ->type_name("NAME");
+  credit.add_option("-u,--user", options.user, "The job's user, if its id has been used twice")
+      ->type_name("NAME")
+      ->needs(job);
   auto* account =
       credit.add_option("-A,--account", options.account, "The account to credit with --amount")
           ->type_name("NAME")
@@ -134,7 +137,7 @@ void add_credit(CLI::App& app, Options& options) {
   auto* reason = add_reason(credit, options, "Why; users can read it");
   credit.add_flag("--list", options.list, "Show the credits, charges and prepayments so far")
       ->excludes(reason);
-  refuse_empty(credit, {"--amount", "--pool", "--cluster", "--account", "--month"});
+  refuse_empty(credit, {"--amount", "--pool", "--cluster", "--user", "--account", "--month"});
   add_input_options(credit, options);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "capacity/price.h"
 #include "capacity/text.h"
 #include "config/load.h"
 #include "pricing/zones.h"
@@ -38,7 +39,7 @@ Result<> Site::load() {
   if (config.billing.accounts.empty()) return {};
   accounts = load_accounts(config.billing.accounts);
   if (accounts) config.billing.classes = classes_of(*accounts);
-  if (accounts || !asks_for(config.billing, &RateRule::customer_class)) return {};
+  if (accounts || !needs_classes(config.billing)) return {};
   return tl::unexpected(accounts.error());
 }
 

@@ -11,9 +11,6 @@ namespace capacity::billing {
 namespace {
 
 constexpr std::size_t kMostIdleJobs = 5;
-constexpr std::array<std::string_view, 12> kMonthNames{
-    "January", "February", "March",     "April",   "May",      "June",
-    "July",    "August",   "September", "October", "November", "December"};
 
 // It names no paper size, so that it fits whichever the printer has.
 constexpr std::string_view kStatementStyle = R"(<style>
@@ -42,6 +39,12 @@ th{font-weight:500;border-color:#1d232b}th::first-letter{text-transform:uppercas
 header p{text-align:left}}
 @media print{body{margin:0;padding:0;max-width:none}}
 </style>
+)";
+
+// The number is of our own making, so it needs no escaping.
+constexpr std::string_view kPageFoot =
+    R"(<style>@page{{@bottom-right{{font:8pt system-ui,sans-serif;
+content:"{}, page " counter(page) " of " counter(pages)}}}}</style>
 )";
 
 class StatementPage {
@@ -88,11 +91,11 @@ class StatementPage {
   }
 
   void write_heading() {
-    const auto period =
-        fmt::format("{} {}", kMonthNames.at(static_cast<unsigned>(closing_.month.month()) - 1),
-                    static_cast<int>(closing_.month.year()));
+    const auto period = fmt::format("{} {}", name_of_month(closing_.month),
+                                    static_cast<int>(closing_.month.year()));
     const auto account = head_.account.empty() ? "(none)" : head_.account;
-    out_ << kPageStart << kStatementStyle << "<title>"
+    out_ << kPageStart << kStatementStyle << fmt::format(kPageFoot, issue_.number_of(head_))
+         << "<title>"
          << escape_html(
                 fmt::format("Statement {} for {}, {}", issue_.number_of(head_), account, period))
          << "</title>\n<header><h1>" << (issue_.is_draft ? "Draft statement" : "Statement")
@@ -107,7 +110,8 @@ class StatementPage {
 
     const auto& details = head_.details;
     out_ << "<div class=parties>";
-    write_address({details.name, details.contact, details.department, "Account " + account,
+    write_address({details.name, details.contact,
+                   details.department == account ? "" : details.department, "Account " + account,
                    details.customer_class.empty() ? "" : "Class " + details.customer_class});
     out_ << "<dl>";
     for (const auto& [term, value] :

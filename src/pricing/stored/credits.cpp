@@ -29,6 +29,10 @@ Json credit_json(const Credit& credit) {
     json["account"] = credit.account;
     json["effect"] = kEffectNames.at(static_cast<std::size_t>(credit.effect));
   }
+  if (!credit.weighed.empty()) {
+    json["weighed_from"] = format_time(credit.weighed.from);
+    json["weighed_to"] = format_time(credit.weighed.to);
+  }
   if (credit.withdrawn) json["withdrawn"] = undoing_json(*credit.withdrawn);
   return json;
 }
@@ -46,6 +50,10 @@ Credit credit_in(const Json& json, int position) {
   if (credit.is_for_account() || !field<Json>(json, "amount").is_null())
     credit.amount = parsed(json, "amount", parse_money);
   if (credit.is_for_account()) credit.effect = word<Credit::Effect>(json, "effect", kEffectNames);
+  if (json.contains("weighed_from")) {
+    credit.weighed = {parsed(json, "weighed_from", parse_time),
+                      parsed(json, "weighed_to", parse_time)};
+  }
   if (json.contains("withdrawn")) credit.withdrawn = undoing_in(json["withdrawn"]);
   return credit;
 }

@@ -20,7 +20,7 @@ struct PastRun {
 Interval span_of_month(int index) {
   return Zone().span_of(*parse_month("2027-01") + std::chrono::months{index});
 }
-std::string name_of_month(int index) { return fmt::format("2027-{:02}", index + 1); }
+std::string month_numbered(int index) { return fmt::format("2027-{:02}", index + 1); }
 
 std::vector<PastRun> any_runs() {
   std::vector<PastRun> runs;
@@ -116,7 +116,7 @@ class Cuts : public Office {
       } else {
         deed.command = *rc::gen::element(Options::Command::kCredit, Options::Command::kCharge,
                                          Options::Command::kPrepay);
-        deed.options = {.month = name_of_month(deed.month),
+        deed.options = {.month = month_numbered(deed.month),
                         .amount = amount,
                         .account = *rc::gen::element<const char*>("a", "b")};
       }
@@ -170,7 +170,7 @@ class Cuts : public Office {
         if (deed.rate.empty())
           run(deed.command, {dump_of(runs, kAllTime, false, kAllTime.to)}, deed.options);
       }
-      const auto closed = close(name_of_month(month), cutting(month));
+      const auto closed = close(month_numbered(month), cutting(month));
       if (closed.status != 0) RC_FAIL(closed.errors);
     }
   }
@@ -186,7 +186,7 @@ TEST_F(Cuts, AnyCuttingGivesTheSameClosedMonths) {
       std::string text;
       for (int month = 0; month < kMonthsOfHistory; ++month) {
         // FOCUS has every charged line and no waiting, of which one month's export shows only some.
-        text += bill(name_of_month(month), {}, {.by = "job", .format = "focus"}).out;
+        text += bill(month_numbered(month), {}, {.by = "job", .format = "focus"}).out;
       }
       return text;
     };
@@ -218,7 +218,7 @@ TEST_F(Cuts, StatementsAddUpToTheJournalAndThatToTheReport) {
     close_all(runs, any_deeds(), any_cutting(runs, true), between(0, 1) == 1);
     std::map<std::string, std::int64_t> balances;
     for (int index = 0; index < kMonthsOfHistory; ++index) {
-      const auto month = name_of_month(index);
+      const auto month = month_numbered(index);
       RC_ASSERT(statements(month).status == 0);
       std::map<std::string, std::array<std::int64_t, 3>> booked;
       const auto text = journal(month).out;
@@ -259,6 +259,10 @@ TEST_F(Cuts, StatementsAddUpToTheJournalAndThatToTheReport) {
       std::int64_t sum = 0;
       for (const auto& entry : booked) sum += entry.second[0];
       RC_ASSERT(cents_in(total[1]) == sum);
+      double invoiced = 0;
+      const auto focus = bill(month, {}, {.format = "focus"}).out;
+      for (const auto row : split(trim(focus), '\n')) invoiced += std::strtod(row.data(), nullptr);
+      RC_ASSERT(std::abs(invoiced * 100 - static_cast<double>(sum)) < 0.001);
     }
   });
 }

@@ -56,6 +56,16 @@ TEST_F(FirstBooks, NameTheCreditThatNeedsAnOldExport) {
   EXPECT_THAT(costs("2026-12", {}), IsEmpty());
 }
 
+TEST_F(FirstBooks, KnowACreditThatWasBilledInTheSecondOfTheClosing) {
+  const auto month = stored("books/2026-10.jsonl");
+  const auto closed = month.substr(month.find("\"closed\":\"") + 10, 20);
+  const auto credits = stored("books/credits.json");
+  const auto at = credits.rfind("\"recorded\": \"", credits.find("late claim"));
+  put("books/credits.json", std::string(credits).replace(at + 13, 20, closed));
+  ASSERT_EQ(credit({}, {.withdraw = "4"}).status, 0);
+  EXPECT_EQ(close("2026-11", {november}).status, 0);
+}
+
 TEST_F(FirstBooks, KeepTheRowsOfEachNewCredit) {
   ASSERT_EQ(credit({}, {.withdraw = "4"}).status, 0);
   ASSERT_EQ(credit({september}, {.job = "1", .amount = "2"}).status, 0);

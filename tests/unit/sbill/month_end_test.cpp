@@ -146,6 +146,64 @@ TEST_F(MonthEnd, InputThatDoesNotCoverTheMonthIsRefused) {
   EXPECT_THAT(forced.errors, HasSubstr("may not cover 2027-02"));
 }
 
+TEST_F(MonthEnd, AJobWhoseChargeFallsUnderItsCreditStopsTheMonth) {
+  const Sample running{.start = "01-31T14", .end = "02-01T10", .state = "RUNNING"};
+  EXPECT_THAT(credit({export_of({running})}, {.job = "1", .amount = "30"}).errors,
+              HasSubstr("still running"));
+  ASSERT_EQ(close("2027-01", {export_of({running})}).status, 0);
+  const Files failed{export_of({{.start = "01-31T14", .end = "02-02T00", .state = "NODE_FAIL"}}),
+                     february};
+  EXPECT_THAT(close("2027-02", failed).errors,
+              HasSubstr("job 1 would get back $30.00 more than it is charged"));
+  const Files ended{export_of({{.start = "01-31T14", .end = "02-02T00"}}), february};
+  EXPECT_EQ(close("2027-02", ended, {.dry_run = true}).status, 0);
+  ASSERT_EQ(credit({}, {.withdraw = "1"}).status, 0);
+  ASSERT_EQ(close("2027-02", failed).status, 0);
+  EXPECT_EQ(costs("2027-02", {}).at("lab"), "0.00");
+}
+
+TEST_F(MonthEnd, AnArraysTasksNeverGetBackMoreThanAllOfThemPaid) {
+  const auto tasks =
+      std::regex_replace(export_of({{.id = 71}, {.id = 72}}), std::regex(R"(\|7(\d)\|)"), "|7_$1|");
+  ASSERT_EQ(credit({tasks}, {.job = "7", .amount = "30"}).status, 0);
+  EXPECT_THAT(credit({tasks}, {.job = "7_1", .amount = "20"}).errors,
+              HasSubstr("at most the job's charge, $10.00"));
+  ASSERT_EQ(credit({tasks}, {.job = "7_1"}).status, 0);
+  EXPECT_EQ(costs("2027-01", {tasks}).at("lab"), "0.00");
+}
+
+TEST_F(MonthEnd, AnIdThatHasComeRoundAgainIsAnotherJob) {
+  const Files both{
+      january,
+      export_of({{.start = "03-10T09", .end = "03-10T19", .account = "other", .user = "u2"}})};
+  EXPECT_THAT(credit(both, {.job = "1"}).errors, HasSubstr("users u1, u2; name one with --user"));
+  ASSERT_EQ(credit(both, {.job = "1", .user = "u1"}).status, 0);
+  EXPECT_THAT(sbill(both).column("cost"), ElementsAre(Pair("lab", "0.00"), Pair("other", "20.00")));
+}
+
+TEST_F(MonthEnd, CorrectedServiceUnitsAreRoundedOnce) {
+  set_up("[[billing.service_unit]]\nname = 'CPU'\ncpus = 4\nmemory = '16G'\nrate = 10\n");
+  const Sample quarter{.end = "01-10T10", .tres = "cpu=1"};
+  auto late = quarter;
+  late.id = 2;
+  ASSERT_EQ(close("2027-01", {export_of({quarter})}).status, 0);
+  EXPECT_EQ(costs("2027-02", {export_of({late})}).at("lab"), "0.00");
+  ASSERT_EQ(credit({}, {.job = "1"}).status, 0);
+  EXPECT_EQ(costs("2027-02", {}).at("lab"), "-10.00");
+}
+
+TEST_F(MonthEnd, NothingFromBeforeOrInAClosedMonthIsLostOrRepricedUnsaid) {
+  ASSERT_EQ(close("2027-02", {february}).status, 0);
+  EXPECT_THAT(credit({january}, {.job = "1"}).errors, HasSubstr("the books begin with 2027-02"));
+  EXPECT_THAT(sbill({february}).errors, HasSubstr("priced afresh"));
+  ASSERT_EQ(
+      close("2027-03", {export_of({{.id = 9, .start = "02-11T09", .end = "02-11T19"}}), march})
+          .status,
+      0);
+  ASSERT_EQ(reopen("2027-03").status, 0);
+  EXPECT_EQ(costs("2027-03", {march}).at("lab"), "40.00");
+}
+
 TEST_F(MonthEnd, ADryRunChangesNothing) {
   EXPECT_THAT(close("2027-01", {january}, {.dry_run = true}).out,
               AllOf(HasSubstr("$20.00"), HasSubstr("still open")));

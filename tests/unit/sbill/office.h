@@ -93,7 +93,7 @@ class Office : public Desk {
   // Its text, with a bar after each cell.
   std::string statement(const std::string& name) const {
     auto page = read_file(path("out/" + name + ".html")).value_or("");
-    page.erase(0, page.find("</style>"));
+    page.erase(0, page.rfind("</style>"));
     page = std::regex_replace(page, std::regex("</t[dh]>|</d[td]>|<br>"), "|");
     return std::regex_replace(page, std::regex("<[^>]*>"), "");
   }

@@ -131,6 +131,9 @@ TEST_F(Tariffs, ARuleNeedsItsColumnAndItsAccounts) {
   EXPECT_THAT(sbill({kHeader}).errors, HasSubstr("no column QOS, which a rate needs"));
   set_up(kTwoAnHour + rule("class = 'external'; factor = 2"), "account,class\nacme,external\n");
   EXPECT_THAT(bill("2027-01", {export_of({{}})}).errors, HasSubstr("account lab is not in"));
+  put("accounts.csv", "account,class\nlab,externl\nother,internal\n");
+  EXPECT_THAT(bill("2027-01", {export_of({{}, {.id = 2, .account = "other"}})}).errors,
+              AllOf(HasSubstr("has the class 'externl'"), Not(HasSubstr("internal"))));
   std::filesystem::remove(path("accounts.csv"));
   EXPECT_EQ(bill("2027-01", {export_of({{}})}).status, kExitUsage);
 }
