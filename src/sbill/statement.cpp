@@ -1,9 +1,9 @@
 #include "sbill/statement.h"
 
 #include <algorithm>
-#include <cctype>
 #include <ostream>
 
+#include "capacity/tag.h"
 #include "capacity/text.h"
 #include "sbill/report.h"
 
@@ -127,11 +127,7 @@ void write_journal(std::ostream& out, const Issue& issue) {
 std::string file_name_of(Month month, std::string_view account) {
   // No account's name can give the brackets, and capitals are spelt out for the file systems that
   // ignore letter case.
-  std::string stem = account.empty() ? "(none)" : "";
-  for (const unsigned char c : account) {
-    const bool is_plain = (c >= 'a' && c <= 'z') || std::isdigit(c) != 0 || c == '_' || c == '-';
-    stem += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
-  }
+  auto stem = account.empty() ? "(none)" : name_as_word(account);
   if (stem.size() > kLongestFileStem) {
     stem = fmt::format("{}({:016x})", stem.substr(0, kLongestFileStem),
                        std::hash<std::string_view>()(account));

@@ -158,7 +158,7 @@ TEST_F(Statements, KeepUsersTextAsText) {
         std::regex_search(read_file(entry.path()).value(), std::regex("<(script|img|i>|u>|q>)")));
   }
   EXPECT_EQ(files.size(), jobs.size() + 1);
-  EXPECT_TRUE(files.contains("2027-01-%2e%2e%2f%2e%2e%2fup.html"));
+  EXPECT_TRUE(files.contains("2027-01-..%2f..%2fup.html"));
   EXPECT_THAT(journal("2027-01").out, AllOf(HasSubstr(",'@SUM(1),"), HasSubstr(",'=1+1,"),
                                             HasSubstr(",'=cmd,"), HasSubstr(",'-rf,")));
 }
