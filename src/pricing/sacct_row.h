@@ -29,7 +29,7 @@ struct JobRef {
   friend constexpr auto operator<=>(const JobRef&, const JobRef&) = default;
 };
 
-inline std::optional<JobRef> parse_job(std::string_view text) {
+[[gnu::always_inline]] inline std::optional<JobRef> parse_job(std::string_view text) {
   JobRef job{.form = JobRef::Form::kPlain};
   if (!take_number(text, job.id)) return std::nullopt;
   if (text.empty()) return job;

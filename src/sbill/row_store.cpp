@@ -133,6 +133,11 @@ bool RowStore::advance(Stretch& stretch) {
 }
 
 void RowStore::merge_stretches(const RowSink& sink) {
+  // With nothing to merge, it costs more to hand rows from core to core than to unpack them here.
+  if (stretches_.size() == 1) {
+    while (advance(stretches_.front())) sink(stretches_.front().run);
+    return;
+  }
   const auto later = [](const Stretch* a, const Stretch* b) { return b->run.job < a->run.job; };
   std::priority_queue<Stretch*, std::vector<Stretch*>, decltype(later)> heads(later);
   for (auto& stretch : stretches_) {
