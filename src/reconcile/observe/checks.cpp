@@ -19,7 +19,9 @@ void ask_if_used(const View& view, const Runs& runs, Fleet& fleet, const Machine
   Time last_job;
   for (const auto* run : runs.on_node(machine.node)) {
     if (!run->started || (!run->ended && !even_open)) continue;
-    if (machine.run == key_of(*run) || run->ended.value_or(view.now) > machine.since)
+    // A short job can start and end in the second in which its machine joined.
+    if (machine.run == key_of(*run) || run->started >= machine.since ||
+        run->ended.value_or(view.now) > machine.since)
       last_job = std::max(last_job, run->ended.value_or(view.now));
   }
   if (last_job <= machine.health.covers) return;

@@ -236,6 +236,23 @@ TEST_F(Sickness, NoJobStartsOnAWarmMachineWhileItIsChecked) {
   EXPECT_EQ(start_after_check(view, w.state().fleet, run, job), start);
 }
 
+TEST_F(Sickness, AJobThatEndsInTheSecondInWhichItsMachineJoinedCallsForACheck) {
+  at_boot.timeout = 10min;
+  const auto job = start(small_job(), 5min);
+  const Machine machine = *w.state().fleet.serving(w.job(job).nodes.front());
+  auto run = w.state().jobs.runs.all().at(w.job(job).run());
+  run.started = run.ended = machine.since;
+  Runs runs;
+  runs.put(run);
+  Fleet fleet;
+  fleet.put(machine);
+  const Inputs none;
+  const reconciling::View view{w.config,         none,  w.broker.real().slurm.reading(),
+                               w.state().paused, w.now, true};
+  check_on_leaving(view, runs, fleet, *fleet.serving(machine.node));
+  EXPECT_EQ(fleet.serving(machine.node)->health.wanted(), 1);
+}
+
 TEST_F(Sickness, ACheckThatFailsOrIsNeverAnsweredRetiresTheMachine) {
   at_boot.timeout = 2min;
   const auto failing = run_to_end(kept_job());
