@@ -162,10 +162,14 @@ void warn_of_waste(Site& site, const Totals& total) {
   for (const auto& [kind, what] :
        {std::pair(Kind::kIdle, "GPUs that stood idle"),
         std::pair(Kind::kJobError, "jobs that ended in their own error")}) {
-    if (!shows_as_hours(total.time_of(kind))) continue;
-    site.problems.warn("warnings",
-                       fmt::format("{} GPU-hours are charged for {}; --by job shows which",
-                                   format_hours(total.time_of(kind)), what));
+    const auto time = total.time_of(kind);
+    if (to_seconds(time) <= 0) continue;
+    site.problems.warn(
+        "warnings",
+        fmt::format("{} are charged for {}; --by job shows which",
+                    shows_as_hours(time) ? format_hours(time) + " GPU-hours"
+                                         : fmt::format("{} GPU-seconds", to_seconds(time)),
+                    what));
   }
 }
 

@@ -77,8 +77,9 @@ void Corrections::saw(const SacctRow& run) {
 bool Corrections::is_absent(const Line& key) const {
   if (!key.job) return false;
   const auto days = billed_days_.find(run_of(key));
-  return std::ranges::none_of(
-      std::ranges::equal_range(seen_, key.job, {}, &Seen::job), [&](const Seen& run) {
+  const auto first = std::ranges::lower_bound(seen_, key.job, {}, &Seen::job);
+  return std::none_of(
+      first, std::ranges::upper_bound(seen_, key.job, {}, &Seen::job), [&](const Seen& run) {
         // One export can have a column that another lacks.
         return (run.cluster == key.cluster || run.cluster == Name{} || key.cluster == Name{}) &&
                (run.submit == key.submit || run.submit == Time{} || key.submit == Time{}) &&

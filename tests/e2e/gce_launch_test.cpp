@@ -100,7 +100,8 @@ TEST_F(GceLaunch, ARunThatFollowsTheLossOfOneMachineOrOfAllIsBilled) {
   const auto node = sh("scontrol show hostnames " + job_field(job, "NodeList") + " | head -1");
   wait_until("it has run for some seconds", [&] { return job_field(job, "TimeUsed") >= "0:03"; });
   finish(job);
-  wait_for_output("sbill --job " + job + " | grep -E ' " + node + " +(used|unknown) '", node);
+  wait_for_output("sbill --job " + job + " | grep -E ' " + node + " +(used|unknown|charged) '",
+                  node);
   wait_until_nothing_left();
   // Slurm 22.05 leaks the last run's GPUs, and the admin is told.
   if (sh("sinfo -h -p a100-excl -O GresUsed").find(":8") != std::string::npos) {

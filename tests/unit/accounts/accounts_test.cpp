@@ -172,7 +172,7 @@ TEST(SplitAmount, AddsUpStaysWithinACentAndIsTheSameForARefund) {
   for (int trial = 0; trial < 5000; ++trial) {
     std::vector<CostCode> codes;
     for (auto left = kWholeSplit; left > 0; left -= codes.back().share)
-      codes.push_back({"", std::min<std::int64_t>(left, 1 + random() % 60'000'000)});
+      codes.push_back({"", std::min(left, static_cast<std::int64_t>(1 + random() % 60'000'000))});
     const Money amount{static_cast<std::int64_t>(random() >> (8 + random() % 45))};
     const auto parts = split_amount(amount, codes);
     const auto refunds = split_amount(Money{} - amount, codes);

@@ -196,7 +196,7 @@ TEST_F(SacctText, DoubtsAreWarnings) {
       {"7.0|a|COMPLETED|10|gres/gpu=2\n", "job 7 has steps"},
       {"7|a|COMPLETED|10|cpu=2\n", "AccountingStorageTRES"},
       {"7|a|COMPLETED|10|gres/gpu=1", "cut short"},
-      {"7|a|OUT_OF_MEMORY|100|gres/gpu=1\n", "their own error"},
+      {"7|a|OUT_OF_MEMORY|10|gres/gpu=1\n", "10 GPU-seconds are charged for jobs that ended in"},
   };
   for (const auto& c : cases) {
     const auto bill = sbill({std::string(kShort) + c.rows});
