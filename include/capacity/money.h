@@ -10,6 +10,9 @@
 
 namespace capacity {
 
+// For products and sums that must stay exact, so that the parts of a bill add up to the whole.
+__extension__ using Wide = __int128;
+
 // An amount of the site's currency, or such an amount per hour.
 struct Money {
   std::int64_t micros = 0;

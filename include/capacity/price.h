@@ -75,6 +75,8 @@ struct QuotedFor {
 QuotedFor quoted_for(const BillingConfig& billing, const Payer& payer);
 // Whether that tariff can charge one account or QOS more than another there.
 bool depends_on_payer(const BillingConfig& billing);
+// Whether any rule of the tariff is for one account, QOS or the like.
+bool asks_for(const BillingConfig& billing, std::string RateRule::*name);
 // Whether any rule needs the accounts file.
 bool needs_classes(const BillingConfig& billing);
 

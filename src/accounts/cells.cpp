@@ -98,7 +98,10 @@ Result<std::int64_t> read_share(std::string_view text) {
 }
 
 std::string format_share(std::int64_t share) {
-  return fmt::format("{:.12g}", static_cast<double>(share) / kOnePercent);
+  auto text = fmt::format("{:.6f}", static_cast<double>(share) / kOnePercent);
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
 }
 
 }  // namespace capacity::billing

@@ -17,6 +17,7 @@ Result<std::string> read_code(std::string_view column, std::string_view cell);
 Result<std::string> read_slurm_name(std::string_view column, std::string_view cell);
 // "70", "70%", "33.33" or "33,33", in millionths of a per cent.
 Result<std::int64_t> read_share(std::string_view text);
+// "70", or "33.33"
 std::string format_share(std::int64_t share);
 
 }  // namespace capacity::billing

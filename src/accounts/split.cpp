@@ -6,7 +6,6 @@
 namespace capacity::billing {
 
 std::vector<Money> split_amount(Money amount, const std::vector<CostCode>& codes) {
-  __extension__ using Wide = __int128;
   constexpr std::int64_t kCent = 10'000;
   const std::int64_t sign = amount.micros < 0 ? -1 : 1;
   const Wide cents = (Wide{amount.micros} * sign + kCent / 2) / kCent;

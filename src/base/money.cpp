@@ -14,7 +14,6 @@ constexpr std::int64_t kMostUnits = 10'000'000'000;
 }  // namespace
 
 Money cost_of(Money per_hour, std::int64_t units, Seconds duration) {
-  __extension__ using Wide = __int128;
   constexpr Wide kMost = Wide{kMostUnits} * kMicros * 10;
   const Wide unit_seconds = std::min(Wide{units} * duration.count(), kMost * 3600);
   return {

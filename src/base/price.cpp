@@ -151,7 +151,6 @@ Share share_of(const Pool& pool, Mode mode, const Allocation& allocation) {
   Share largest;
   const auto weigh = [&](std::int64_t held, std::int64_t of_one_machine, Share::Basis basis) {
     if (of_one_machine <= 0) return;
-    __extension__ using Wide = __int128;
     const auto parts = static_cast<std::int64_t>(
         std::min<Wide>(Wide{whole_machines(pool, 1).parts} * held / of_one_machine, whole.parts));
     if (parts > largest.parts) largest = {parts, basis};
@@ -201,14 +200,17 @@ bool depends_on_payer(const BillingConfig& billing) {
   return quoted_for(billing, settled({})) != QuotedFor{};
 }
 
+bool asks_for(const BillingConfig& billing, std::string RateRule::*name) {
+  const auto has_name = [&](const RateRule& rule) { return !(rule.*name).empty(); };
+  return std::ranges::any_of(billing.rates, has_name) ||
+         std::ranges::any_of(billing.service_units, has_name, &ServiceUnit::terms);
+}
+
 bool needs_classes(const BillingConfig& billing) {
-  const auto has_class = [](const RateRule& rule) { return !rule.customer_class.empty(); };
-  return std::ranges::any_of(billing.rates, has_class) ||
-         std::ranges::any_of(billing.service_units, has_class, &ServiceUnit::terms);
+  return asks_for(billing, &RateRule::customer_class);
 }
 
 Money charge_for(Money rate, Share share, Seconds time) {
-  __extension__ using Wide = __int128;
   constexpr Wide kPartSecondsInAnHour = Wide{kWhole} * 3600;
   // An absurd request saturates far above any real limit instead of wrapping.
   constexpr Wide kMostMicros = 100'000'000'000'000'000;

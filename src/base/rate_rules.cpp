@@ -28,7 +28,6 @@ constexpr std::array<Selector, 6> kSelectors{
 constexpr std::int64_t kMostRateMicros = 1'000'000'000'000'000;
 
 Money scaled_rate(Money rate, std::int64_t times, std::int64_t over) {
-  __extension__ using Wide = __int128;
   return {static_cast<std::int64_t>(
       std::min<Wide>((Wide{rate.micros} * times + over / 2) / over, kMostRateMicros))};
 }

@@ -8,8 +8,6 @@
 
 namespace capacity::invoice {
 
-using billing::Wide;
-
 // Money or a quantity as an invoice gives it, to 18 decimals. Money itself has only six.
 struct Amount {
   static constexpr int kDecimals = 18;

@@ -1,13 +1,11 @@
 #include "invoice/exports.h"
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 
 #include "capacity/text.h"
 #include "invoice/focus.h"
+#include "system/files.h"
 
 namespace capacity::invoice {
 namespace {
@@ -27,22 +25,14 @@ struct Spooled {
   std::array<std::uint32_t, std::tuple_size_v<decltype(texts_of(std::declval<Row&>()))>> sizes;
 };
 
-std::string spool_folder() {
-  const char* folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
-}
-
 tl::unexpected<std::string> spool_failure() {
-  return fail("cannot use a file in {}: {}; set TMPDIR to a folder with room", spool_folder(),
+  return fail("cannot use a file in {}: {}; set TMPDIR to a folder with room", temporary_folder(),
               std::strerror(errno));
 }
 
 std::FILE* open_spool() {
-  auto name = spool_folder() + "/sbill-XXXXXX";
-  const int fd = mkostemp(name.data(), O_CLOEXEC);
-  if (fd < 0) return nullptr;
-  unlink(name.c_str());
-  return fdopen(fd, "w+");
+  auto file = open_unnamed_file();
+  return file ? fdopen(file.release(), "w+") : nullptr;
 }
 
 Result<> write_spooled(std::FILE* spool, std::size_t part, const Row& row) {

@@ -93,18 +93,10 @@ constexpr std::array<std::string_view, 5> kCategoryNames{"usage", "purchase", "c
 constexpr std::size_t kMostTimesKept = 10'000;
 constexpr Seconds kLongestQuantity = 100'000 * 366 * kDay;  // still fits in microseconds
 
-// FOCUS's times are in UTC. Exports differ in the T, the seconds, their fraction and the ending.
+// FOCUS's times are in UTC, whether or not an export says so.
 Result<Time> parse_charge_time(std::string_view cell) {
-  std::string text(cell);
-  if (const auto dot = text.find('.', 16); dot != std::string::npos)
-    text.erase(dot, text.find_first_not_of("0123456789", dot + 1) - dot);
-  for (const std::string_view utc : {"UTC", "Z"}) {
-    if (text.ends_with(utc)) text.resize(text.size() - utc.size());
-  }
-  if (text.size() > 10 && text[10] == ' ') text[10] = 'T';
-  std::erase(text, ' ');
-  auto time = billing::parse_moment(text, {});
-  if (time && billing::kAllTime.contains(*time)) return time;
+  if (auto time = billing::parse_moment(cell, {}); time && billing::kAllTime.contains(*time))
+    return time;
   return fail("'{}' is not a time like 2027-01-31T09:00:00Z", one_line(cell, 40));
 }
 

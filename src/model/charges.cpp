@@ -70,7 +70,6 @@ Quote at_own_rate(const Pricing& job, const Partition& partition, Seconds limit,
   if (!depends_on_payer(job.config.billing)) return quote;
   const auto rate = rate_for(job, partition, limit, job.payer);
   if (rate >= quote.rate) return quote;
-  __extension__ using Wide = __int128;
   for (auto* amount : {&quote.most, &quote.per_hour}) {
     amount->micros = static_cast<std::int64_t>(
         (Wide{amount->micros} * rate.micros + quote.rate.micros - 1) / quote.rate.micros);

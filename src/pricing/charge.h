@@ -14,9 +14,6 @@
 
 namespace capacity::billing {
 
-// Sums are exact, so that parts of a bill add up to the whole. Only output is rounded.
-__extension__ using Wide = __int128;
-
 using capacity::kWhole;
 
 // Whose time it was, and what it went on.

@@ -27,7 +27,7 @@ billing::SacctRow as_sacct_row(const Run& run, Time now, billing::Names& names) 
           .state = state.value_or(billing::RowState::kEnded)};
 }
 
-Money in_micros(billing::Wide cost) { return {billing::rounded_ratio(cost, billing::kHour)}; }
+Money in_micros(Wide cost) { return {billing::rounded_ratio(cost, billing::kHour)}; }
 
 }  // namespace
 
@@ -41,8 +41,8 @@ Cost tally_spending(const billing::Terms& terms, const std::vector<Run>& runs,
 
   billing::Names names;
   billing::Problems for_sbill_to_report;
-  std::map<billing::Name, billing::Wide> charged;
-  billing::Wide paid = 0;
+  std::map<billing::Name, Wide> charged;
+  Wide paid = 0;
   billing::Pricer pricer(terms, ledger, names, for_sbill_to_report,
                          [&](const billing::Charge& charge) {
                            charged[charge.line.account] += charge.amounts.cost;

@@ -1,12 +1,12 @@
 #include "sbill/row_store.h"
 
-#include <fcntl.h>
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <queue>
 #include <type_traits>
 #include <utility>
+
+#include "system/files.h"
 
 namespace capacity::billing {
 namespace {
@@ -56,11 +56,6 @@ std::size_t unpack(const char* in, SacctRow& run) {
   return size;
 }
 
-std::string temporary_folder() {
-  const char* folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
-}
-
 // The rows stay where they are, since they are ten times the size of their keys.
 std::vector<std::pair<JobRef, std::uint32_t>> order_by_job(const std::vector<SacctRow>& runs) {
   std::vector<std::pair<JobRef, std::uint32_t>> order;
@@ -108,9 +103,8 @@ void RowStore::write_batch(std::vector<SacctRow>& batch) {
   batch.clear();
 
   if (!file_ && error_ == 0) {
-    auto path = temporary_folder() + "/sbill.XXXXXX";
-    file_ = Descriptor(mkostemp(path.data(), O_CLOEXEC));
-    if (!file_ || unlink(path.c_str()) != 0) error_ = errno;
+    file_ = open_unnamed_file();
+    if (!file_) error_ = errno;
   }
   if (error_ == 0 && !file_.write_all({packed_.data(), size})) error_ = errno;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "accounts/cells.h"
 #include "capacity/tag.h"
 #include "capacity/text.h"
 #include "sbill/report.h"
@@ -11,13 +12,6 @@ namespace capacity::billing {
 namespace {
 
 constexpr std::size_t kLongestFileStem = 200;
-
-// "70", or "33.33"
-std::string format_percent(std::int64_t share) {
-  auto text = format_ratio(share, kWholeSplit / 100, 6);
-  text.erase(text.find_last_not_of('0') + 1);
-  return text.ends_with('.') ? text.substr(0, text.size() - 1) : text;
-}
 
 }  // namespace
 
@@ -102,7 +96,7 @@ std::vector<Split> splits_of(const Issue& issue, const StatementHead& head) {
   std::vector<Split> splits;
   splits.reserve(codes.size());
   for (std::size_t i = 0; i < codes.size(); ++i)
-    splits.push_back({codes[i].code, format_percent(codes[i].share), amounts[i], dues[i]});
+    splits.push_back({codes[i].code, format_share(codes[i].share), amounts[i], dues[i]});
   return splits;
 }
 

@@ -8,8 +8,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "system/descriptor.h"
-
 namespace capacity {
 namespace {
 
@@ -75,6 +73,18 @@ Result<> replace_file(const std::filesystem::path& path, std::string_view text) 
         file && file.write_all(text) && ftruncate(file.get(), std::ssize(text)) == 0 ? 0 : errno;
   }
   return cause == 0 ? Result<>() : fail("cannot write {}: {}", path.string(), std::strerror(cause));
+}
+
+std::string temporary_folder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
+
+Descriptor open_unnamed_file() {
+  auto path = temporary_folder() + "/capacity.XXXXXX";
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (file) unlink(path.c_str());
+  return file;
 }
 
 std::filesystem::path config_path() {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "capacity/result.h"
+#include "system/descriptor.h"
 
 namespace capacity {
 
@@ -18,6 +19,11 @@ Result<> write_file(const std::filesystem::path& path, std::string_view text, mo
 
 // The same for a file that is the site's: its owner, its mode and any link to it stay as they are.
 Result<> replace_file(const std::filesystem::path& path, std::string_view text);
+
+// TMPDIR, or /tmp.
+std::string temporary_folder();
+// A file there that has no name, and so goes with its descriptor. If there is none, errno says why.
+Descriptor open_unnamed_file();
 
 // CAPACITY_CONF, or capacity.toml beside slurm.conf.
 std::filesystem::path config_path();

@@ -13,8 +13,6 @@
 namespace capacity::model {
 namespace {
 
-using billing::Wide;
-
 // By then, sbill no longer takes a mismatch for news that has yet to arrive.
 constexpr Seconds kTimeToBill = 1h;
 // A machine that is found lost counts as that from its last sighting, if that was so recent.
