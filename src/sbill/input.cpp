@@ -11,6 +11,7 @@
 #include "api/client.h"
 #include "capacity/pool.h"
 #include "capacity/text.h"
+#include "sacct/sacct_call.h"
 #include "sacct/sacct_record.h"
 #include "system/clock.h"
 #include "system/process.h"
@@ -18,8 +19,6 @@
 
 namespace capacity::billing {
 namespace {
-
-constexpr std::string_view kUnitSeparator = "\x1f";
 
 SacctOptions base_options(const Site& site) {
   SacctOptions options{.zone = site.input_zone};
@@ -39,22 +38,18 @@ Result<> read_descriptor(int fd, const std::string& source, const SacctOptions& 
   return read_sacct(input, source, options, {site.names, site.problems, sink});
 }
 
-Result<> run_sacct(Site& site, std::vector<std::string> selection, const RowSink& sink) {
-  // No column of free text is asked for, so nothing that users type can break or forge a row.
+Result<> run_sacct(Site& site, const std::vector<std::string>& selection, const RowSink& sink) {
   std::vector<std::string> columns(kColumnNames.begin(), kColumnNames.end());
   std::erase(columns, "Elapsed");
   std::erase(columns, "Timelimit");
   auto options = base_options(site);
-  options.delimiter = kUnitSeparator;
+  options.delimiter = SacctCall::kDelimiter;
   options.dumped = site.now;
-  selection.insert(selection.begin(),
-                   {"sacct", "-a", "-X", "-D", "-P", "--noconvert",
-                    "--delimiter=" + options.delimiter, "-o", join(columns, ",")});
+  const auto call = sacct_call(join(columns, ","), selection);
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail("cannot run sacct: {}", std::strerror(errno));
-  const auto child = spawn(
-      selection, {.environment = {{"TZ", "UTC"}, {"SLURM_TIME_FORMAT", "%s"}}, .output = ends[1]});
+  const auto child = spawn(call.command, {.environment = call.environment, .output = ends[1]});
   close(ends[1]);
   if (!child) {
     close(ends[0]);
@@ -66,8 +61,6 @@ Result<> run_sacct(Site& site, std::vector<std::string> selection, const RowSink
   if (status == 0 || (!read && status == 128 + SIGPIPE)) return read;
   return fail("sacct failed, so there is nothing to bill from; check that slurmdbd is up");
 }
-
-std::string sacct_time(Time time) { return format_time(time).substr(0, 19); }
 
 bool has_clouds(const Config& config) {
   return std::ranges::any_of(config.pools, [](const Pool& pool) { return !pool.sources.empty(); });
@@ -105,12 +98,8 @@ Result<> read_files(Site& site, const Needs& needs, const RowSink& sink) {
 }
 
 Result<> ask_sacct(Site& site, Interval period, const RowSink& sink) {
-  // sacct takes the epoch for "not given", and a period that has not begun for a mistake.
-  period = period.within({kAllTime.from + kDay, site.now + kDay});
-  if (period.empty()) return {};
-  // With no states, sacct leaves out a job that was put on hold while it ran.
-  return run_sacct(
-      site, {"-s", "R,S,PD", "-S", sacct_time(period.from), "-E", sacct_time(period.to)}, sink);
+  period = askable_part(period, site.now + kDay);
+  return period.empty() ? Result<>() : run_sacct(site, jobs_during(period), sink);
 }
 
 Result<> ask_sacct(Site& site, const std::set<JobRef>& jobs, const RowSink& sink) {

@@ -1,5 +1,6 @@
 #include "capacity/text.h"
 #include "pricing/zones.h"
+#include "sacct/sacct_call.h"
 #include "scapacity/simulate.h"
 #include "system/clock.h"
 #include "system/files.h"
@@ -10,11 +11,9 @@ namespace capacity::cli {
 namespace {
 
 constexpr std::size_t kLargestHistory = 1U << 30U;
-// None of these is free text, so nothing that users type can break or forge a row.
 constexpr const char* kHistoryColumns =
     "JobID,JobIDRaw,Cluster,User,Account,Partition,State,Eligible,Start,End,ElapsedRaw,Suspended,"
     "TimelimitRaw,AllocTRES,ReqTRES";
-constexpr const char* kHistoryDelimiter = "\x1f";
 
 Result<billing::Interval> asked_period(const SimulateOptions& options, const billing::Zone& zone,
                                        Time now) {
@@ -35,14 +34,10 @@ Result<billing::Interval> asked_period(const SimulateOptions& options, const bil
 }
 
 Result<InputFile> ask_sacct_for(billing::Interval period) {
-  const auto in_utc = [](Time time) { return format_time(time).substr(0, 19); };
   Progress progress("scapacity");
   progress.say("asking sacct");
-  auto ran =
-      run_program({"sacct", "-a", "-X", "-D", "-P", "--noconvert",
-                   std::string("--delimiter=") + kHistoryDelimiter, "-o", kHistoryColumns, "-s",
-                   "R,S,PD", "-S", in_utc(period.from), "-E", in_utc(period.to)},
-                  {.environment = {{"TZ", "UTC"}, {"SLURM_TIME_FORMAT", "%s"}}, .timeout = 1h});
+  const auto call = billing::sacct_call(kHistoryColumns, billing::jobs_during(period));
+  auto ran = run_program(call.command, {.environment = call.environment, .timeout = 1h});
   if (!ran)
     return fail("{}; run this on a Slurm cluster, or give a history with --input", ran.error());
   if (ran->status != 0) {
@@ -57,16 +52,15 @@ Result<> load_from_sacct(const SimulateOptions& options, const billing::Zone& zo
   const auto now = wall_clock();
   const auto asked = asked_period(options, zone, now);
   if (!asked) return tl::unexpected(asked.error());
-  // sacct takes the epoch for "not given".
-  const auto period = asked->within({billing::kAllTime.from + kDay, now});
+  const auto period = billing::askable_part(*asked, now);
   if (period.empty())
     return fail("that period has not begun; name an earlier one with --month or --from");
   auto file = ask_sacct_for(period);
   if (!file) return tl::unexpected(file.error());
   std::vector<InputFile> files;
   files.push_back(std::move(*file));
-  auto history = model::read_history(std::move(files),
-                                     {.delimiter = kHistoryDelimiter, .dumped = now}, problems);
+  auto history = model::read_history(
+      std::move(files), {.delimiter = billing::SacctCall::kDelimiter, .dumped = now}, problems);
   if (!history) return tl::unexpected(history.error());
   const auto span = fmt::format("from {} to {}", zone.format(period.from).substr(0, 16),
                                 zone.format(period.to).substr(0, 16));
