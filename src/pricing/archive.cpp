@@ -58,6 +58,11 @@ bool Archive::may_read(Month month) const {
   return access(path_of(month, kLinesSuffix).c_str(), R_OK) == 0;
 }
 
+bool Archive::may_read_books(const std::vector<Month>& months) const {
+  return may_read_all_credits() &&
+         std::ranges::all_of(months, [&](Month month) { return may_read(month); });
+}
+
 Result<std::vector<Reopening>> Archive::reopenings() const {
   if (directory_.empty()) return {};
   return stored::read_list<Reopening>(

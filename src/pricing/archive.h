@@ -34,6 +34,8 @@ class Archive {
   Result<std::vector<Month>> closed_months() const;
   // A month holds everyone's jobs, so only the directory's owner and group may read it.
   bool may_read(Month month) const;
+  // Those months, and the amounts for accounts.
+  bool may_read_books(const std::vector<Month>& months) const;
   // A month of version 1 has statements only once its lines have been read.
   Result<Closing> closing(Month month) const;
   Result<Closing> read(Month month, Names& names, const LineSink& sink) const;

@@ -46,6 +46,11 @@ struct Closing {
   std::vector<int> credits;               // the numbers of those that were in force, in order
   std::vector<StatementHead> statements;  // in order of account
 
+  // Whether it has fixed its statements: their details, and a total that is the sum of theirs.
+  bool has_statements() const { return version > 1; }
+  // Whether it has kept what later changes are judged by: its rows, its credits and their reasons.
+  bool has_evidence() const { return version > 1; }
+
   const StatementHead* statement_of(std::string_view account) const {
     const auto found = std::ranges::lower_bound(statements, account, {}, &StatementHead::account);
     return found != statements.end() && found->account == account ? &*found : nullptr;

@@ -6,6 +6,7 @@
 #include "sbill/closed_months.h"
 #include "sbill/doubts.h"
 #include "sbill/input.h"
+#include "sbill/late_runs.h"
 #include "sbill/overpayments.h"
 #include "sbill/rows.h"
 #include "sbill/sieve.h"
@@ -75,7 +76,7 @@ Interval months_around(Interval span, const Zone& zone) {
 }
 
 Result<> price_afresh(Site& site, const Request& request, const Listener& listener,
-                      ClosedMonths& closed, Basis& basis) {
+                      const Archive& archive, ClosedMonths& closed, Basis& basis) {
   auto needs = request.needs;
   if (request.period) needs.dates = "a period";
   const auto open = closed.open_part(request.period.value_or(kAllTime));
@@ -102,14 +103,18 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
   const auto take = [&](const Charge& charge) {
     overpayments.add(charge);
     if (has_units && !request.job) rounding.add(charge.line, charge.amounts);
-    if (closed.intercept(charge)) return;
+    if (closed.intercept(charge.line, charge.amounts, charge.when.from)) return;
     any_charged = any_charged || is_charged(charge.line.kind);
     listener.charge(charge);
   };
   Pricer pricer(terms, ledger, site.names, site.problems, take);
   bool in_clouds = false;
-  Rows::Visit raw;
-  if (listener.rows) raw = [&](const auto& all) { listener.rows(all, closed.checked()); };
+  const bool is_whole = !request.job && !request.only.any();
+  LateRuns late_runs(site, is_whole ? closed.too_old() : kNoTime);
+  const auto raw = [&](const std::vector<SacctRow>& all) {
+    late_runs.add(all);
+    if (listener.rows) listener.rows(all, closed.checked());
+  };
   auto priced = rows.each_job(raw, [&](const std::vector<SacctRow>& runs) {
     const bool complete = pricer.price(runs);
     for (const auto& piece : pricer.pieces()) {
@@ -123,42 +128,31 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
   add_account_amounts(site, basis.credits,
                       request.period ? period : months_around(rows.span(), site.zone), take);
 
-  auto& problems = site.problems;
   note_mismatches(site, request, pricer, closed, ledger.books.whole, basis);
-  if (in_clouds && site.options.no_broker) {
-    problems.warn("warnings",
-                  "with --no-broker, jobs in cloud partitions are billed for all "
-                  "the time that sacct shows, which can include their wait");
-  }
-  if (!request.job && !rows.any_gpu() && !rows.span().empty() && !any_charged) {
-    problems.warn("warnings",
-                  "no job here has a GPU in AllocTRES; if some had one, add "
-                  "gres/gpu to AccountingStorageTRES in slurm.conf");
-  }
-  // Whoever sees only a part of the bill would be told of everybody else's rates.
-  if (!request.job && !request.only.any() && (ledger.books.whole || !uses_broker(site))) {
-    for (auto& sentence : pricer.slicer().tariff().unmatched(rows.span().within(open)))
-      problems.warn("rates that match nothing", std::move(sentence));
-  }
+  if (in_clouds && site.options.no_broker) warn_of_billed_waits(site);
   if (!request.job) {
+    if (!rows.any_gpu() && !rows.span().empty() && !any_charged) warn_of_no_gpus(site);
+    if (!request.period && !rows.span().within(closed.span()).empty()) warn_of_fresh_prices(site);
     report_wrong_credits(site, closed.credits_left_out());
     report_wrong_credits(site, overpayments.found(site.config.currency));
   }
-  if (!request.period && !request.job && !rows.span().within(closed.span()).empty()) {
-    problems.warn("warnings",
-                  "some of this input is of closed months, and with no period it is "
-                  "priced afresh; --month gives what was billed");
+  // Whoever sees only a part of the bill would be told of everybody else's rates.
+  if (is_whole && (ledger.books.whole || !uses_broker(site))) {
+    for (auto& sentence : pricer.slicer().tariff().unmatched(rows.span().within(open)))
+      site.problems.warn("rates that match nothing", std::move(sentence));
   }
+  if (auto warned = late_runs.warn(archive, closed.span()); !warned) return warned;
 
   basis.priced = basis.priced || pricer.has_rates();
   basis.with_clouds = ledger.books.whole && !request.job;
   basis.unmet_credits = pricer.slicer().refunds().unmet();
   basis.cluster = ledger.books.cluster;
   for (const auto& [line, amounts] : rounding.lines()) {
-    if (!closed.intercept_rounding(line, amounts)) listener.charge({line, amounts});
+    if (!closed.intercept(line, amounts, site.zone.start_of(line.day)))
+      listener.charge({line, amounts});
   }
   const auto corrections = closed.corrections(basis.with_clouds);
-  if (!request.job && !request.only.any()) warn_of_new_rates(site, corrections);
+  if (is_whole) warn_of_new_rates(site, corrections);
   for (const auto& [line, amounts] : corrections) listener.charge({line, amounts});
   return {};
 }
@@ -193,7 +187,7 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
   basis.priced = std::ranges::any_of(*closings, &Closing::priced);
   basis.with_clouds = std::ranges::any_of(*closings, &Closing::with_clouds) && !request.job;
   basis.closings = std::move(*closings);
-  const auto priced = price_afresh(site, request, sieve.listener(), closed, basis);
+  const auto priced = price_afresh(site, request, sieve.listener(), archive, closed, basis);
   if (!priced) return tl::unexpected(priced.error());
   warn_of_accounts(site, sieve.accounts());
   if (request.job && !sieve.found() && basis.mismatches.empty()) {

@@ -64,7 +64,7 @@ Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
   checked_ = recent;
   for (const auto& credit : credits_) {
     // Version 1 was closed without the credits whose jobs were not in its input.
-    const bool may_be_missed = last_.version == 1 && !credit.withdrawn;
+    const bool may_be_missed = !last_.has_evidence() && !credit.withdrawn;
     if (!credit.is_for_account() && !credit.when.within(checked_).empty() &&
         (is_new(credit) || may_be_missed)) {
       awaited_[&credit];
@@ -74,7 +74,7 @@ Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
 }
 
 bool ClosedMonths::is_new(const Credit& credit) const {
-  if (last_.version == 1)
+  if (!last_.has_evidence())
     return (credit.withdrawn ? credit.withdrawn->time : credit.recorded) >= last_.closed;
   return std::ranges::binary_search(last_.credits, credit.number) == credit.withdrawn.has_value();
 }
@@ -152,11 +152,11 @@ Result<std::vector<Closing>> ClosedMonths::replay(const Archive::LineSink& sink)
     }
     auto closing = archive_.read(head.month, site_.names, [&](Line line, const Amounts& sum) {
       if (checked_.contains(zone.start_of(line.is_correction() ? line.corrects : line.day))) {
-        corrections_.add_billed(line, sum, head.version == 1);
+        corrections_.add_billed(line, sum, !head.has_evidence());
         note_credits(line, head);
       }
       if (!period_.contains(zone.start_of(line.day))) return;
-      if (head.version == 1 &&
+      if (!head.has_evidence() &&
           (line.is_correction() || line.is_refunded() || line.is_money_alone()))
         line.reason = site_.names.of(unrecorded_reason(line, head));
       sink(line, sum);
@@ -179,14 +179,9 @@ Result<> ClosedMonths::read_kept_rows(const RowSink& sink) const {
   return {};
 }
 
-bool ClosedMonths::intercept(const Charge& charge) {
-  if (checked_.contains(charge.when.from)) corrections_.add_current(charge.line, charge.amounts);
-  return closed_.contains(charge.when.from);
-}
-
-bool ClosedMonths::intercept_rounding(const Line& line, const Amounts& amounts) {
-  const auto start = site_.zone.start_of(line.day);
-  return intercept({line, amounts, {start, start + 1s}});
+bool ClosedMonths::intercept(const Line& line, const Amounts& amounts, Time when) {
+  if (checked_.contains(when)) corrections_.add_current(line, amounts);
+  return closed_.contains(when);
 }
 
 void ClosedMonths::saw(const SacctRow& run) {

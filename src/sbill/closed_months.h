@@ -30,13 +30,16 @@ class ClosedMonths {
   Interval span() const { return span_; }
   // What is checked for changes.
   Interval checked() const { return checked_; }
+  // The closed months before those, in a bill that carries corrections.
+  Interval too_old() const {
+    return checked_.empty() ? kNoTime : Interval{span_.from, checked_.from};
+  }
   std::vector<PastClasses> past_classes() const;
   // Hands over the frozen lines in the period, and gives the closings that they are from.
   Result<std::vector<Closing>> replay(const Archive::LineSink& sink);
   Result<> read_kept_rows(const RowSink& sink) const;
   // Takes a fresh charge if it falls in a closed month.
-  bool intercept(const Charge& charge);
-  bool intercept_rounding(const Line& line, const Amounts& amounts);
+  bool intercept(const Line& line, const Amounts& amounts, Time when);
   void saw(const SacctRow& run);
   LineSums corrections(bool all_machines) const;
   // A sentence for each credit that cannot have its effect, because a job that it touches is

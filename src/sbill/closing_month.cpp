@@ -13,18 +13,15 @@
 namespace capacity::billing {
 namespace {
 
-Result<> check_closable(const Site& site, const Archive& archive, Month month) {
-  const auto closed = archive.closed_months();
-  if (!closed) return tl::unexpected(closed.error());
-  if (contains(*closed, month)) return fail("{} is closed already", format_month(month));
-  if (!closed->empty() && month != closed->back() + std::chrono::months{1}) {
+Result<> check_closable(const Site& site, const Archive& archive, const std::vector<Month>& closed,
+                        Month month) {
+  if (contains(closed, month)) return fail("{} is closed already", format_month(month));
+  if (!closed.empty() && month != closed.back() + std::chrono::months{1}) {
     return fail("months are closed in order, and the next is {}",
-                format_month(closed->back() + std::chrono::months{1}));
+                format_month(closed.back() + std::chrono::months{1}));
   }
-  if (!archive.may_read_all_credits() ||
-      !std::ranges::all_of(*closed, [&](Month one) { return archive.may_read(one); })) {
+  if (!archive.may_read_books(closed))
     return fail("you may not read the months closed so far; close it as the user who closed them");
-  }
   if (site.now < site.zone.span_of(month).to)
     return fail("{} is not over yet", format_month(month));
   if (site.config.billing.time_zone.empty()) {
@@ -102,9 +99,9 @@ Result<Closing> start_closing(const Site& site, const Archive& archive, Month mo
   });
 }
 
-Result<Frozen> freeze(Site& site, const Archive& archive, Month month, Report& report) {
+Result<Frozen> freeze(Site& site, const Archive& archive, Month month, bool is_first,
+                      Report& report) {
   const auto span = site.zone.span_of(month);
-  const bool is_first = archive.closed_months().value_or(std::vector<Month>()).empty();
   const auto before = is_first ? Closing{} : archive.closing(month - std::chrono::months{1});
   if (!before) return tl::unexpected(before.error());
   auto closing = start_closing(site, archive, month);
@@ -165,7 +162,9 @@ Result<> close_month(Site& site, Month month, std::ostream& out) {
   const auto lock =
       dry_run && !site.config.billing.directory.empty() ? Descriptor() : archive.lock();
   if (!lock) return tl::unexpected(lock.error());
-  if (auto closable = check_closable(site, archive, month); !closable) return closable;
+  const auto closed = archive.closed_months();
+  if (!closed) return tl::unexpected(closed.error());
+  if (auto closable = check_closable(site, archive, *closed, month); !closable) return closable;
 
   Report report(site,
                 {.period = site.zone.span_of(month),
@@ -173,7 +172,7 @@ Result<> close_month(Site& site, Month month, std::ostream& out) {
                  .needs = {.account = "closing a month"},
                  .departments = Request::DepartmentsWanted::kIfKnown},
                 {Dimension::kAccount}, Format::kTable);
-  const auto frozen = freeze(site, archive, month, report);
+  const auto frozen = freeze(site, archive, month, closed->empty(), report);
   if (!frozen) return tl::unexpected(frozen.error());
   if (dry_run) {
     write_table(out, report);
@@ -206,9 +205,8 @@ Result<> reopen_month(Site& site, Month month, std::ostream& out) {
     if (row.held.from < start && closed->size() > 1) earlier.push_back(row);
   });
   return carried
-      .and_then([&] {
-        return add_kept_rows(site, archive, month - std::chrono::months{1}, std::move(earlier));
-      })
+      .and_then(
+          [&] { return add_kept_rows(site, archive, month - std::chrono::months{1}, earlier); })
       .and_then([&] { return archive.closing(month); })
       .and_then([&](const Closing& closing) {
         return archive.reopen({month,

@@ -42,6 +42,24 @@ void report_wrong_credits(Site& site, const std::vector<std::string>& sentences)
                        : site.problems.error(kTopic, sentence);
 }
 
+void warn_of_billed_waits(Site& site) {
+  site.problems.warn("warnings",
+                     "with --no-broker, jobs in cloud partitions are billed for all the time that "
+                     "sacct shows, which can include their wait");
+}
+
+void warn_of_no_gpus(Site& site) {
+  site.problems.warn("warnings",
+                     "no job here has a GPU in AllocTRES; if some had one, add gres/gpu to "
+                     "AccountingStorageTRES in slurm.conf");
+}
+
+void warn_of_fresh_prices(Site& site) {
+  site.problems.warn("warnings",
+                     "some of this input is of closed months, and with no period it is priced "
+                     "afresh; --month gives what was billed");
+}
+
 // A rate that is edited in place reaches back, which is seldom what was meant.
 void warn_of_new_rates(Site& site, const LineSums& corrections) {
   std::map<Day, Wide> sums;

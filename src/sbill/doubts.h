@@ -13,6 +13,9 @@ namespace capacity::billing {
 void report_mismatch(Site& site, const Mismatch& mismatch, Interval when);
 // They are errors, unless the month is closed by force.
 void report_wrong_credits(Site& site, const std::vector<std::string>& sentences);
+void warn_of_billed_waits(Site& site);
+void warn_of_no_gpus(Site& site);
+void warn_of_fresh_prices(Site& site);
 void warn_of_new_rates(Site& site, const LineSums& corrections);
 // Of those that the accounts file lacks, or whose class it seems to misspell.
 void warn_of_accounts(Site& site, const std::vector<Name>& accounts);

@@ -140,7 +140,7 @@ FocusRow focus_row(const Report& report, const Line& line, const Amounts& amount
 // The rows of one InvoiceId must add up to what its statement says, which is in whole cents.
 void add_rounding_of_statements(const Report& report, LineSums& lines) {
   const auto& closings = report.basis.closings;
-  if (!report.statements || closings.empty() || closings.front().version == 1) return;
+  if (!report.statements || closings.empty() || !closings.front().has_statements()) return;
   const Day last{closings.front().month / std::chrono::last};
   for (const auto* row : report.statements->sorted(report.site.names)) {
     const auto cost = row->second.cost;

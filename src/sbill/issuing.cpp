@@ -34,8 +34,7 @@ Result<Issue> prepare_issue(Site& site, Month month) {
   const Archive archive(site.config.billing.directory);
   const auto closed = archive.closed_months();
   if (!closed) return tl::unexpected(closed.error());
-  if (!archive.may_read_all_credits() ||
-      !std::ranges::all_of(*closed, [&](Month one) { return archive.may_read(one); })) {
+  if (!archive.may_read_books(*closed)) {
     return fail("you may not read the books in {}; run this as the user who keeps them",
                 site.config.billing.directory);
   }
@@ -44,10 +43,10 @@ Result<Issue> prepare_issue(Site& site, Month month) {
 
   const auto& zone = site.zone;
   std::map<Month, AccountMonths> all;
-  const auto head = contains(*closed, month) ? archive.closing(month) : Closing{.version = 0};
+  const bool is_closed = contains(*closed, month);
+  const auto head = is_closed ? archive.closing(month) : Closing{};
   if (!head) return tl::unexpected(head.error());
-  // A month of version 2 has all that its statements show.
-  const bool needs_details = head->version < 2;
+  const bool needs_details = !is_closed || !head->has_statements();
   if (needs_details && !site.accounts) return tl::unexpected(site.accounts.error());
   const auto basis =
       make_bill(site,

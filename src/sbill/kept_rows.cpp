@@ -30,11 +30,41 @@ auto facts_of(const SacctRow& row) {
                     row.billing);
 }
 
+// An export that is given again holds no news, and must not undo what a later one has corrected. So
+// a row of the input takes the place and the age of the kept rows that are just like it.
+void backdate_repeats(std::vector<SacctRow>& rows) {
+  struct Kept {
+    std::uint8_t age;
+    bool is_repeated = false;
+  };
+  std::map<decltype(facts_of({})), Kept> kept;
+  for (const auto& row : rows) {
+    if (row.age == 0) continue;
+    auto& age = kept.try_emplace(facts_of(row), Kept{row.age}).first->second.age;
+    age = std::min(age, row.age);
+  }
+  std::vector<SacctRow> dated;
+  for (auto row : rows) {
+    if (row.age > 0) continue;
+    if (const auto twin = kept.find(facts_of(row)); twin != kept.end() && can_be_kept(row)) {
+      row.age = twin->second.age;
+      twin->second.is_repeated = true;
+    }
+    dated.push_back(row);
+  }
+  std::ranges::copy_if(rows, std::back_inserter(dated), [&](const SacctRow& row) {
+    return row.age > 0 && !kept.at(facts_of(row)).is_repeated;
+  });
+  rows = std::move(dated);
+}
+
 }  // namespace
 
 void drop_replaced(std::vector<SacctRow>& rows, const Site& site) {
   if (rows.size() < 2 || std::ranges::all_of(rows, [](const auto& row) { return row.age == 0; }))
     return;
+  // What sacct says now is never old.
+  if (!site.options.inputs.empty()) backdate_repeats(rows);
   // A job can be requeued many thousand times, so a row is compared only with those of its time.
   std::multimap<Time, const SacctRow*> by_time;
   for (const auto& row : rows) by_time.insert({{row.submit, &row}, {row.held.from, &row}});
@@ -71,11 +101,15 @@ void keep_rows(std::vector<SacctRow> rows, Interval month, Interval checked, con
 }
 
 Result<> add_kept_rows(Site& site, const Archive& archive, Month month,
-                       std::vector<SacctRow> rows) {
-  std::erase_if(rows, [](const SacctRow& row) { return row.age > 0 || !can_be_kept(row); });
-  if (rows.empty()) return {};
+                       const std::vector<SacctRow>& rows) {
   std::map<JobRef, std::vector<SacctRow>> jobs;
   for (const auto& row : rows) jobs[row.job].push_back(row);
+  for (auto& [job, own] : jobs) {
+    drop_replaced(own, site);
+    std::erase_if(own, [](const SacctRow& row) { return row.age > 0 || !can_be_kept(row); });
+  }
+  std::erase_if(jobs, [](const auto& entry) { return entry.second.empty(); });
+  if (jobs.empty()) return {};
   std::vector<SacctRow> kept;
   auto read = archive.read_rows(month, site.names, [&](SacctRow row) {
     row.age = 1;

@@ -17,7 +17,8 @@ void drop_replaced(std::vector<SacctRow>& rows, const Site& site);
 void keep_rows(std::vector<SacctRow> rows, Interval month, Interval checked, const Site& site,
                std::vector<SacctRow>& kept);
 
-// Adds rows of the input to those that a closed month has kept.
-Result<> add_kept_rows(Site& site, const Archive& archive, Month month, std::vector<SacctRow> rows);
+// Adds the input's news among these rows to those that a closed month has kept.
+Result<> add_kept_rows(Site& site, const Archive& archive, Month month,
+                       const std::vector<SacctRow>& rows);
 
 }  // namespace capacity::billing

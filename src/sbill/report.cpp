@@ -112,7 +112,8 @@ std::string Report::money(Wide cost) const {
 
 Totals Report::billed() const {
   // A month of version 1 keeps the total that it was closed with.
-  if (!statements || (!basis.closings.empty() && basis.closings.front().version == 1)) return total;
+  if (!statements || (!basis.closings.empty() && !basis.closings.front().has_statements()))
+    return total;
   auto sum = total;
   sum.cost = 0;
   for (const auto* row : statements->sorted(site.names))

@@ -63,7 +63,7 @@ Result<> Rows::each_job(const Visit& raw, const Visit& merged) {
   std::int64_t done = 0;
   return store_.each_job([&](std::vector<SacctRow>& rows) {
     for (std::size_t i = 0; i < rows.size(); ++i) progress_.count("priced", ++done);
-    if (raw) raw(rows);
+    raw(rows);
     drop_replaced(rows, site_);
     merge_copies(rows, site_.names, site_.problems);
     if (rows.size() < 2 || !has_several_clusters(rows)) return merged(rows);

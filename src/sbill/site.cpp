@@ -60,11 +60,4 @@ std::string own_name() {
   return entry != nullptr ? entry->pw_name : std::to_string(getuid());
 }
 
-bool asks_for(const BillingConfig& billing, std::string RateRule::*name) {
-  return std::ranges::any_of(billing.rates,
-                             [&](const RateRule& rule) { return !(rule.*name).empty(); }) ||
-         std::ranges::any_of(billing.service_units,
-                             [&](const ServiceUnit& unit) { return !(unit.terms.*name).empty(); });
-}
-
 }  // namespace capacity::billing

@@ -36,7 +36,5 @@ struct Site {
 
 // Of the user who runs sbill, for the record.
 std::string own_name();
-// Whether any rule of the tariff is for one account, QOS or the like.
-bool asks_for(const BillingConfig& billing, std::string RateRule::*name);
 
 }  // namespace capacity::billing

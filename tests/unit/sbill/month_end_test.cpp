@@ -51,6 +51,61 @@ TEST_F(MonthEnd, ARowThatHasChangedIsCorrectedOnce) {
   EXPECT_THAT(costs("2027-03", {march}), ElementsAre(Pair("lab", "20.00")));
 }
 
+TEST_F(MonthEnd, AnOldExportThatIsGivenAgainUndoesNoCorrection) {
+  const struct {
+    const char* why;
+    Sample changed;
+    const char* february;
+  } cases[] = {{"it ended earlier", {.end = "01-10T14"}, "10.00"},
+               {"it ended later", {.end = "01-11T00"}, "30.00"},
+               {"its node failed", {.state = "NODE_FAIL"}, "0.00"}};
+  for (const auto& c : cases) {
+    SCOPED_TRACE(c.why);
+    std::filesystem::remove_all(path("books"));
+    const auto changed = export_of({c.changed});
+    ASSERT_EQ(close("2027-01", {january}).status, 0);
+    ASSERT_EQ(close("2027-02", {january, changed, february}).status, 0);
+    EXPECT_EQ(costs("2027-02", {}).at("lab"), c.february);
+    EXPECT_EQ(costs("2027-03", {january, march}).at("lab"), "20.00");
+    EXPECT_EQ(costs("2027-03", {january, changed, february, march}).at("lab"), "20.00");
+    ASSERT_EQ(close("2027-03", {january, march}).status, 0);
+    EXPECT_EQ(bill("2027-04", {}).sum(), 0);
+  }
+}
+
+TEST_F(MonthEnd, ACreditFromAnOldExportUndoesNoCorrection) {
+  const auto runaway = export_of({{.start = "01-31T19", .end = "02-01T15"}});
+  const auto mended = export_of({{.start = "01-31T19", .end = "02-01T05"}});
+  ASSERT_EQ(close("2027-01", {runaway}).status, 0);
+  ASSERT_EQ(close("2027-02", {mended, february}).status, 0);
+  ASSERT_EQ(credit({runaway}, {.job = "1", .amount = "5"}).status, 0);
+  EXPECT_EQ(costs("2027-03", {march}).at("lab"), "15.00");
+}
+
+TEST_F(MonthEnd, AJobThatComesTooLateForACorrectionIsNamed) {
+  set_up(kTwoAnHour, "", "correction_months = 1");
+  const auto in_time = export_of({{.id = 8}});
+  const auto too_late = export_of({{.id = 9}});
+  const auto april = export_of({{.id = 4, .start = "04-10T09", .end = "04-10T19"}});
+  ASSERT_EQ(close("2027-01", {january}).status, 0);
+  ASSERT_EQ(close("2027-02", {in_time, february}).status, 0);
+  EXPECT_THAT(close("2027-03", {january, in_time, february, march}).errors, IsEmpty());
+  EXPECT_THAT(bill("2027-04", {january, in_time, february, march, april}).errors, IsEmpty());
+
+  const auto warned = bill("2027-04", {january, too_late, april});
+  EXPECT_EQ(warned.column("cost").at("lab"), "20.00");
+  EXPECT_THAT(warned.errors,
+              AllOf(HasSubstr("job 9 ran in 2027-01, which was closed without it"),
+                    HasSubstr("correction_months to at least 3"), Not(HasSubstr("job 1 "))));
+  EXPECT_THAT(bill("2027-04", {export_of({{.cluster = "oak"}}), april}).errors,
+              HasSubstr("job 1 ran in 2027-01"));
+
+  set_up(kTwoAnHour, "", "correction_months = 3");
+  const auto billed = bill("2027-04", {too_late, april});
+  EXPECT_THAT(billed.errors, IsEmpty());
+  EXPECT_EQ(billed.column("cost").at("lab"), "40.00");
+}
+
 TEST_F(MonthEnd, AnExportWithMoreColumnsCorrectsNothing) {
   const auto bare =
       fmt::format("JobID|Account|Start|ElapsedRaw|AllocTRES\n1|lab|{}|36000|gres/gpu:a100=1\n",
@@ -165,6 +220,7 @@ TEST_F(MonthEnd, AJobWhoseChargeFallsUnderItsCreditStopsTheMonth) {
 TEST_F(MonthEnd, AnArraysTasksNeverGetBackMoreThanAllOfThemPaid) {
   const auto tasks =
       std::regex_replace(export_of({{.id = 71}, {.id = 72}}), std::regex(R"(\|7(\d)\|)"), "|7_$1|");
+  EXPECT_THAT(credit({tasks}, {.job = "7_9"}).errors, HasSubstr("there is no job 7_9"));
   ASSERT_EQ(credit({tasks}, {.job = "7", .amount = "30"}).status, 0);
   EXPECT_THAT(credit({tasks}, {.job = "7_1", .amount = "20"}).errors,
               HasSubstr("at most the job's charge, $10.00"));
