@@ -191,8 +191,9 @@ void Machine::obey(const api::JoinReply& orders) {
   state_.orders.hosts.reset();
   if (orders.lease_end != Time{}) state_.power_off = orders.lease_end + kPastLease;
   confirmed_ = true;
-  keep_slurmd_running();
+  // First, because a slurmd outlives this service, whose successor must know the node.
   if (changed || lease_moved) save();
+  keep_slurmd_running();
 }
 
 void Machine::leave_node() {

@@ -30,25 +30,14 @@ esac)");
     reply_to<api::Listen>({"gce", metadata_->url(), "vm-1", 8});
   }
 
-  void TearDown() override {
-    for (const pid_t service : services_) {
-      kill(-service, SIGKILL);
-      wait_for_exit(service, 0s);
-    }
-  }
-
-  void start(const Command& options = {}) {
-    Command command{program("scapacity"), "--config", path("capacity.toml"), "node"};
-    command.insert(command.end(), options.begin(), options.end());
-    services_.push_back(spawn(command, {.own_session = true}).value());
-  }
+  void start(const Command& options = {}) { service_ = start_service(options); }
   void start_listening() {
     start();
     ASSERT_TRUE(soon([&] { return reads > 0 && std::filesystem::exists(path("started")); }));
   }
   void restart() {
-    kill(services_.back(), SIGKILL);
-    wait_for_exit(services_.back(), 60s);
+    kill(service_, SIGKILL);
+    wait_for_exit(service_, 60s);
     start();
   }
   bool has_lines(const std::string& file, long count) const {
@@ -71,7 +60,7 @@ esac)");
           return standins::WireReply{200, preempted ? "TRUE" : "FALSE"};
         return standins::WireReply{200, maintenance ? "TERMINATE_ON_HOST_MAINTENANCE" : "NONE"};
       }).value();
-  std::vector<pid_t> services_;
+  pid_t service_ = 0;
 };
 
 TEST_F(NodeNotices, EachJobIsToldOfEachNoticeOnceAndTheSignalIsLeftToTheBroker) {
@@ -117,6 +106,20 @@ TEST_F(NodeNotices, ARestartWithTheBrokerDownStillListensAndSignalsOnce) {
   ASSERT_TRUE(reports_again(3));
   EXPECT_EQ(contents("signals"), "--batch --signal=10 7_2\n--signal=12 8\n");
   EXPECT_TRUE(has_lines("notify", 4));
+}
+
+TEST_F(NodeNotices, AServiceThatDiesAsItStartsSlurmdStillKnowsItsNode) {
+  script("slurmd", "[ -e started ] || kill -KILL $PPID; touch started; exec sleep 300");
+  // The node comes last, so that nothing else is still to be saved when the service dies.
+  reply_to<api::Join>({});
+  start();
+  ASSERT_TRUE(soon([&] { return reads > 0; }));
+  reply_to<api::Join>({1, "n1", wall_clock() + 1h});
+  ASSERT_TRUE(soon([&] { return std::filesystem::exists(path("started")); }));
+  server.reset();
+  restart();
+  preempted = true;
+  EXPECT_TRUE(has_lines("signals", 2));
 }
 
 TEST_F(NodeNotices, NoMetadataIsReadUnlessTheBrokerAllowsIt) {

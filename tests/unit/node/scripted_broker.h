@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <map>
 #include <mutex>
 
@@ -17,6 +19,15 @@ class ScriptedBroker : public testing::Test {
   void SetUp() override {
     write_config("");
     start_broker();
+  }
+
+  // A killed process can still finish a write, so all must be gone before the folder is removed.
+  void TearDown() override {
+    for (const pid_t group : services_) {
+      kill(-group, SIGKILL);
+      while (waitpid(-group, nullptr, 0) > 0) {
+      }
+    }
   }
 
   static std::string program(const std::string& name) { return CAPACITY_BUILD_DIR "/bin/" + name; }
@@ -62,6 +73,15 @@ price = 16
     return run_program(command, {environment}).value();
   }
 
+  pid_t start_service(const Command& options, std::map<std::string, std::string> environment = {}) {
+    // What outlives a service becomes the test's child, so that the test can wait for it.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    Command command{program("scapacity"), "--config", path("capacity.toml"), "node"};
+    command.insert(command.end(), options.begin(), options.end());
+    return services_.emplace_back(
+        spawn(command, {.environment = std::move(environment), .own_session = true}).value());
+  }
+
   void start_broker() {
     server = api::start_server(munge.broker, [this](const api::Call& call) {
                const std::lock_guard lock(mutex_);
@@ -87,6 +107,7 @@ price = 16
   PrivateMunge munge;
 
  private:
+  std::vector<pid_t> services_;
   std::mutex mutex_;
   std::map<std::string, std::string> replies_;
   std::map<std::string, std::vector<Json>> heard_;

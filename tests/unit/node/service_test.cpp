@@ -24,20 +24,10 @@ class NodeService : public ScriptedBroker {
     reply_to<api::Meter>({});
   }
 
-  void TearDown() override {
-    stop();
-    for (const pid_t group : groups_) kill(-group, SIGKILL);
-  }
-
   void start(const Command& options = {}) {
-    Command command{program("scapacity"), "--config", path("capacity.toml"), "node"};
-    command.insert(command.end(), options.begin(), options.end());
-    service_ = spawn(command, {.environment = {{"PATH", path("") + ":/usr/bin:/bin"},
-                                               {"CAPACITY_SANDBOX_GPUS", "2"},
-                                               {"CAPACITY_SANDBOX_MACHINE", path("")}},
-                               .own_session = true})
-                   .value();
-    groups_.push_back(service_);
+    service_ = start_service(options, {{"PATH", path("") + ":/usr/bin:/bin"},
+                                       {"CAPACITY_SANDBOX_GPUS", "2"},
+                                       {"CAPACITY_SANDBOX_MACHINE", path("")}});
   }
 
   void stop(int signal = SIGKILL) {
@@ -111,7 +101,6 @@ class NodeService : public ScriptedBroker {
 
  private:
   pid_t service_ = 0;
-  std::vector<pid_t> groups_;
 };
 
 TEST_F(NodeService, AsksUntilItIsKnownAndThenFollowsEachGeneration) {
