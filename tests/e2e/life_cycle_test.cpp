@@ -177,11 +177,9 @@ price = 1
   }
 
   void preempt(const Case& one) {
-    const auto urgent = submit_to(one.verb, "--qos=urgent");
-    finish(urgent);
-    urgent_ = urgent;
+    urgent_ = submit_to(one.verb, "--qos=urgent");
     wait_until("the urgent job has the nodes",
-               [&] { return !job_field(urgent, "NodeList").empty(); });
+               [&] { return !job_field(urgent_, "NodeList").empty(); });
     EXPECT_EQ(job_field(one.job, "State"), "PENDING");
   }
 
@@ -262,6 +260,8 @@ price = 1
           "squeue -h -o '%i %r' | awk '$2 == \"BeginTime\" { print $1 }' | xargs -r -I@ scontrol "
           "update job=@ StartTime=now");
       for (const auto& one : cases) {
+        // The urgent job's machines are kept only for a job that is in line when it ends.
+        if (one.verb == "preempt" && job_field(one.job, "Reason") != "BeginTime") finish(urgent_);
         if (contents("seen-" + one.job).empty() || !has_run(one, kSecondsToRun)) continue;
         if (one.ends == "COMPLETED" && job_field(one.job, "State") == "RUNNING")
           expect_healthy(one);
