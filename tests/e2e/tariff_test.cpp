@@ -45,6 +45,8 @@ TEST_F(Tariff, AQosAnAccountAndAClassEachShowInTheQuoteTheBudgetAndTheBill) {
   };
   wait_for_output(quote("-A vision -q low"), "at most $12.00\n");
   EXPECT_THAT(sh(quote("-A speech -q normal")), HasSubstr("at most $36.00\n"));
+  EXPECT_THAT(sh(quote("-A vision -q low,normal")),
+              HasSubstr("at most $24.00; that is at the dearest rate, which a single --qos may"));
   EXPECT_THAT(sh(quote("")), HasSubstr("sbatch: capacity: 1 x l4 (1 GPU), exclusive, via l4-flex; "
                                        "at most $36.00; that is at the dearest rate, which "
                                        "--account and --qos may lower\n"));
