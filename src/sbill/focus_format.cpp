@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <ostream>
 
 #include "base/json.h"
@@ -11,6 +12,7 @@ namespace {
 
 // Enough for unit price x quantity to give the cost, as FOCUS demands.
 constexpr int kFocusDecimals = 10;
+constexpr Wide kLeastPrinted = kCurrencyUnit / 10'000'000'000;
 // In the order of Unit.
 constexpr std::array<const char*, kUnitNames.size()> kFocusUnits{
     "GPU-Hours", "Machine-Hours", "Service Unit-Hours", "CPU-Hours",
@@ -142,9 +144,15 @@ void add_rounding_of_statements(const Report& report, LineSums& lines) {
   const auto& closings = report.basis.closings;
   if (!report.statements || closings.empty() || !closings.front().has_statements()) return;
   const Day last{closings.front().month / std::chrono::last};
+  std::map<Name, Wide> printed;
+  for (auto& [line, amounts] : lines) {
+    const Wide half = (amounts.cost < 0 ? -kLeastPrinted : kLeastPrinted) / 2;
+    amounts.cost = (amounts.cost + half) / kLeastPrinted * kLeastPrinted;
+    printed[line.account] += amounts.cost;
+  }
   for (const auto* row : report.statements->sorted(report.site.names)) {
-    const auto cost = row->second.cost;
-    if (const auto more = to_cost(to_cents(cost)) - cost; more != 0)
+    const auto more = to_cost(to_cents(row->second.cost)) - printed[row->first.account];
+    if (more != 0)
       lines[{.account = row->first.account, .day = last, .kind = Kind::kRounding}].cost += more;
   }
 }
