@@ -88,14 +88,6 @@ auto copy_order(const SacctRow& run, const Names& names) {
                     text(run.qos), -std::int64_t{run.billing}, run.more_to_come);
 }
 
-bool contradict(const SacctRow& a, const SacctRow& b, const Names& names) {
-  const auto differ = [](Name x, Name y) { return x != y && x != Name{} && y != Name{}; };
-  // Text and JSON list the same GPUs in different orders.
-  return differ(a.account, b.account) || differ(a.user, b.user) ||
-         (a.gres != b.gres &&
-          !std::ranges::is_permutation(list_gres(names[a.gres]), list_gres(names[b.gres])));
-}
-
 // A job can be requeued many thousand times, so a row is compared only with those that share a
 // time.
 std::vector<std::vector<SacctRow>> group_copies(const std::vector<SacctRow>& rows) {
@@ -183,6 +175,14 @@ std::string format_job(JobRef job) {
   if (!job) return "";
   if (job.form == JobRef::Form::kPlain) return std::to_string(job.id);
   return fmt::format("{}{}{}", job.id, job.form == JobRef::Form::kTask ? '_' : '+', job.index);
+}
+
+bool contradict(const SacctRow& a, const SacctRow& b, const Names& names) {
+  const auto differ = [](Name x, Name y) { return x != y && x != Name{} && y != Name{}; };
+  // Text and JSON list the same GPUs in different orders.
+  return differ(a.account, b.account) || differ(a.user, b.user) ||
+         (a.gres != b.gres &&
+          !std::ranges::is_permutation(list_gres(names[a.gres]), list_gres(names[b.gres])));
 }
 
 void merge_copies(std::vector<SacctRow>& rows, const Names& names, Problems& problems) {

@@ -63,6 +63,8 @@ enum class Flaw : std::uint8_t {
 // One row of sacct. Millions are sorted and written to disk as bytes, so it is small and flat.
 struct SacctRow {
   using Span = std::chrono::duration<std::int32_t>;
+  // The age of a row that a newer one has replaced. It is kept only to be known if it comes again.
+  static constexpr std::uint8_t kReplaced = 255;
 
   JobRef job;
   JobId raw;    // 0 if the input does not say
@@ -102,6 +104,9 @@ struct SacctRow {
 };
 
 using RowSink = std::function<void(const SacctRow&)>;
+
+// Whether two rows of one run name another account, user or GPUs.
+bool contradict(const SacctRow& a, const SacctRow& b, const Names& names);
 
 // Reduces all the rows with one job id to its runs and their sizes, each once, in order of time.
 // The result does not depend on the order of the rows.

@@ -1,6 +1,7 @@
 #include "sbill/aiming.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "capacity/pool.h"
@@ -102,6 +103,46 @@ Result<> check_it_is_one_job(const Site& site, const JobStory& story, Credit& cr
   return {};
 }
 
+// The times of each job that has had the id. Slurm dates a requeued run's submission at the end of
+// the run before, so one that is submitted long after that is another job's.
+std::vector<Interval> lives_in(const JobStory& story) {
+  std::multimap<Time, Time> ends;  // by submission
+  for (const auto& attempt : story.attempts) ends.emplace(attempt.run.submit, attempt.run.held.to);
+  std::vector<Interval> lives;
+  for (const auto& [submit, end] : ends) {
+    if (lives.empty() || submit > lives.back().to + kDay) lives.push_back({submit, end});
+    lives.back().to = std::max(lives.back().to, end);
+  }
+  return lives;
+}
+
+// Even one user can get an id twice. Of those jobs this leaves the one that ran in `month`.
+Result<> keep_one_life(const Site& site, std::optional<Month> month, JobStory& story) {
+  auto lives = lives_in(story);
+  const auto id = format_job(story.job);
+  if (month) {
+    std::erase_if(lives,
+                  [&](Interval life) { return life.within(site.zone.span_of(*month)).empty(); });
+    if (lives.empty()) return fail("no job {} ran in {}; check --month", id, format_month(*month));
+  }
+  if (lives.size() > 1) {
+    std::vector<std::string> days;
+    days.reserve(lives.size());
+    for (const auto life : lives) days.push_back(format_day(site.zone.day_of(life.from)));
+    return fail(
+        "there are several jobs {}, submitted on {}; name a month in which only one ran with "
+        "--month, or use `sbill credit --account`",
+        id, one_line(join(days, ", ")));
+  }
+  if (lives_in(story).size() == 1) return {};
+  const auto is_another = [life = lives.front()](Time submit) {
+    return submit < life.from || submit > life.to + kDay;
+  };
+  std::erase_if(story.attempts, [&](const auto& one) { return is_another(one.run.submit); });
+  std::erase_if(story.charges, [&](const Charge& one) { return is_another(one.line.submit); });
+  return {};
+}
+
 }  // namespace
 
 Result<> aim_at_outage(Site& site, const Archive& archive, Interval period, Credit& credit) {
@@ -137,12 +178,12 @@ Result<> aim_at_mismatch(Site& site, JobRef job, Interval period, Credit& credit
   return {};
 }
 
-Result<> aim_at_job(Site& site, JobRef job, std::optional<Money> asked, Credit& credit,
+Result<> aim_at_job(Site& site, JobRef job, const Selection& selection, Credit& credit,
                     std::vector<SacctRow>& rows) {
+  const auto asked = selection.amount;
   // An amount for a whole array is booked on one task, so all its tasks are weighed together.
-  const auto story =
-      JobStory::find(site, {.id = job.id, .form = JobRef::Form::kPlain}, std::nullopt,
-                     Narrowing::from("", site.options.user, credit.cluster));
+  auto story = JobStory::find(site, {.id = job.id, .form = JobRef::Form::kPlain}, std::nullopt,
+                              Narrowing::from("", site.options.user, credit.cluster));
   if (!story) return tl::unexpected(story.error());
   if (site.problems.has_errors()) return fail("nothing was recorded, because of the errors above");
   if (!std::ranges::all_of(story->attempts, [](const auto& one) { return one.run.dated; })) {
@@ -154,6 +195,7 @@ Result<> aim_at_job(Site& site, JobRef job, std::optional<Money> asked, Credit& 
                 job.id);
   }
   if (auto one = check_it_is_one_job(site, *story, credit); !one) return one;
+  if (auto one = keep_one_life(site, selection.month, *story); !one) return one;
   rows = story->rows;
   Totals own;
   Totals family;

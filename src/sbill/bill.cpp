@@ -191,9 +191,11 @@ Result<Basis> make_bill(Site& site, const Request& request, const Listener& list
   if (!priced) return tl::unexpected(priced.error());
   warn_of_accounts(site, sieve.accounts());
   if (request.job && !sieve.found() && basis.mismatches.empty()) {
-    return fail("there is no job {}{} {}", format_job(*request.job),
-                request.only.any() ? " of " + request.only.describe() : "",
-                site.options.inputs.empty() ? "that sacct lets you see" : "in the input");
+    return fail(
+        "there is no job {}{} {}{}", format_job(*request.job),
+        request.only.any() ? " of " + request.only.describe() : "",
+        site.options.inputs.empty() ? "that sacct lets you see" : "in the input",
+        closed.span().empty() ? "" : ", or in the last billing.correction_months closed months");
   }
   return basis;
 }

@@ -25,6 +25,7 @@ Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
     return true;
   };
 
+  auto checked = kNoTime;
   auto recent = kNoTime;
   if (takes_rows) {
     if (is_hidden(all->back())) return {};
@@ -32,6 +33,7 @@ Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
     if (!last) return tl::unexpected(last.error());
     last_ = std::move(*last);
     auto oldest = all->back() - std::chrono::months{site_.config.billing.correction_months - 1};
+    checked = closed.within({zone.span_of(oldest).from, closed.to});
     // What has been accepted shows, however far back it reaches.
     for (const auto& credit : credits_) {
       if (is_new(credit) && credit.effect != Credit::Effect::kPrepayment)
@@ -61,11 +63,12 @@ Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
   period_ = *period;
   months_ = std::move(months);
   closed_ = closed;
-  checked_ = recent;
+  checked_ = checked;
+  compared_ = recent;
   for (const auto& credit : credits_) {
     // Version 1 was closed without the credits whose jobs were not in its input.
     const bool may_be_missed = !last_.has_evidence() && !credit.withdrawn;
-    if (!credit.is_for_account() && !credit.when.within(checked_).empty() &&
+    if (!credit.is_for_account() && !credit.when.within(compared_).empty() &&
         (is_new(credit) || may_be_missed)) {
       awaited_[&credit];
     }
@@ -87,7 +90,7 @@ Interval ClosedMonths::open_part(Interval when) const {
 
 Interval ClosedMonths::to_price(Interval period) const {
   period = open_part(period);
-  return period.empty() ? kNoTime : period.with(checked_);
+  return period.empty() ? kNoTime : period.with(compared_);
 }
 
 std::vector<PastClasses> ClosedMonths::past_classes() const {
@@ -151,7 +154,7 @@ Result<std::vector<Closing>> ClosedMonths::replay(const Archive::LineSink& sink)
           format_month(head.month), head.time_zone, head.currency);
     }
     auto closing = archive_.read(head.month, site_.names, [&](Line line, const Amounts& sum) {
-      if (checked_.contains(zone.start_of(line.is_correction() ? line.corrects : line.day))) {
+      if (compared_.contains(zone.start_of(line.is_correction() ? line.corrects : line.day))) {
         corrections_.add_billed(line, sum, !head.has_evidence());
         note_credits(line, head);
       }
@@ -169,9 +172,10 @@ Result<std::vector<Closing>> ClosedMonths::replay(const Archive::LineSink& sink)
 
 Result<> ClosedMonths::read_kept_rows(const RowSink& sink) const {
   for (const auto& closing : recent_) {
-    const auto age = std::min<std::int64_t>((last_.month - closing.month).count() + 1, 255);
+    const auto age =
+        std::min<std::int64_t>((last_.month - closing.month).count() + 1, SacctRow::kReplaced - 1);
     auto read = archive_.read_rows(closing.month, site_.names, [&](SacctRow row) {
-      row.age = static_cast<std::uint8_t>(age);
+      row.age = std::max(row.age, static_cast<std::uint8_t>(age));
       sink(row);
     });
     if (!read) return read;
@@ -180,12 +184,12 @@ Result<> ClosedMonths::read_kept_rows(const RowSink& sink) const {
 }
 
 bool ClosedMonths::intercept(const Line& line, const Amounts& amounts, Time when) {
-  if (checked_.contains(when)) corrections_.add_current(line, amounts);
+  if (compared_.contains(when)) corrections_.add_current(line, amounts);
   return closed_.contains(when);
 }
 
 void ClosedMonths::saw(const SacctRow& run) {
-  if (!checked_.empty() && run.submit < checked_.to) corrections_.saw(run);
+  if (!compared_.empty() && run.submit < compared_.to) corrections_.saw(run);
 }
 
 std::string ClosedMonths::reason_from_credits(const std::vector<Line>& lines) const {
@@ -205,10 +209,23 @@ std::string ClosedMonths::reason_from_credits(const std::vector<Line>& lines) co
   return join(news.empty() ? all : news, "; ");
 }
 
+// In a month that is no longer checked, only what a new credit or withdrawal brings about is due. A
+// credit for a job that came late brings its charge along.
+bool ClosedMonths::is_due(const std::vector<Line>& lines) const {
+  if (checked_.contains(site_.zone.start_of(lines.front().corrects))) return true;
+  return std::ranges::any_of(credits_, [&](const Credit& credit) {
+    return is_new(credit) && std::ranges::any_of(lines, [&](const Line& line) {
+             return touches(credit, line) &&
+                    (credit.explains(line) || (credit.job && !credit.withdrawn));
+           });
+  });
+}
+
 LineSums ClosedMonths::corrections(bool all_machines) const {
-  if (checked_.empty()) return {};
-  return corrections_.lines(site_.zone.day_of(closed_.to), all_machines,
-                            [&](const auto& lines) { return reason_from_credits(lines); });
+  if (compared_.empty()) return {};
+  return corrections_.lines(site_.zone.day_of(closed_.to), all_machines, [&](const auto& lines) {
+    return is_due(lines) ? std::optional(reason_from_credits(lines)) : std::nullopt;
+  });
 }
 
 std::vector<std::string> ClosedMonths::credits_left_out() const {

@@ -28,7 +28,7 @@ class ClosedMonths {
   Interval open_part(Interval when) const;
   // All the closed months, even where they play no part.
   Interval span() const { return span_; }
-  // What is checked for changes.
+  // The last `correction_months` months.
   Interval checked() const { return checked_; }
   // The closed months before those, in a bill that carries corrections.
   Interval too_old() const {
@@ -52,6 +52,7 @@ class ClosedMonths {
   bool is_new(const Credit& credit) const;
   bool touches(const Credit& credit, const Line& line) const;
   void note_credits(const Line& line, const Closing& closing);
+  bool is_due(const std::vector<Line>& lines) const;
   std::string reason_from_credits(const std::vector<Line>& lines) const;
   std::string unrecorded_reason(const Line& line, const Closing& closing) const;
 
@@ -65,6 +66,7 @@ class ClosedMonths {
   Interval span_ = kNoTime;
   Interval closed_ = kNoTime;  // the same, if the bill takes lines from them
   Interval checked_ = kNoTime;
+  Interval compared_ = kNoTime;  // those months, and the older ones that a new credit reaches
   Corrections corrections_;
   // The credits whose effect may not have been billed yet, and the frozen lines that each touches.
   std::map<const Credit*, std::vector<Line>> awaited_;

@@ -83,13 +83,13 @@ Result<> read_entry(const Options& options, Selection& selection) {
     return selection.amount ? Result<>() : fail("an account's entry needs an --amount");
   }
   if (command != Options::Command::kCredit) return fail("name the --account");
-  if (selection.month)
-    return fail("--month goes with --account; a job's credit is dated by the job");
+  if (selection.month && !selection.job)
+    return fail("--month goes with --account or --job; an outage needs --from and --to");
   if (selection.job ? options.outage : !options.outage && !selection.period) {
     return fail(
         "a credit is either for --job N, for --account NAME, or for --outage with --from and --to");
   }
-  if (selection.amount && selection.period)
+  if (selection.amount && selection.period && !selection.month)
     return fail("--amount goes with --job alone, with no period");
   if (!selection.job && (options.from.empty() || options.to.empty()))
     return fail("an outage needs --from and --to");

@@ -10,7 +10,7 @@ Line run_of(const Line& key) {
   return {.job = key.job, .submit = key.submit, .cluster = key.cluster, .corrects = key.corrects};
 }
 
-// What differs for one payer, job and month.
+// What differs for one payer, job and month: in its time, or else in amounts of money alone.
 struct Debt {
   Amounts sum;
   std::vector<Line> lines;
@@ -106,7 +106,8 @@ LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& cred
                         .cluster = of_no_cluster.contains(key.job) ? Name{} : key.cluster,
                         .account = key.account,
                         .user = key.user,
-                        .corrects = key.corrects}];
+                        .corrects = key.corrects,
+                        .kind = key.is_money_alone() ? Kind::kCredit : Kind::kUnknown}];
     debt.lines.push_back(key);
     debt.sum.cost += amounts.cost;
     if (!is_charged(key.kind)) continue;
@@ -126,9 +127,10 @@ LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& cred
     const bool of_site = !payer.job && payer.account == Name{};
     if (!of_site && debt.sum.cost == 0 && debt.sum.gpu_time == 0) continue;
     const auto of_credits = credit_reason(debt.lines);
-    const auto reason = of_credits.empty() ? plain_reason(debt, differences_) : of_credits;
+    if (!of_credits) continue;
+    const auto reason = of_credits->empty() ? plain_reason(debt, differences_) : *of_credits;
     for (const auto& line : debt.lines) correct(line, reason);
-    if (payer.job) corrected.emplace(payer.account, payer.corrects);
+    if (payer.job && !payer.is_money_alone()) corrected.emplace(payer.account, payer.corrects);
   }
   // A month's service units are rounded once, so their rounding changes when they do.
   for (const auto& [key, amounts] : differences_) {

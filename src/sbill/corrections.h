@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "sbill/site.h"
@@ -16,7 +17,8 @@ constexpr std::string_view kRateHasChanged = "the rate has changed";
 class Corrections {
  public:
   // The reason for the differing lines of one debt, if credits account for them. Else it is empty.
-  using CreditReason = std::function<std::string(const std::vector<Line>& lines)>;
+  // There is none if the debt is not to be corrected.
+  using CreditReason = std::function<std::optional<std::string>(const std::vector<Line>& lines)>;
 
   explicit Corrections(Site& site) : site_(site) {}
 

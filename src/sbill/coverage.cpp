@@ -37,7 +37,7 @@ void Coverage::add_row(const SacctRow& row) {
 
 void Coverage::add_run(const SacctRow& run) {
   if (!run.started) return;
-  if (run.state == RowState::kRunning && run.held.to > month_.from &&
+  if (run.state == RowState::kRunning && run.held.to >= month_.from &&
       run.held.to + kSlackAtEnd < month_.to) {
     unfinished_[{run.job, run.cluster}] = run.held.to;
   } else if (!unfinished_.empty()) {

@@ -55,16 +55,18 @@ std::vector<SacctRow> rows_around(Site& site, Interval outage) {
   return rows;
 }
 
-// The closed months that a credit touches keep its job's rows, so that no later bill needs the
+// The books keep the rows that a credit in a closed month needs, so that no later bill needs the
 // file.
 Result<> keep_rows_for(Site& site, const Archive& archive, const std::vector<Month>& closed,
                        const Credit& credit, std::vector<SacctRow> rows) {
   for (const auto month : closed) {
     if (site.zone.span_of(month).within(credit.when).empty()) continue;
+    // The last month's rows count as the newest.
+    if (credit.job) return add_kept_rows(site, archive, closed.back(), rows);
     const auto closing = archive.closing(month);
     if (!closing) return tl::unexpected(closing.error());
-    if (!credit.job && !closing->has_evidence() && rows.empty())
-      rows = rows_around(site, credit.when);
+    if (closing->has_evidence()) continue;
+    if (rows.empty()) rows = rows_around(site, credit.when);
     if (auto added = add_kept_rows(site, archive, month, rows); !added) return added;
   }
   return {};
@@ -123,9 +125,9 @@ Result<> record_credit(Site& site, const Selection& selection, std::ostream& out
   const auto& period = selection.period;
   std::vector<SacctRow> rows;
   auto aimed = !options.account.empty() ? aim_at_account(site, *closed, selection, credit)
-               : !job   ? aim_at_outage(site, archive, period.value_or(kAllTime), credit)
-               : period ? aim_at_mismatch(site, *job, *period, credit)
-                        : aim_at_job(site, *job, selection.amount, credit, rows);
+               : !job ? aim_at_outage(site, archive, period.value_or(kAllTime), credit)
+               : period && !selection.month ? aim_at_mismatch(site, *job, *period, credit)
+                                            : aim_at_job(site, *job, selection, credit, rows);
   if (!aimed) return aimed;
   const auto note = where_it_shows(site, *closed, credit);
   if (!note) return tl::unexpected(note.error());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
 namespace capacity::billing {
@@ -30,6 +31,10 @@ auto facts_of(const SacctRow& row) {
                     row.billing);
 }
 
+using Facts = decltype(facts_of({}));
+
+bool is_replaced(const SacctRow& row) { return row.age == SacctRow::kReplaced; }
+
 // An export that is given again holds no news, and must not undo what a later one has corrected. So
 // a row of the input takes the place and the age of the kept rows that are just like it.
 void backdate_repeats(std::vector<SacctRow>& rows) {
@@ -37,7 +42,7 @@ void backdate_repeats(std::vector<SacctRow>& rows) {
     std::uint8_t age;
     bool is_repeated = false;
   };
-  std::map<decltype(facts_of({})), Kept> kept;
+  std::map<Facts, Kept> kept;
   for (const auto& row : rows) {
     if (row.age == 0) continue;
     auto& age = kept.try_emplace(facts_of(row), Kept{row.age}).first->second.age;
@@ -58,34 +63,81 @@ void backdate_repeats(std::vector<SacctRow>& rows) {
   rows = std::move(dated);
 }
 
-}  // namespace
+// Whether two rows of a run that has ended cannot both be true.
+bool disagree(const SacctRow& newer, const SacctRow& older, const Site& site) {
+  if (older.state == RowState::kRunning) return false;
+  return newer.state != older.state || contradict(newer, older, site.names) ||
+         (newer.held.to != older.held.to && !site.may_be_cut_at(older.held.to));
+}
 
-void drop_replaced(std::vector<SacctRow>& rows, const Site& site) {
+// Gives the age kReplaced to each of one job's rows that a newer row of the same run replaces.
+// Returns whether the input has a run both as it was billed and otherwise.
+bool mark_replaced(std::vector<SacctRow>& rows, const Site& site) {
   if (rows.size() < 2 || std::ranges::all_of(rows, [](const auto& row) { return row.age == 0; }))
-    return;
+    return false;
+  std::set<Facts> given;
+  for (const auto& row : rows) {
+    if (row.age == 0) given.insert(facts_of(row));
+  }
   // What sacct says now is never old.
   if (!site.options.inputs.empty()) backdate_repeats(rows);
   // A job can be requeued many thousand times, so a row is compared only with those of its time.
   std::multimap<Time, const SacctRow*> by_time;
   for (const auto& row : rows) by_time.insert({{row.submit, &row}, {row.held.from, &row}});
-  const auto is_replaced = [&](const SacctRow& row) {
+  const auto has_heir = [&](const SacctRow& row, const auto& is_wanted) {
     const auto at = [&](Time time) {
       const auto [first, last] = by_time.equal_range(time);
       return time != Time{} && std::any_of(first, last, [&](const auto& other) {
-               return replaces(*other.second, row, site);
+               return replaces(*other.second, row, site) && is_wanted(*other.second);
              });
     };
-    return row.age > 0 && (at(row.submit) || at(row.held.from));
+    return at(row.submit) || at(row.held.from);
   };
-  std::vector<SacctRow> current;
-  std::ranges::remove_copy_if(rows, std::back_inserter(current), is_replaced);
-  rows = std::move(current);
+  bool is_in_doubt = false;
+  auto marked = rows;
+  for (auto& row : marked) {
+    if (row.age == 0 || is_replaced(row) || !has_heir(row, [](const SacctRow&) { return true; }))
+      continue;
+    is_in_doubt = is_in_doubt ||
+                  (given.contains(facts_of(row)) &&
+                   !has_heir(row, [](const SacctRow& heir) { return heir.age > 0; }) &&
+                   has_heir(row, [&](const SacctRow& heir) { return disagree(heir, row, site); }));
+    row.age = SacctRow::kReplaced;
+  }
+  rows = std::move(marked);
+  return is_in_doubt;
+}
+
+// The rows that count, and one of each that they have replaced.
+void add_with_history(std::vector<SacctRow> rows, const Site& site, std::vector<SacctRow>& kept) {
+  mark_replaced(rows, site);
+  std::set<Facts> known;
+  for (const auto& row : rows) {
+    if (!is_replaced(row)) known.insert(facts_of(row));
+  }
+  for (const auto& row : rows) {
+    if (!is_replaced(row) || known.insert(facts_of(row)).second) kept.push_back(row);
+  }
+}
+
+}  // namespace
+
+void drop_replaced(std::vector<SacctRow>& rows, Site& site) {
+  if (rows.size() < 2) return;
+  if (mark_replaced(rows, site)) {
+    site.problems.warn(
+        "jobs whose copies differ",
+        fmt::format("job {} is in the input as it was billed, and also with another record, which "
+                    "counts as a correction; leave out that record's export if it is the older one",
+                    format_job(rows.front().job)));
+  }
+  std::erase_if(rows, is_replaced);
 }
 
 void keep_rows(std::vector<SacctRow> rows, Interval month, Interval checked, const Site& site,
                std::vector<SacctRow>& kept) {
   std::erase_if(rows, [](const SacctRow& row) { return !can_be_kept(row); });
-  std::vector<decltype(facts_of({}))> known;
+  std::vector<Facts> known;
   for (const auto& row : rows) {
     if (row.age > 0) known.push_back(facts_of(row));
   }
@@ -95,9 +147,7 @@ void keep_rows(std::vector<SacctRow> rows, Interval month, Interval checked, con
     const bool is_news = row.age == 0 && !std::ranges::binary_search(known, facts_of(row));
     return !held.within(month).empty() || (is_news && !held.within(checked).empty());
   });
-  if (!matters) return;
-  drop_replaced(rows, site);
-  kept.insert(kept.end(), rows.begin(), rows.end());
+  if (matters) add_with_history(std::move(rows), site, kept);
 }
 
 Result<> add_kept_rows(Site& site, const Archive& archive, Month month,
@@ -105,22 +155,23 @@ Result<> add_kept_rows(Site& site, const Archive& archive, Month month,
   std::map<JobRef, std::vector<SacctRow>> jobs;
   for (const auto& row : rows) jobs[row.job].push_back(row);
   for (auto& [job, own] : jobs) {
-    drop_replaced(own, site);
-    std::erase_if(own, [](const SacctRow& row) { return row.age > 0 || !can_be_kept(row); });
+    mark_replaced(own, site);
+    std::erase_if(own, [](const SacctRow& row) {
+      return !can_be_kept(row) || (row.age > 0 && !is_replaced(row));
+    });
   }
-  std::erase_if(jobs, [](const auto& entry) { return entry.second.empty(); });
+  std::erase_if(jobs, [](const auto& entry) {
+    return std::ranges::none_of(entry.second, [](const SacctRow& row) { return row.age == 0; });
+  });
   if (jobs.empty()) return {};
   std::vector<SacctRow> kept;
   auto read = archive.read_rows(month, site.names, [&](SacctRow row) {
-    row.age = 1;
+    row.age = std::max<std::uint8_t>(row.age, 1);
     const auto job = jobs.find(row.job);
     (job == jobs.end() ? kept : job->second).push_back(row);
   });
   if (!read) return read;
-  for (auto& [job, own] : jobs) {
-    drop_replaced(own, site);
-    kept.insert(kept.end(), own.begin(), own.end());
-  }
+  for (auto& [job, own] : jobs) add_with_history(std::move(own), site, kept);
   return archive.write_rows(month, kept, site.names);
 }
 

@@ -10,14 +10,14 @@
 namespace capacity::billing {
 
 // Takes out of one job's rows those that a newer row of the same run replaces.
-void drop_replaced(std::vector<SacctRow>& rows, const Site& site);
+void drop_replaced(std::vector<SacctRow>& rows, Site& site);
 
 // Adds what a month must keep of one job's rows: all of them if the job ran in it, or if the input
 // has news of what it did in an earlier month.
 void keep_rows(std::vector<SacctRow> rows, Interval month, Interval checked, const Site& site,
                std::vector<SacctRow>& kept);
 
-// Adds the input's news among these rows to those that a closed month has kept.
+// Adds the input's news among these rows, and what it replaces, to a closed month's rows.
 Result<> add_kept_rows(Site& site, const Archive& archive, Month month,
                        const std::vector<SacctRow>& rows);
 

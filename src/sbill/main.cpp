@@ -88,11 +88,12 @@ void add_report_options(CLI::App& app, Options& options) {
   refuse_empty(app, {"--month", "--from", "--to", "--job", "--account", "--user", "--cluster"});
 }
 
-void add_month_of_entry(CLI::App& app, Options& options) {
-  app.add_option(
-         "-m,--month", options.month,
-         "The account's statement that it goes on (default: the first open month's, or this "
-         "month's if none is closed)")
+CLI::Option* add_month_of_entry(CLI::App& app, Options& options) {
+  return app
+      .add_option(
+          "-m,--month", options.month,
+          "The account's statement that it goes on (default: the first open month's, or this "
+          "month's if none is closed)")
       ->type_name("YYYY-MM");
 }
 
@@ -128,7 +129,9 @@ void add_credit(CLI::App& app, Options& options) {
       credit.add_option("-A,--account", options.account, "The account to credit with --amount")
           ->type_name("NAME")
           ->excludes(job, outage, from, to, pool, cluster);
-  add_month_of_entry(credit, options);
+  auto* month = add_month_of_entry(credit, options)->excludes(from, to);
+  month->description(month->get_description() +
+                     "; or a month in which the job ran, if its id has been used twice");
   credit
       .add_option("--withdraw", options.withdraw,
                   "Undo the credit, charge or prepayment with this number")

@@ -34,6 +34,7 @@ Json row_json(const SacctRow& row, const Names& names) {
             {"to", row.held.to},
             {"state", kRowStateNames.at(static_cast<std::size_t>(row.state))}};
   if (row.open) json["open"] = true;
+  if (row.age == SacctRow::kReplaced) json["replaced"] = true;
   if (row.suspended > 0s) json["suspended"] = row.suspended.count();
   if (row.limit > 0s) json["limit"] = row.limit.count();
   for (const auto& [key, name] : kRowNames) {
@@ -58,6 +59,7 @@ SacctRow row_in(const Json& json, Names& names) {
       row.held.length() > kLongestDuration || row.suspended > row.held.length()) {
     throw Damage("its times are not possible");
   }
+  if (field_or(json, "replaced", false)) row.age = SacctRow::kReplaced;
   row.resized = row.state == RowState::kResized;
   for (const auto& [key, name] : kRowNames)
     row.*name = names.of(field_or<std::string>(json, key, ""));

@@ -212,6 +212,53 @@ TEST_F(Cuts, ExportsMadeWhileJobsStillRunAddUpToTheSame) {
   });
 }
 
+TEST_F(Cuts, TheLastRecordOfARunCountsWhateverIsGivenAgainCreditedOrReopened) {
+  check_histories([&] {
+    std::filesystem::remove_all(path("books"));
+    set_rate("2.345", false);
+    auto runs = any_runs();
+    Files exports;
+    const auto with_old_ones = [&] {
+      Files files{exports.back()};
+      std::copy_if(exports.begin(), exports.end() - 1, std::back_inserter(files),
+                   [](const std::string&) { return between(0, 1) == 1; });
+      return files;
+    };
+    for (int index = 0; index < kMonthsOfHistory; ++index) {
+      const auto month = month_numbered(index);
+      // A record that changes names a new user, so that it never changes back.
+      for (auto& past : runs) {
+        if (between(0, 3) == 0)
+          past.owner = fmt::format("v{}|{}|gpu|low", index, *rc::gen::element('a', 'b', 'c'));
+      }
+      exports.push_back(
+          dump_of(runs, {kAllTime.from, span_of_month(index).to}, false, kAllTime.to));
+      for (int count = between(0, 3); count > 0; --count) {
+        credit(with_old_ones(),
+               {.job = std::to_string(between(1, 3 * index + 3)), .cluster = "birch"});
+      }
+      for (int again = between(0, 1); again >= 0; --again) {
+        const auto closed = close(month, with_old_ones(), {.force = true});
+        if (closed.status != 0) RC_FAIL(closed.errors);
+        if (again > 0) RC_ASSERT(reopen(month).status == 0);
+      }
+    }
+    // With no period, sbill prices its input afresh.
+    for (auto& past : runs)
+      past.held = past.held.within({kAllTime.from, span_of_month(kMonthsOfHistory - 1).to});
+    const auto seconds = [&](const Files& files, const Options& options) {
+      auto sums = run(Options::Command::kReport, files, options).column("gpu_seconds");
+      std::erase_if(sums, [](const auto& entry) { return entry.second == "0"; });
+      return sums;
+    };
+    RC_ASSERT(
+        seconds({}, {.from = "2027-01", .to = "2027-05", .by = "user", .format = "csv"}) ==
+        seconds({dump_of(runs, kAllTime, false, kAllTime.to)}, {.by = "user", .format = "csv"}));
+    const auto next = bill("2027-05", exports).column("corrections");
+    RC_ASSERT(std::ranges::all_of(next, [](const auto& entry) { return entry.second == "0.00"; }));
+  });
+}
+
 TEST_F(Cuts, StatementsAddUpToTheJournalAndThatToTheReport) {
   check_histories([&] {
     const auto runs = any_runs();
@@ -259,10 +306,13 @@ TEST_F(Cuts, StatementsAddUpToTheJournalAndThatToTheReport) {
       std::int64_t sum = 0;
       for (const auto& entry : booked) sum += entry.second[0];
       RC_ASSERT(cents_in(total[1]) == sum);
-      double invoiced = 0;
+      std::int64_t invoiced = 0;
       const auto focus = bill(month, {}, {.format = "focus"}).out;
-      for (const auto row : split(trim(focus), '\n')) invoiced += std::strtod(row.data(), nullptr);
-      RC_ASSERT(std::abs(invoiced * 100 - static_cast<double>(sum)) < 0.001);
+      for (const auto row : split(trim(focus), '\n')) {
+        if (!row.starts_with("BilledCost")) invoiced += cents_in(std::string(split(row, ',')[0]));
+      }
+      // FOCUS has eight more decimals.
+      RC_ASSERT(invoiced == sum * 100'000'000);
     }
   });
 }

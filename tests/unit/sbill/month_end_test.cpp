@@ -6,10 +6,6 @@ namespace {
 // Each job costs 20.00 unless it says otherwise.
 class MonthEnd : public Office {
  protected:
-  Outcome reopen(const char* month) const {
-    return run(Options::Command::kReopen, {}, {.month = month});
-  }
-
   const std::string january = export_of({{}});
   const std::string february = export_of({{.id = 2, .start = "02-10T09", .end = "02-10T19"}});
   const std::string march = export_of({{.id = 3, .start = "03-10T09", .end = "03-10T19"}});
@@ -82,6 +78,25 @@ TEST_F(MonthEnd, ACreditFromAnOldExportUndoesNoCorrection) {
   EXPECT_EQ(costs("2027-03", {march}).at("lab"), "15.00");
 }
 
+TEST_F(MonthEnd, OfTwoRecordsInOneInputTheUnbilledOneCountsWithAWarning) {
+  const auto failed = export_of({{.state = "NODE_FAIL"}});
+  ASSERT_EQ(close("2027-01", {january}).status, 0);
+  EXPECT_THAT(bill("2027-02", {failed, february}).errors, IsEmpty());
+  EXPECT_THAT(close("2027-02", {january, failed, february}).errors,
+              HasSubstr("job 1 is in the input as it was billed, and also with another record"));
+  EXPECT_EQ(costs("2027-02", {}).at("lab"), "0.00");
+  EXPECT_THAT(bill("2027-03", {january, failed, march}).errors, IsEmpty());
+}
+
+TEST_F(MonthEnd, AnOldRecordIsStillKnownWhenItsOwnMonthIsNoLongerChecked) {
+  set_up(kTwoAnHour, "", "correction_months = 1");
+  const auto first = export_of({{.start = "01-31T19", .end = "02-01T05"}});
+  const auto moved = export_of({{.start = "01-31T19", .end = "02-01T05", .account = "other"}});
+  ASSERT_EQ(close("2027-01", {first}).status, 0);
+  ASSERT_EQ(close("2027-02", {moved, february}).status, 0);
+  EXPECT_THAT(costs("2027-03", {first, march}), ElementsAre(Pair("lab", "20.00")));
+}
+
 TEST_F(MonthEnd, AJobThatComesTooLateForACorrectionIsNamed) {
   set_up(kTwoAnHour, "", "correction_months = 1");
   const auto in_time = export_of({{.id = 8}});
@@ -120,6 +135,46 @@ TEST_F(MonthEnd, WhatWasAcceptedShowsHoweverFewMonthsAreChecked) {
   ASSERT_EQ(credit({january}, {.job = "1", .amount = "15"}).status, 0);
   set_up(kTwoAnHour, "", "correction_months = 1");
   EXPECT_EQ(costs("2027-03", {march}).at("lab"), "5.00");
+}
+
+TEST_F(MonthEnd, AWithdrawalRepricesNothingElseInAMonthThatIsNoLongerChecked) {
+  const struct {
+    const char* why;
+    Options credit;
+    const char* cost;
+  } cases[] = {{"an amount", {.job = "1", .amount = "15"}, "75.00"},
+               {"an account's", {.month = "2027-01", .amount = "3", .account = "lab"}, "63.00"},
+               {"a refund, whose time has the new rate", {.job = "1"}, "100.00"},
+               {"an outage, whose time has the new rate",
+                {.from = "2027-01-10T09:00", .to = "2027-01-10T19:00", .outage = true},
+                "100.00"}};
+  // At the new rate March costs 40.00, and February 20.00 more.
+  const auto both =
+      export_of({{}, {.id = 8, .start = "01-20T09", .end = "01-20T19", .account = "other"}});
+  for (const auto& c : cases) {
+    SCOPED_TRACE(c.why);
+    std::filesystem::remove_all(path("books"));
+    set_up(kTwoAnHour, "", "correction_months = 1");
+    ASSERT_EQ(credit({both}, c.credit).status, 0);
+    ASSERT_EQ(close("2027-01", {both}).status, 0);
+    ASSERT_EQ(close("2027-02", {february}).status, 0);
+    set_up("[[billing.rate]]\nrate = 4\n", "", "correction_months = 1");
+    ASSERT_EQ(credit({}, {.withdraw = "1"}).status, 0);
+    const auto billed = bill("2027-03", {export_of({{.id = 9}}), march});
+    EXPECT_THAT(billed.column("cost"), ElementsAre(Pair("lab", c.cost)));
+    EXPECT_THAT(billed.errors, HasSubstr("job 9 ran in 2027-01, which was closed without it"));
+  }
+}
+
+TEST_F(MonthEnd, AnAmountAndAChangeOfItsJobEachHaveTheirOwnReason) {
+  ASSERT_EQ(close("2027-01", {january}).status, 0);
+  ASSERT_EQ(credit({}, {.job = "1", .amount = "1"}).status, 0);
+  set_up("[[billing.rate]]\nrate = 4\n");
+  EXPECT_THAT(close("2027-02", {february}).errors, HasSubstr("makes corrections of $20.00"));
+  ASSERT_EQ(close("2027-03", {export_of({{.account = "other"}}), march}).status, 0);
+  ASSERT_EQ(statements("2027-03").status, 0);
+  EXPECT_THAT(statement("2027-03-lab"), AllOf(HasSubstr("this time has changed|-40.00|"),
+                                              HasSubstr("scratch was full|1.00|")));
 }
 
 TEST_F(MonthEnd, ANewClassIsNoCorrectionToAClosedMonth) {
@@ -235,6 +290,33 @@ TEST_F(MonthEnd, AnIdThatHasComeRoundAgainIsAnotherJob) {
   EXPECT_THAT(credit(both, {.job = "1"}).errors, HasSubstr("users u1, u2; name one with --user"));
   ASSERT_EQ(credit(both, {.job = "1", .user = "u1"}).status, 0);
   EXPECT_THAT(sbill(both).column("cost"), ElementsAre(Pair("lab", "0.00"), Pair("other", "20.00")));
+}
+
+TEST_F(MonthEnd, OneUsersTwoJobsOfOneIdAreToldApartByTheirMonth) {
+  const auto again = export_of({{.start = "02-10T09", .end = "02-11T09", .account = "other"}});
+  ASSERT_EQ(close("2027-01", {january}).status, 0);
+  EXPECT_THAT(credit({again}, {.job = "1"}).errors,
+              AllOf(HasSubstr("submitted on 2027-01-10, 2027-02-10"), HasSubstr("--month")));
+  EXPECT_THAT(credit({again}, {.month = "2027-03", .job = "1"}).errors,
+              HasSubstr("no job 1 ran in 2027-03"));
+  ASSERT_EQ(credit({again}, {.month = "2027-01", .job = "1", .amount = "5"}).status, 0);
+  ASSERT_EQ(credit({again}, {.month = "2027-02", .job = "1"}).status, 0);
+  EXPECT_THAT(costs("2027-02", {again}), ElementsAre(Pair("lab", "-5.00"), Pair("other", "0.00")));
+}
+
+TEST_F(MonthEnd, AJobThatWaitsLongAfterARequeueIsStillOneJob) {
+  const auto runs = export_of(
+      {{.state = "REQUEUED"}, {.start = "02-10T09", .end = "02-10T19", .submit = "01-10T19"}});
+  ASSERT_EQ(credit({runs}, {.month = "2027-02", .job = "1"}).status, 0);
+  EXPECT_EQ(sbill({runs}).column("cost").at("lab"), "0.00");
+}
+
+TEST_F(MonthEnd, AJobThatRanAtTheLastMonthsEndMustBeInTheInput) {
+  ASSERT_EQ(
+      close("2027-01", {export_of({{.start = "01-31T14", .end = "02-01T00", .state = "RUNNING"}})})
+          .status,
+      0);
+  EXPECT_THAT(close("2027-02", {february}).errors, HasSubstr("job 1 is last seen running"));
 }
 
 TEST_F(MonthEnd, CorrectedServiceUnitsAreRoundedOnce) {

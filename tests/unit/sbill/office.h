@@ -73,6 +73,9 @@ class Office : public Desk {
     options.month = month;
     return run(Options::Command::kClose, files, options);
   }
+  Outcome reopen(const std::string& month) const {
+    return run(Options::Command::kReopen, {}, {.month = month});
+  }
   Outcome bill(const std::string& month, const Files& files, Options options = {}) const {
     options.month = month;
     if (options.format == "table") options.format = "csv";
