@@ -87,22 +87,6 @@ Result<> check_earlier_amounts(const Site& site, const Archive& archive, const C
   return {};
 }
 
-// An id can be on several clusters, and comes round again on each.
-Result<> check_it_is_one_job(const Site& site, const JobStory& story, Credit& credit) {
-  for (const auto& [name, what] :
-       {std::pair(&SacctRow::cluster, "cluster"), std::pair(&SacctRow::user, "user")}) {
-    std::set<std::string> seen;
-    for (const auto& attempt : story.attempts) seen.insert(site.names[attempt.run.*name]);
-    seen.erase("");
-    if (seen.size() > 1) {
-      return fail("there is a job {0} for each of the {1}s {2}; name one with --{1}",
-                  format_job(story.job), what, one_line(join({seen.begin(), seen.end()}, ", ")));
-    }
-    if (name == &SacctRow::cluster && !seen.empty()) credit.cluster = *seen.begin();
-  }
-  return {};
-}
-
 // The times of each job that has had the id. Slurm dates a requeued run's submission at the end of
 // the run before, so one that is submitted long after that is another job's.
 std::vector<Interval> lives_in(const JobStory& story) {
@@ -116,31 +100,43 @@ std::vector<Interval> lives_in(const JobStory& story) {
   return lives;
 }
 
-// Even one user can get an id twice. Of those jobs this leaves the one that ran in `month`.
-Result<> keep_one_life(const Site& site, std::optional<Month> month, JobStory& story) {
-  auto lives = lives_in(story);
-  const auto id = format_job(story.job);
-  if (month) {
-    std::erase_if(lives,
-                  [&](Interval life) { return life.within(site.zone.span_of(*month)).empty(); });
-    if (lives.empty()) return fail("no job {} ran in {}; check --month", id, format_month(*month));
+// Of the jobs that have had the id, this leaves those that ran in `month`.
+Result<> narrow_to_month(const Site& site, Month month, JobStory& story) {
+  const auto& options = site.options;
+  for (const auto life : lives_in(story)) {
+    if (!life.within(site.zone.span_of(month)).empty()) continue;
+    const auto is_its = [&](Time submit) { return submit >= life.from && submit <= life.to; };
+    std::erase_if(story.attempts, [&](const auto& one) { return is_its(one.run.submit); });
+    std::erase_if(story.charges, [&](const Charge& one) { return is_its(one.line.submit); });
   }
-  if (lives.size() > 1) {
-    std::vector<std::string> days;
-    days.reserve(lives.size());
-    for (const auto life : lives) days.push_back(format_day(site.zone.day_of(life.from)));
-    return fail(
-        "there are several jobs {}, submitted on {}; name a month in which only one ran with "
-        "--month, or use `sbill credit --account`",
-        id, one_line(join(days, ", ")));
+  if (!story.attempts.empty()) return {};
+  const auto only = Narrowing::from("", options.user, options.cluster);
+  return fail("no job {}{} ran in {}; check --month", format_job(story.job),
+              only.any() ? " of " + only.describe() : "", format_month(month));
+}
+
+// An id can be on several clusters, and comes round again on each.
+Result<> check_it_is_one_job(const Site& site, const JobStory& story, Credit& credit) {
+  for (const auto& [name, what] :
+       {std::pair(&SacctRow::cluster, "cluster"), std::pair(&SacctRow::user, "user")}) {
+    std::set<std::string> seen;
+    for (const auto& attempt : story.attempts) seen.insert(site.names[attempt.run.*name]);
+    seen.erase("");
+    if (seen.size() > 1) {
+      return fail("there is a job {0} for each of the {1}s {2}; name one with --{1}",
+                  format_job(story.job), what, one_line(join({seen.begin(), seen.end()}, ", ")));
+    }
+    if (name == &SacctRow::cluster && !seen.empty()) credit.cluster = *seen.begin();
   }
-  if (lives_in(story).size() == 1) return {};
-  const auto is_another = [life = lives.front()](Time submit) {
-    return submit < life.from || submit > life.to + kDay;
-  };
-  std::erase_if(story.attempts, [&](const auto& one) { return is_another(one.run.submit); });
-  std::erase_if(story.charges, [&](const Charge& one) { return is_another(one.line.submit); });
-  return {};
+  const auto lives = lives_in(story);
+  if (lives.size() <= 1) return {};
+  std::vector<std::string> days;
+  days.reserve(lives.size());
+  for (const auto life : lives) days.push_back(format_day(site.zone.day_of(life.from)));
+  return fail(
+      "there are several jobs {}, submitted on {}; name a month in which only one ran with "
+      "--month, or use `sbill credit --account`",
+      format_job(story.job), one_line(join(days, ", ")));
 }
 
 }  // namespace
@@ -189,13 +185,15 @@ Result<> aim_at_job(Site& site, JobRef job, const Selection& selection, Credit& 
   if (!std::ranges::all_of(story->attempts, [](const auto& one) { return one.run.dated; })) {
     return fail("a credit needs the job's Start; add it to sacct's -o");
   }
+  if (selection.month) {
+    if (auto some = narrow_to_month(site, *selection.month, *story); !some) return some;
+  }
   if (std::ranges::none_of(story->attempts,
                            [&](const auto& one) { return job.covers(one.run.job); })) {
     return fail("there is no job {}; `sbill --job {}` shows the parts that it has", format_job(job),
                 job.id);
   }
   if (auto one = check_it_is_one_job(site, *story, credit); !one) return one;
-  if (auto one = keep_one_life(site, selection.month, *story); !one) return one;
   rows = story->rows;
   Totals own;
   Totals family;
@@ -208,6 +206,8 @@ Result<> aim_at_job(Site& site, JobRef job, const Selection& selection, Credit& 
     if (is_charged(charge.line.kind)) weighed = weighed.with(charge.when);
     if (!job.covers(charge.line.job)) continue;
     own.add(charge.line, charge.amounts);
+    // The refund must still hold if an outage is withdrawn.
+    if (charge.line.cause == Cause::kOutage) credit.when = credit.when.with(charge.when);
     if (!is_charged(charge.line.kind)) continue;
     credit.when = credit.when.with(charge.when);
     if (charge.line.cause != Cause::kKept) last_run = &charge;

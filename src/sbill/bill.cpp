@@ -103,7 +103,7 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
   const auto take = [&](const Charge& charge) {
     overpayments.add(charge);
     if (has_units && !request.job) rounding.add(charge.line, charge.amounts);
-    if (closed.intercept(charge.line, charge.amounts, charge.when.from)) return;
+    if (closed.intercept(charge.line, charge.amounts, charge.when)) return;
     any_charged = any_charged || is_charged(charge.line.kind);
     listener.charge(charge);
   };
@@ -148,8 +148,8 @@ Result<> price_afresh(Site& site, const Request& request, const Listener& listen
   basis.unmet_credits = pricer.slicer().refunds().unmet();
   basis.cluster = ledger.books.cluster;
   for (const auto& [line, amounts] : rounding.lines()) {
-    if (!closed.intercept(line, amounts, site.zone.start_of(line.day)))
-      listener.charge({line, amounts});
+    const auto start = site.zone.start_of(line.day);
+    if (!closed.intercept(line, amounts, {start, start})) listener.charge({line, amounts});
   }
   const auto corrections = closed.corrections(basis.with_clouds);
   if (is_whole) warn_of_new_rates(site, corrections);

@@ -68,10 +68,9 @@ Result<> ClosedMonths::find(std::optional<Interval> period, bool for_job) {
   for (const auto& credit : credits_) {
     // Version 1 was closed without the credits whose jobs were not in its input.
     const bool may_be_missed = !last_.has_evidence() && !credit.withdrawn;
-    if (!credit.is_for_account() && !credit.when.within(compared_).empty() &&
-        (is_new(credit) || may_be_missed)) {
-      awaited_[&credit];
-    }
+    if (credit.is_for_account() || credit.when.within(compared_).empty()) continue;
+    reached_[&credit];
+    if (is_new(credit) || may_be_missed) awaited_[&credit];
   }
   return {};
 }
@@ -95,10 +94,12 @@ Interval ClosedMonths::to_price(Interval period) const {
 
 std::vector<PastClasses> ClosedMonths::past_classes() const {
   std::vector<PastClasses> all;
-  for (const auto& closing : recent_) {
-    auto& past = all.emplace_back(PastClasses{site_.zone.span_of(closing.month)});
-    for (const auto& statement : closing.statements)
-      past.classes[lower(statement.account)] = lower(statement.details.customer_class);
+  // An account that a month did not bill has the class under which a later one corrected it.
+  Classes classes;
+  for (auto closing = recent_.rbegin(); closing != recent_.rend(); ++closing) {
+    for (const auto& statement : closing->statements)
+      classes[lower(statement.account)] = lower(statement.details.customer_class);
+    all.push_back({site_.zone.span_of(closing->month), classes});
   }
   return all;
 }
@@ -183,9 +184,14 @@ Result<> ClosedMonths::read_kept_rows(const RowSink& sink) const {
   return {};
 }
 
-bool ClosedMonths::intercept(const Line& line, const Amounts& amounts, Time when) {
-  if (compared_.contains(when)) corrections_.add_current(line, amounts);
-  return closed_.contains(when);
+bool ClosedMonths::intercept(const Line& line, const Amounts& amounts, Interval when) {
+  if (!compared_.contains(when.from)) return closed_.contains(when.from);
+  corrections_.add_current(line, amounts);
+  for (auto& [credit, payers] : reached_) {
+    if (!credit->when.within(when).empty() && credit->concerns(line, site_.names))
+      payers.emplace(line.job, line.account);
+  }
+  return true;
 }
 
 void ClosedMonths::saw(const SacctRow& run) {
@@ -196,8 +202,11 @@ std::string ClosedMonths::reason_from_credits(const std::vector<Line>& lines) co
   std::vector<std::string> all;
   std::vector<std::string> news;
   for (const auto& credit : credits_) {
+    // A line knows only its month, in which another's credit can lie too.
+    const auto payers = reached_.find(&credit);
     if (std::ranges::none_of(lines, [&](const Line& line) {
-          return credit.explains(line) && touches(credit, line);
+          return credit.explains(line) && touches(credit, line) &&
+                 (payers == reached_.end() || payers->second.contains({line.job, line.account}));
         }))
       continue;
     if (!credit.withdrawn) all.push_back(credit.reason);
@@ -223,7 +232,7 @@ bool ClosedMonths::is_due(const std::vector<Line>& lines) const {
 
 LineSums ClosedMonths::corrections(bool all_machines) const {
   if (compared_.empty()) return {};
-  return corrections_.lines(site_.zone.day_of(closed_.to), all_machines, [&](const auto& lines) {
+  return corrections_.lines(checked_, all_machines, [&](const auto& lines) {
     return is_due(lines) ? std::optional(reason_from_credits(lines)) : std::nullopt;
   });
 }
@@ -234,13 +243,17 @@ std::vector<std::string> ClosedMonths::credits_left_out() const {
     const auto absent =
         std::ranges::find_if(lines, [&](const Line& line) { return corrections_.is_absent(line); });
     if (absent == lines.end()) continue;
+    const auto way_out = credit->job && !credit->withdrawn
+                             ? "withdraw it, and use `sbill credit --account`"
+                             : fmt::format(
+                                   "settle it with `sbill {} --account`, close with --force, and "
+                                   "give no such export later",
+                                   credit->withdrawn ? "charge" : "credit");
     sentences.push_back(fmt::format(
         "{}credit {} ({}) is left out for job {} of {}, which cannot be priced from this input; "
-        "add that month's export. If there is none, settle it with `sbill {} --account`, and close "
-        "with --force",
+        "add that month's export. If there is none, {}",
         credit->withdrawn ? "the withdrawal of " : "", credit->number, one_line(credit->reason, 60),
-        format_job(absent->job), format_month(month_of(absent->corrects)),
-        credit->withdrawn ? "charge" : "credit"));
+        format_job(absent->job), format_month(month_of(absent->corrects)), way_out));
   }
   return sentences;
 }

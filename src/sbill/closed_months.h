@@ -39,7 +39,7 @@ class ClosedMonths {
   Result<std::vector<Closing>> replay(const Archive::LineSink& sink);
   Result<> read_kept_rows(const RowSink& sink) const;
   // Takes a fresh charge if it falls in a closed month.
-  bool intercept(const Line& line, const Amounts& amounts, Time when);
+  bool intercept(const Line& line, const Amounts& amounts, Interval when);
   void saw(const SacctRow& run);
   LineSums corrections(bool all_machines) const;
   // A sentence for each credit that cannot have its effect, because a job that it touches is
@@ -68,6 +68,8 @@ class ClosedMonths {
   Interval checked_ = kNoTime;
   Interval compared_ = kNoTime;  // those months, and the older ones that a new credit reaches
   Corrections corrections_;
+  // The jobs and accounts whose time each credit in those months covers.
+  std::map<const Credit*, std::set<std::pair<JobRef, Name>>> reached_;
   // The credits whose effect may not have been billed yet, and the frozen lines that each touches.
   std::map<const Credit*, std::vector<Line>> awaited_;
 };

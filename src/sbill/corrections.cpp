@@ -32,6 +32,35 @@ std::string_view plain_reason(const Debt& debt, const LineSums& differences) {
                     : "it was recorded after the month was closed";
 }
 
+// A new rate does not reach a month before `checked`, even where a credit does. So a run's time
+// there keeps its rate, if it was billed at only one.
+LineSums at_billed_rates(const LineSums& differences, Day checked) {
+  const auto item_of = [](const Line& key) {
+    auto item = run_of(key);
+    std::tie(item.unit, item.product, item.source) = std::tie(key.unit, key.product, key.source);
+    return item;
+  };
+  const auto is_old_time = [&](const Line& key) {
+    return key.corrects < checked && (is_charged(key.kind) || key.is_refunded());
+  };
+  std::unordered_map<Line, std::set<Money>, LineHash> billed;
+  for (const auto& [key, amounts] : differences) {
+    if (is_old_time(key) && amounts.quantity < 0) billed[item_of(key)].insert(key.rate);
+  }
+  LineSums rated;
+  for (const auto& difference : differences) {
+    auto [key, amounts] = std::pair<Line, Amounts>(difference);
+    const auto rates = is_old_time(key) ? billed.find(item_of(key)) : billed.end();
+    if (rates != billed.end() && rates->second.size() == 1 && !rates->second.contains(key.rate)) {
+      key.rate = *rates->second.begin();
+      if (is_charged(key.kind)) amounts.cost = amounts.quantity * key.rate.micros;
+    }
+    rated[key] += amounts;
+  }
+  std::erase_if(rated, [](const auto& entry) { return entry.second == Amounts{}; });
+  return rated;
+}
+
 }  // namespace
 
 Line Corrections::key_of(Line line) {
@@ -88,10 +117,13 @@ bool Corrections::is_absent(const Line& key) const {
       });
 }
 
-LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& credit_reason) const {
+LineSums Corrections::lines(Interval checked, bool all_machines,
+                            const CreditReason& credit_reason) const {
+  const auto day = site_.zone.day_of(checked.to);
+  const auto differences = at_billed_rates(differences_, site_.zone.day_of(checked.from));
   std::set<JobRef> of_no_cluster;
   std::set<std::pair<Name, Day>> partly_absent;  // accounts and their months
-  for (const auto& [key, amounts] : differences_) {
+  for (const auto& [key, amounts] : differences) {
     if (is_absent(key)) partly_absent.emplace(key.account, key.corrects);
     // What an absent run took of a machine would seem to be left over.
     if (key.cloud != Name{} && is_absent(key)) all_machines = false;
@@ -99,7 +131,7 @@ LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& cred
   }
 
   std::unordered_map<Line, Debt, LineHash> debts;
-  for (const auto& [key, amounts] : differences_) {
+  for (const auto& [key, amounts] : differences) {
     if (key.kind == Kind::kRounding) continue;
     if (is_absent(key) || (!key.job && !key.is_money_alone() && !all_machines)) continue;
     auto& debt = debts[{.job = key.job,
@@ -116,7 +148,7 @@ LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& cred
 
   LineSums lines;
   const auto correct = [&](Line line, std::string_view reason) {
-    const auto& amounts = differences_.at(line);
+    const auto& amounts = differences.at(line);
     line.day = day;
     line.reason = site_.names.of(reason);
     lines[line] = amounts;
@@ -128,12 +160,12 @@ LineSums Corrections::lines(Day day, bool all_machines, const CreditReason& cred
     if (!of_site && debt.sum.cost == 0 && debt.sum.gpu_time == 0) continue;
     const auto of_credits = credit_reason(debt.lines);
     if (!of_credits) continue;
-    const auto reason = of_credits->empty() ? plain_reason(debt, differences_) : *of_credits;
+    const auto reason = of_credits->empty() ? plain_reason(debt, differences) : *of_credits;
     for (const auto& line : debt.lines) correct(line, reason);
     if (payer.job && !payer.is_money_alone()) corrected.emplace(payer.account, payer.corrects);
   }
   // A month's service units are rounded once, so their rounding changes when they do.
-  for (const auto& [key, amounts] : differences_) {
+  for (const auto& [key, amounts] : differences) {
     const std::pair whose(key.account, key.corrects);
     if (key.kind == Kind::kRounding && corrected.contains(whose) && !partly_absent.contains(whose))
       correct(key, "its service units are rounded anew");

@@ -32,8 +32,9 @@ class Corrections {
   // The line with `corrects` set to its month, and without what can change and be no correction.
   static Line key_of(Line line);
   bool is_absent(const Line& key) const;
-  // Dated `day`. Time that belongs to no run is compared only if `all_machines` were seen.
-  LineSums lines(Day day, bool all_machines, const CreditReason& credit_reason) const;
+  // They are dated at the end of the `checked` months. Time that belongs to no run is compared only
+  // if `all_machines` were seen.
+  LineSums lines(Interval checked, bool all_machines, const CreditReason& credit_reason) const;
 
  private:
   struct Seen {

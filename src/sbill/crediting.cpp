@@ -22,7 +22,8 @@ Result<std::string> where_it_shows(const Site& site, const std::vector<Month>& c
   }
   std::string note;
   for (const auto month : closed) {
-    if (site.zone.span_of(month).within(credit.when).empty()) continue;
+    // An amount was weighed at today's rates, which an unchecked month need not have billed.
+    if (site.zone.span_of(month).within(credit.when.with(credit.weighed)).empty()) continue;
     const auto age = (closed.back() - month).count() + 1;
     if (age > site.config.billing.correction_months) {
       return fail(
@@ -30,6 +31,7 @@ Result<std::string> where_it_shows(const Site& site, const std::vector<Month>& c
           "to at least {} first",
           format_month(month), age);
     }
+    if (site.zone.span_of(month).within(credit.when).empty()) continue;
     note = fmt::format("{} is closed, so it shows as a correction in {}.\n", format_month(month),
                        format_month(closed.back() + std::chrono::months{1}));
   }

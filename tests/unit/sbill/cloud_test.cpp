@@ -343,7 +343,7 @@ TEST_F(OnCloudMachines, LateSamplesAndPurgedJobsCorrectNothingButALateFaultDoes)
     for (const auto& [line, amounts] : billed) corrections.add_billed(dated(line), amounts, false);
     for (const auto& [line, amounts] : price()) corrections.add_current(dated(line), amounts);
     for (const auto& one : runs) corrections.saw(one);
-    return corrections.lines(zone.day_of(at(86'400)), true, [](const auto&) { return ""; });
+    return corrections.lines({at(0), at(86'400)}, true, [](const auto&) { return ""; });
   };
   auto& late = record(1);
   late.sampled_gpu_seconds = 100;

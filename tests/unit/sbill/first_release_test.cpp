@@ -56,6 +56,13 @@ TEST_F(FirstBooks, NameTheCreditThatNeedsAnOldExport) {
   EXPECT_THAT(costs("2026-12", {}), IsEmpty());
 }
 
+TEST_F(FirstBooks, PayACreditOnceIfItWasSettledForWantOfItsExport) {
+  EXPECT_THAT(close("2026-11", {november}).errors, HasSubstr("If there is none, withdraw it"));
+  ASSERT_EQ(credit({}, {.withdraw = "4"}).status, 0);
+  ASSERT_EQ(close("2026-11", {november}).status, 0);
+  EXPECT_THAT(costs("2026-12", {september}), IsEmpty());
+}
+
 TEST_F(FirstBooks, KnowACreditThatWasBilledInTheSecondOfTheClosing) {
   const auto month = stored("books/2026-10.jsonl");
   const auto closed = month.substr(month.find("\"closed\":\"") + 10, 20);

@@ -144,10 +144,10 @@ TEST_F(MonthEnd, AWithdrawalRepricesNothingElseInAMonthThatIsNoLongerChecked) {
     const char* cost;
   } cases[] = {{"an amount", {.job = "1", .amount = "15"}, "75.00"},
                {"an account's", {.month = "2027-01", .amount = "3", .account = "lab"}, "63.00"},
-               {"a refund, whose time has the new rate", {.job = "1"}, "100.00"},
-               {"an outage, whose time has the new rate",
-                {.from = "2027-01-10T09:00", .to = "2027-01-10T19:00", .outage = true},
-                "100.00"}};
+               {"a refund", {.job = "1"}, "80.00"},
+               {"an outage",
+                {.from = "2027-01-10T09:00", .to = "2027-01-10T10:00", .outage = true},
+                "62.00"}};
   // At the new rate March costs 40.00, and February 20.00 more.
   const auto both =
       export_of({{}, {.id = 8, .start = "01-20T09", .end = "01-20T19", .account = "other"}});
@@ -174,15 +174,60 @@ TEST_F(MonthEnd, AnAmountAndAChangeOfItsJobEachHaveTheirOwnReason) {
   ASSERT_EQ(close("2027-03", {export_of({{.account = "other"}}), march}).status, 0);
   ASSERT_EQ(statements("2027-03").status, 0);
   EXPECT_THAT(statement("2027-03-lab"), AllOf(HasSubstr("this time has changed|-40.00|"),
-                                              HasSubstr("scratch was full|1.00|")));
+                                              HasSubstr("a credit was removed|1.00|")));
+}
+
+TEST_F(MonthEnd, ACorrectionGivesTheReasonsOfItsOwnCreditsAlone) {
+  const Sample later{.start = "01-20T09", .end = "01-20T19", .account = "other", .user = "u2"};
+  const std::vector<Options> cases[] = {
+      {{.job = "1", .user = "u1"}, {.job = "1", .user = "u2"}},
+      {{.month = "2027-01", .job = "1", .amount = "1", .user = "u1"},
+       {.job = "1", .amount = "1", .user = "u2"}},
+      {{.from = "2027-01-10", .to = "2027-01-11", .outage = true},
+       {.from = "2027-01-20", .to = "2027-01-21", .outage = true}}};
+  for (auto credits : cases) {
+    std::filesystem::remove_all(path("books"));
+    ASSERT_EQ(close("2027-01", {export_of({{}, later})}).status, 0);
+    credits[0].reason = "the first's";
+    credits[1].reason = "the second's";
+    for (const auto& one : credits) ASSERT_EQ(credit({}, one).status, 0);
+    ASSERT_EQ(statements("2027-02", {february}).status, 0);
+    EXPECT_THAT(statement("2027-02-lab"),
+                AllOf(HasSubstr("the first"), Not(HasSubstr("the second"))));
+    EXPECT_THAT(statement("2027-02-other"),
+                AllOf(HasSubstr("the second"), Not(HasSubstr("the first"))));
+  }
+}
+
+TEST_F(MonthEnd, AnAmountIsNotWeighedAgainstAMonthThatIsNoLongerChecked) {
+  const auto across = export_of({{.start = "01-31T00", .end = "02-01T06"}});
+  ASSERT_EQ(close("2027-01", {across}).status, 0);
+  ASSERT_EQ(close("2027-02", {across, february}).status, 0);
+  set_up("[[billing.rate]]\nrate = 4\n", "", "correction_months = 1");
+  EXPECT_THAT(credit({}, {.job = "1", .amount = "120"}).errors,
+              HasSubstr("2027-01 is closed and no longer checked"));
+}
+
+TEST_F(MonthEnd, AJobsRefundOutlastsAnOutageThatIsWithdrawn) {
+  ASSERT_EQ(
+      credit({january}, {.from = "2027-01-10", .to = "2027-01-10T15:00", .outage = true}).status,
+      0);
+  ASSERT_EQ(credit({january}, {.job = "1"}).status, 0);
+  ASSERT_EQ(close("2027-01", {january}).status, 0);
+  ASSERT_EQ(credit({}, {.withdraw = "1"}).status, 0);
+  EXPECT_THAT(costs("2027-02", {february}), ElementsAre(Pair("lab", "20.00")));
 }
 
 TEST_F(MonthEnd, ANewClassIsNoCorrectionToAClosedMonth) {
   const auto rates = std::string(kTwoAnHour) + "[[billing.rate]]\nclass = 'external'\nfactor = 2\n";
   set_up(rates, "account,class\nlab,internal\n");
   ASSERT_EQ(close("2027-01", {january}).status, 0);
-  set_up(rates, "account,class\nlab,external\n");
-  EXPECT_EQ(costs("2027-02", {january, february}).at("lab"), "40.00");
+  set_up(rates, "account,class\nlab,external\nlate,internal\n");
+  ASSERT_EQ(close("2027-02", {january, export_of({{.id = 9, .account = "late"}}), february}).status,
+            0);
+  EXPECT_THAT(costs("2027-02", {}), ElementsAre(Pair("lab", "40.00"), Pair("late", "20.00")));
+  set_up(rates, "account,class\nlab,internal\nlate,external\n");
+  EXPECT_THAT(costs("2027-03", {march}), ElementsAre(Pair("lab", "20.00")));
 }
 
 TEST_F(MonthEnd, JobsOfTwoClustersAreNeverConfused) {
@@ -288,6 +333,9 @@ TEST_F(MonthEnd, AnIdThatHasComeRoundAgainIsAnotherJob) {
       january,
       export_of({{.start = "03-10T09", .end = "03-10T19", .account = "other", .user = "u2"}})};
   EXPECT_THAT(credit(both, {.job = "1"}).errors, HasSubstr("users u1, u2; name one with --user"));
+  EXPECT_THAT(credit(both, {.month = "2027-01", .job = "1", .user = "u2"}).errors,
+              HasSubstr("no job 1 of user u2 ran in 2027-01"));
+  ASSERT_EQ(credit(both, {.month = "2027-01", .job = "1", .amount = "5"}).status, 0);
   ASSERT_EQ(credit(both, {.job = "1", .user = "u1"}).status, 0);
   EXPECT_THAT(sbill(both).column("cost"), ElementsAre(Pair("lab", "0.00"), Pair("other", "20.00")));
 }
