@@ -170,7 +170,13 @@ class Cuts : public Office {
         if (deed.rate.empty())
           run(deed.command, {dump_of(runs, kAllTime, false, kAllTime.to)}, deed.options);
       }
-      const auto closed = close(month_numbered(month), cutting(month));
+      auto closed = close(month_numbered(month), cutting(month));
+      // A lower rate can leave an amount above its job's charge, and the office does as it is told.
+      const std::regex advice("charge has fallen; run `sbill credit --withdraw ([0-9]+)`");
+      for (std::smatch match; std::regex_search(closed.errors, match, advice);) {
+        RC_ASSERT(credit({}, {.withdraw = match[1]}).status == 0);
+        closed = close(month_numbered(month), cutting(month));
+      }
       if (closed.status != 0) RC_FAIL(closed.errors);
     }
   }
