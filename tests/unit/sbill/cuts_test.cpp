@@ -249,7 +249,7 @@ TEST_F(Cuts, TheLastRecordOfARunCountsWhateverIsGivenAgainCreditedOrReopened) {
         if (again > 0) RC_ASSERT(reopen(month).status == 0);
       }
     }
-    // With no period, sbill prices its input afresh.
+    // The closed months must add up to a fresh bill of the last records, up to their end.
     for (auto& past : runs)
       past.held = past.held.within({kAllTime.from, span_of_month(kMonthsOfHistory - 1).to});
     const auto seconds = [&](const Files& files, const Options& options) {
