@@ -5,6 +5,7 @@
 #include "sbill/aiming.h"
 #include "sbill/commands.h"
 #include "sbill/input.h"
+#include "sbill/job_story.h"
 #include "sbill/kept_rows.h"
 #include "sbill/report.h"
 
